@@ -1,0 +1,1 @@
+"""The `rigscope` command: runs benchmarks, keeps their results and pushes them."""

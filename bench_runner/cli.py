@@ -1,0 +1,91 @@
+"""Finds the subcommand, runs it, and turns errors into a line and an exit status."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from exporter import __version__
+from exporter.errors import UsageError, did_you_mean
+from exporter.redact import redact_text
+
+EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 0, 1, 2, 130
+
+COMMANDS = {
+    "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
+    "ollama": "Benchmark the models of an Ollama server.",
+    "runs": "List the runs on this machine, or show one.",
+    "push": "Send runs to an exporter.",
+}
+_EXAMPLES = """examples:
+  rigscope baseline
+  rigscope ollama llama3.2:3b --prompt-tokens 128 2048
+  rigscope runs show
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # A scheduler's SIGTERM keeps what was measured, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        options = _parse(arguments)
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _complain("Interrupted.", EXIT_INTERRUPTED)
+    except BrokenPipeError:  # the reader has seen enough, as `head` has
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_OK
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        if isinstance(error, UsageError):
+            return _complain(str(error), EXIT_USAGE)
+        return _complain(f"Unexpected {error!r}. Add --debug for the traceback.", EXIT_FAILED)
+    return status
+
+
+def _complain(message: str, status: int) -> int:
+    printable = "".join(c if c.isprintable() or c == "\n" else "?" for c in redact_text(message))
+    sys.stderr.write(f"rigscope: {printable}\n")
+    return status
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> None:  # type: ignore[override]
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    name = next((word for word in arguments if not word.startswith("-")), None)
+    if name is None or arguments[0] in {"-h", "--help", "--version"}:
+        parser = _overview()
+        parser.parse_args(arguments)
+        parser.print_help(sys.stderr)
+        parser.exit(EXIT_USAGE)
+    if name not in COMMANDS:
+        hint = did_you_mean(name, COMMANDS) or " See `rigscope --help`."
+        raise UsageError(f"There is no command {name!r}.{hint}")
+    command = importlib.import_module(f"bench_runner.commands.{name}")
+    parser = _Parser(f"rigscope {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.configure(parser)
+    parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
+    parser.set_defaults(run=command.run)
+    arguments.remove(name)
+    return parser.parse_intermixed_args(arguments)
+
+
+def _overview() -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        "rigscope",
+        usage="%(prog)s COMMAND [options]",
+        description=f"How fast is this machine, and why not faster?\n\ncommands:\n{listing}",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    return parser

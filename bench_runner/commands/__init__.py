@@ -1,0 +1,1 @@
+"""One thin module a subcommand, with `configure` and `run`. Each is imported only when used."""

@@ -1,0 +1,26 @@
+"""`rigscope baseline`."""
+
+import argparse
+
+from bench_runner.cli import EXIT_OK
+from bench_runner.commands import benchmark, common
+from bench_runner.output.push import count_stored_runs
+from bench_runner.output.terminal import Terminal
+from bench_runner.workloads.baseline import BASELINE
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    benchmark.configure(parser, BASELINE)
+    parser.add_argument(
+        "--if-store-empty", action="store_true", help="Do nothing if the exporter holds any run."
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.if_store_empty and count_stored_runs(common.push_url(options), common.token()):
+        terminal = Terminal()
+        terminal.note("The exporter has results already, so nothing was measured.")
+        if options.json:
+            terminal.show_json([])
+        return EXIT_OK
+    return benchmark.run(options, BASELINE)

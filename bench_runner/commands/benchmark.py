@@ -1,0 +1,96 @@
+"""Makes a command of any workload."""
+
+import argparse
+import os
+
+from bench_runner import settings
+from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
+from bench_runner.commands import common
+from bench_runner.lifecycle import Runner, RunOptions
+from bench_runner.output import tables
+from bench_runner.output.folders import UnsavedRunError
+from bench_runner.output.terminal import Terminal
+from bench_runner.settings import S
+from bench_runner.workloads.base import Workload
+from exporter import config_values
+from exporter.errors import UsageError
+from exporter.results.record import Document
+
+
+def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
+    settings.add_flags(parser, workload.settings)
+    common.add_json(parser)
+    common.add_data_dir(parser)
+    common.add_push(parser)
+    label, folder = map(common.flag_type, (config_values.label, config_values.folder))
+    parser.add_argument("--no-push", action="store_true", help="Keep the runs on disk only.")
+    parser.add_argument("--name", type=label, help="The subject to record.")
+    parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
+    parser.add_argument(
+        "--tag",
+        type=common.flag_type(_tag),
+        action="append",
+        metavar="KEY=VALUE",
+        help="Recorded with each run. May be repeated.",
+    )
+    for flag, parse, metavar, help_text in (
+        ("hostname", label, "NAME", "The name of the machine measured"),
+        ("path.sysfs", folder, "DIR", "Where the host's sysfs is mounted"),
+        ("path.rootfs", folder, "DIR", "Where the host's root filesystem is mounted"),
+    ):
+        field = flag.replace(".", "_")
+        variable = f"RIGSCOPE_{field.upper()}"
+        parser.add_argument(
+            f"--{flag}",
+            dest=field,
+            type=parse,
+            default=os.environ.get(variable) or None,
+            metavar=metavar,
+            help=f"{help_text} ({variable}).",
+        )
+
+
+def run(options: argparse.Namespace, workload: Workload[S]) -> int:
+    terminal, run_options = Terminal(), _run_options(options)
+    jobs = workload.plan(settings.from_flags(options, workload.settings), terminal.note)
+    if options.name and len({job.subject for job in jobs}) > 1:
+        raise UsageError("--name would make several subjects look like one. Measure one at a time.")
+    documents: list[Document] = []
+    try:
+        for document in Runner(run_options, terminal).run(workload, jobs):
+            documents.append(document)  # noqa: PERF402 - an error must not lose the earlier ones
+    except UnsavedRunError as error:
+        documents.append(error.document)
+        raise
+    finally:
+        if options.json:
+            terminal.show_json(documents)
+        else:
+            records = [document.record for document in documents]
+            terminal.show(tables.results(records, workload.headline, terminal.width))
+    statuses = {document.record.status for document in documents}
+    if "interrupted" in statuses:
+        return EXIT_INTERRUPTED
+    return EXIT_FAILED if "failed" in statuses else EXIT_OK
+
+
+def _run_options(options: argparse.Namespace) -> RunOptions:
+    return RunOptions(
+        data_dir=options.data_dir,
+        push_url=None if options.no_push else common.push_url(options),
+        token=common.token(),
+        name=options.name,
+        variant=options.variant,
+        hostname=options.hostname,
+        tags=dict(options.tag or ()),
+        sysfs=options.path_sysfs or RunOptions.sysfs,
+        rootfs=options.path_rootfs or RunOptions.rootfs,
+        debug=options.debug,
+    )
+
+
+def _tag(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ValueError("KEY=VALUE")
+    return config_values.label(key), config_values.label(value)

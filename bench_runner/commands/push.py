@@ -1,0 +1,53 @@
+"""`rigscope push`."""
+
+import argparse
+from pathlib import Path
+
+from bench_runner.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE
+from bench_runner.commands import common
+from bench_runner.output.folders import RunFolders, read_record
+from bench_runner.output.push import Outbox, send
+from bench_runner.output.terminal import Terminal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs",
+        nargs="*",
+        metavar="RUN",
+        help="A run id, a run folder or a record's file. Default: the runs that wait, each to "
+        "its own destination unless --push names another.",
+    )
+    parser.add_argument("--all", action="store_true", help="Every run in the data folder.")
+    common.add_push(parser)
+    common.add_data_dir(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    terminal, folders = Terminal(), RunFolders(options.data_dir)
+    url, token = common.push_url(options), common.token()
+    outbox = Outbox(folders, token)
+    # Everything is read first, so that one bad argument sends nothing.
+    paths = [Path(text) for text in options.runs if _is_path(text)]
+    from_files = list(map(read_record, paths))
+    run_ids = [folders.find(text).record.run_id for text in options.runs if not _is_path(text)]
+    if options.all:
+        run_ids += folders.run_ids()
+    if options.push and not options.runs:
+        run_ids += outbox.waiting()
+    for run_id in run_ids:
+        outbox.add(run_id, url)
+    sent_files = [send(document, url, token) for document in from_files]
+    terminal.pushed(sent_files, then="Try again when it is back.")
+    flushed = outbox.flush()
+    terminal.pushed(flushed)
+    outcomes = {delivery.outcome for delivery in sent_files + flushed}
+    if not outcomes:
+        terminal.note("No run is waiting. `rigscope push --all` sends every run.")
+    if "undelivered" in outcomes:
+        return EXIT_USAGE
+    return EXIT_FAILED if "rejected" in outcomes else EXIT_OK
+
+
+def _is_path(text: str) -> bool:
+    return "/" in text or text.lower().endswith(".json") or Path(text).exists()

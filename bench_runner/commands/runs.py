@@ -1,0 +1,79 @@
+"""`rigscope runs`."""
+
+import argparse
+from collections.abc import Iterator
+from itertools import islice
+
+from bench_runner.cli import EXIT_OK
+from bench_runner.commands import common
+from bench_runner.output import tables
+from bench_runner.output.folders import RunFolders
+from bench_runner.output.push import Outbox
+from bench_runner.output.terminal import Terminal
+from exporter import config_values
+from exporter.errors import UsageError
+from exporter.results.record import Document
+
+_FILTERS = ("kind", "subject", "hostname", "status")
+_NONE = "No runs found in {}. `rigscope baseline` makes one."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=("list", "show"), default="list")
+    parser.add_argument(
+        "run_id", nargs="?", help="For show: an id, or its start or end. Default: the latest run."
+    )
+    for name in _FILTERS:
+        parser.add_argument(f"--{name}", help=f"Only runs with this {name}.")
+    parser.add_argument(
+        "--limit",
+        type=common.flag_type(config_values.number(int, 0, 10**9)),
+        default=20,
+        metavar="N",
+        help="List the latest N; 0 lists all. Default: %(default)s",
+    )
+    common.add_json(parser)
+    common.add_data_dir(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    terminal, folders = Terminal(), RunFolders(options.data_dir)
+    matching = (
+        document
+        for document in folders.read_newest_first(terminal.warn)
+        if all(getattr(options, f) in {None, getattr(document.record, f)} for f in _FILTERS)
+    )
+    (_show if options.action == "show" else _list)(options, matching, folders, terminal)
+    return EXIT_OK
+
+
+def _show(
+    options: argparse.Namespace, runs: Iterator[Document], folders: RunFolders, terminal: Terminal
+) -> None:
+    document = folders.find(options.run_id) if options.run_id else next(runs, None)
+    if document is None:
+        raise UsageError(_NONE.format(folders.root))
+    if options.json:
+        terminal.show_json([document])
+    else:
+        terminal.show(tables.run_details(document.record))
+
+
+def _list(
+    options: argparse.Namespace, runs: Iterator[Document], folders: RunFolders, terminal: Terminal
+) -> None:
+    if options.run_id:
+        raise UsageError(f"To see one run, use `rigscope runs show {options.run_id}`.")
+    documents = list(islice(runs, options.limit or None))
+    documents.sort(key=lambda document: document.record.started_at, reverse=True)
+    if options.json:
+        terminal.show_json(documents)
+    elif documents:
+        waiting = Outbox(folders, token="").waiting()
+        terminal.show([tables.run_list([d.record for d in documents], waiting, terminal.width)])
+        if any(document.record.run_id in waiting for document in documents):
+            terminal.note("* waits to be pushed: `rigscope push` sends it.")
+    else:
+        terminal.note(_NONE.format(folders.root))
+    if next(runs, None):
+        terminal.note("There are older runs: --limit 0 lists them all.")

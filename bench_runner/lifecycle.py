@@ -1,0 +1,145 @@
+"""The life of every run: inventory, measure, record, run folder, then push or wait."""
+
+import secrets
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+
+from bench_runner.analysis.statistics import summarise
+from bench_runner.output.folders import RunFolders
+from bench_runner.output.push import Outbox
+from bench_runner.output.terminal import Terminal
+from bench_runner.settings import S
+from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
+from exporter import __version__
+from exporter.probes.base import ProbeSettings
+from exporter.probes.inventory import take_inventory
+from exporter.probes.registry import GPU_PROBES
+from exporter.redact import redact, redact_text
+from exporter.results.record import (
+    MAX_LABEL_CHARACTERS,
+    SCHEMA_VERSION,
+    Document,
+    Record,
+    Stat,
+    Status,
+    parse_record,
+)
+from exporter.sampling.sampler import Sampler
+
+_SAMPLE_SECONDS = 0.5
+_INVENTORY_WAIT_SECONDS = 6.0  # just past the point where the sampler calls a driver hung
+_MAX_ERROR_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What is the same for every kind of run."""
+
+    data_dir: Path
+    push_url: str | None = None
+    token: str = ""
+    name: str | None = None
+    variant: str | None = None
+    hostname: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    sysfs: str = "/sys"
+    rootfs: str = "/"
+    debug: bool = False
+
+
+class Runner:
+    def __init__(self, options: RunOptions, terminal: Terminal) -> None:
+        self._options, self._terminal = options, terminal
+        self._folders = RunFolders(options.data_dir)
+        self._outbox = Outbox(self._folders, options.token)
+        self._probe_settings = ProbeSettings(
+            sysfs=options.sysfs,
+            rootfs=options.rootfs,
+            state_dir=str(options.data_dir),
+            interval_seconds=_SAMPLE_SECONDS,
+        )
+
+    def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> Iterator[Document]:
+        """Yields each run once it is on disk, and stops after one that was interrupted."""
+        group_id = _new_id() if len(jobs) > 1 else None
+        any_local = any(job.remote_host is None for job in jobs)
+        with Sampler(self._probe_settings, GPU_PROBES if any_local else ()) as sampler:
+            sampler.first_snapshot(_INVENTORY_WAIT_SECONDS)
+            for job in jobs:
+                document = self._run_one(workload, job, sampler, group_id)
+                self._folders.save(document)
+                if self._options.push_url:
+                    self._outbox.add(document.record.run_id, self._options.push_url)
+                yield document
+                if self._options.push_url:
+                    self._terminal.pushed(self._outbox.flush())
+                if document.record.status == "interrupted":
+                    return
+
+    def _run_one(
+        self, workload: Workload[S], job: Job[S], sampler: Sampler, group_id: str | None
+    ) -> Document:
+        options, run_id = self._options, _new_id()
+        inventory = None
+        if job.remote_host is None:
+            inventory = take_inventory(self._probe_settings, sampler.snapshot())
+        subject = (options.name or job.subject)[:MAX_LABEL_CHARACTERS]
+        with (
+            self._folders.start(run_id) as keep_sample,
+            self._terminal.progress(f"{subject} {job.settings.case()}") as progress,
+        ):
+            measurement = Measurement(keep_sample, progress, sampler.snapshot)
+            started_at, started = datetime.now(UTC), time.monotonic()
+            status, error = self._measure(workload, job, measurement)
+            seconds = time.monotonic() - started
+        params = job.settings.params() | measurement.params | {"rigscope_version": __version__}
+        record = Record(
+            schema_version=SCHEMA_VERSION,
+            run_id=run_id,
+            kind=workload.kind,
+            subject=subject,
+            case=job.settings.case(),
+            variant=options.variant,
+            hostname=options.hostname or job.remote_host or socket.gethostname(),
+            status=status,
+            error=error and redact_text(error)[:_MAX_ERROR_CHARACTERS],
+            started_at=started_at,
+            ended_at=started_at + timedelta(seconds=seconds),  # right even if the clock was set
+            metrics=_metrics(measurement) | {"duration_seconds": Stat(seconds)},
+            sources=measurement.sources or None,
+            group_id=group_id,
+            params=redact(params),
+            tags=redact(options.tags) or None,
+            inventory=msgspec.to_builtins(inventory),
+        )
+        return parse_record(msgspec.json.encode(record))
+
+    def _measure(
+        self, workload: Workload[S], job: Job[S], measurement: Measurement
+    ) -> tuple[Status, str | None]:
+        try:
+            workload.measure(job.settings, measurement)
+        except KeyboardInterrupt:
+            return "interrupted", None
+        except RunFailedError as error:
+            return "failed", str(error)
+        except Exception as error:
+            if self._options.debug:
+                raise
+            return "failed", f"Unexpected {error!r}. Add --debug for the traceback."
+        return "ok", None
+
+
+def _metrics(measurement: Measurement) -> dict[str, Stat]:
+    repeated = {name: summarise(values) for name, values in measurement.repeated.items() if values}
+    return repeated | {name: Stat(value) for name, value in measurement.figures.items()}
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"

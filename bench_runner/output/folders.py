@@ -1,0 +1,109 @@
+"""Run folders: `runs/<run_id>/` with `run.json` and `samples.jsonl`."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bench_runner.output.files import write_atomically
+from bench_runner.workloads.base import RunFailedError
+from exporter.errors import UsageError
+from exporter.redact import redact
+from exporter.results.record import MAX_RECORD_BYTES, Document, RecordError, parse_record
+
+RECORD_FILE = "run.json"
+SAMPLES_FILE = "samples.jsonl"
+
+
+class UnsavedRunError(UsageError):
+    """A finished run could not be written. It travels with the error, so that it can be shown."""
+
+    def __init__(self, message: str, document: Document) -> None:
+        super().__init__(message)
+        self.document = document
+
+
+def read_record(path: Path) -> Document:
+    """Reads a record's file, or a run folder."""
+    path = path / RECORD_FILE if path.is_dir() else path
+    try:
+        with path.open("rb") as file:
+            return parse_record(file.read(MAX_RECORD_BYTES + 1))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except RecordError as error:
+        raise UsageError(f"{path} is not a valid record: {error}.") from None
+
+
+class RunFolders:
+    def __init__(self, data_dir: Path) -> None:
+        self.data_dir = data_dir
+        self.root = data_dir / "runs"
+
+    @contextmanager
+    def start(self, run_id: str) -> Iterator[Callable[[dict[str, Any]], None]]:
+        """Makes the folder before anything is measured. Gives a way to append raw samples."""
+        try:
+            (self.root / run_id).mkdir(parents=True)
+            file = (self.root / run_id / SAMPLES_FILE).open("ab", buffering=0)
+        except OSError as error:
+            raise UsageError(self._cannot_write(error)) from None
+
+        def keep_sample(sample: dict[str, Any]) -> None:
+            try:
+                file.write(msgspec.json.encode(redact(sample)) + b"\n")
+            except OSError as error:
+                raise RunFailedError(self._cannot_write(error)) from None
+
+        with file:
+            yield keep_sample
+
+    def save(self, document: Document) -> None:
+        path = self.root / document.record.run_id / RECORD_FILE
+        try:
+            write_atomically(path, msgspec.json.format(document.json) + b"\n")
+        except OSError as error:
+            raise UnsavedRunError(self._cannot_write(error), document) from None
+
+    def run_ids(self) -> list[str]:
+        """The finished runs, oldest first: an id begins with its time."""
+        try:
+            names = sorted(os.listdir(self.root))  # noqa: PTH208 - names are all that is needed
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.root}: {error.strerror}.") from None
+        # Unlike Path.exists, this takes another user's private folder for no run.
+        return [n for n in names if os.path.exists(self.root / n / RECORD_FILE)]  # noqa: PTH110
+
+    def read(self, run_id: str) -> Document:
+        return read_record(self.root / run_id / RECORD_FILE)
+
+    def read_newest_first(self, warn: Callable[[str], None]) -> Iterator[Document]:
+        for run_id in reversed(self.run_ids()):
+            try:
+                yield self.read(run_id)
+            except UsageError as error:
+                warn(f"Skipped: {error}")
+
+    def find(self, text: str) -> Document:
+        """The run with this id, or the only one whose id begins or ends with it."""
+        run_ids = self.run_ids()
+        partial = [name for name in run_ids if name.startswith(text) or name.endswith(text)]
+        matches = [text] if text in run_ids else partial
+        if len(matches) > 1:
+            raise UsageError(f"{len(matches)} runs match {text!r}. Give more of the id.")
+        if not matches:
+            raise UsageError(
+                f"There is no run {text!r} in {self.root}. `rigscope runs` lists them."
+            )
+        return self.read(matches[0])
+
+    def _cannot_write(self, error: OSError) -> str:
+        return (
+            f"Cannot write to {self.root}: {error.strerror}. "
+            "Mend that, or choose another --data-dir."
+        )

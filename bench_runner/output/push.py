@@ -1,0 +1,147 @@
+"""Sends runs to exporters. A run that cannot be delivered waits in this host's outbox."""
+
+import socket
+from http import HTTPStatus
+from typing import Literal, NamedTuple
+from urllib.parse import quote, urlsplit
+
+import requests
+
+from bench_runner.http import cause_of, error_text, session_for
+from bench_runner.output.files import write_atomically
+from bench_runner.output.folders import RunFolders
+from exporter.errors import UsageError
+from exporter.results.record import RUN_ID, Document
+
+_TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
+# Sending the same record again could never cure these. A missing token or a full disk can be cured.
+_REJECTIONS = {
+    HTTPStatus.BAD_REQUEST,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.UNPROCESSABLE_ENTITY,
+}
+
+
+class Delivery(NamedTuple):
+    run_id: str
+    url: str
+    outcome: Literal["pushed", "undelivered", "rejected"]
+    reason: str = ""
+
+
+def exporter_url(text: str) -> str:
+    """The base URL of an exporter, from what a user typed."""
+    url = text.strip().rstrip("/")
+    url = url if "://" in url else f"http://{url}"
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or parts.query or parts.fragment:
+        raise UsageError(f"{text!r} is no exporter's URL. Give one like http://127.0.0.1:24835.")
+    if "@" in parts.netloc:
+        raise UsageError("A push URL is kept on disk, so it takes no password. Set RIGSCOPE_TOKEN.")
+    return url
+
+
+def send(document: Document, url: str, token: str) -> Delivery:
+    run_id = document.record.run_id
+    try:
+        response = _request("PUT", url, f"/{run_id}", token, document.json)
+    except requests.RequestException as error:
+        return Delivery(run_id, url, "undelivered", cause_of(error))
+    if _json_field(response, "run_id") == run_id:
+        return Delivery(run_id, url, "pushed")
+    if response.status_code in _REJECTIONS:
+        return Delivery(run_id, url, "rejected", error_text(response))
+    reason = "what answers there is no exporter" if response.ok else error_text(response)
+    return Delivery(run_id, url, "undelivered", reason)
+
+
+def count_stored_runs(url: str, token: str) -> int:
+    try:
+        response = _request("GET", url, "?limit=0", token)
+    except requests.RequestException as error:
+        raise UsageError(f"No exporter answers at {url} ({cause_of(error)}). Start it.") from None
+    total = _json_field(response, "total")
+    if not isinstance(total, int):
+        raise UsageError(f"{url} does not list its runs ({error_text(response)}). Check --push.")
+    return total
+
+
+def _request(method: str, url: str, path: str, token: str, body: bytes = b"") -> requests.Response:
+    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {token}".encode().decode("latin-1")
+        return request
+
+    with session_for(url) as session:
+        return session.request(
+            method,
+            f"{url}/api/v1/runs{path}",
+            data=body,
+            headers={"Content-Type": "application/json"},
+            auth=authorise if token else None,  # as `auth`, or ~/.netrc would replace it
+            timeout=_TIMEOUT_SECONDS,
+            allow_redirects=False,
+        )
+
+
+def _json_field(response: requests.Response, name: str) -> object:
+    try:
+        return response.json()[name] if response.ok else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+class Outbox:
+    """One file for each waiting run, holding its destination.
+
+    Each host has its own, because 127.0.0.1 means another exporter on every node that shares
+    the data folder.
+    """
+
+    def __init__(self, folders: RunFolders, token: str) -> None:
+        self._folders, self._token = folders, token
+        self._folder = folders.data_dir / "outbox" / quote(socket.gethostname(), safe="")
+
+    def add(self, run_id: str, url: str) -> None:
+        try:
+            write_atomically(self._folder / run_id, url.encode() + b"\n")
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write to {self._folder}: {error.strerror}. "
+                f"Mend that, then run `rigscope push {run_id}`."
+            ) from None
+
+    def waiting(self) -> dict[str, str]:
+        """Each waiting run's destination, oldest first."""
+        found = {}
+        for path in sorted(self._folder.glob("*")):
+            try:
+                if RUN_ID.fullmatch(path.name):
+                    found[path.name] = path.read_text(errors="replace").strip()
+            except OSError:
+                continue  # another process has just delivered it
+        return found
+
+    def flush(self) -> list[Delivery]:
+        """Tries every waiting run, but no destination again once it has failed."""
+        deliveries: list[Delivery] = []
+        failures: dict[str, Delivery] = {}
+        for run_id, url in self.waiting().items():
+            if url in failures:
+                deliveries.append(failures[url]._replace(run_id=run_id))
+                continue
+            deliveries.append(self._deliver(run_id, url))
+            if deliveries[-1].outcome == "undelivered":
+                failures[url] = deliveries[-1]
+            else:
+                (self._folder / run_id).unlink(missing_ok=True)
+        return deliveries
+
+    def _deliver(self, run_id: str, url: str) -> Delivery:
+        try:
+            return send(self._folders.read(run_id), url, self._token)
+        except UsageError as error:
+            return Delivery(run_id, url, "rejected", str(error))

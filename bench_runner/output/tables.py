@@ -1,0 +1,152 @@
+"""Records as tables."""
+
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from bench_runner.output.terminal import plain
+from exporter.results.catalogue import describe
+from exporter.results.record import Record, Stat
+from exporter.results.units import format_metric
+
+_STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow"}
+_ESTIMATED = "api"
+_WIDE_COLUMNS = 120
+
+
+def results(
+    records: Sequence[Record], headline: Sequence[str], width: int
+) -> Iterator[RenderableType]:
+    """One table of the runs just made, and under it whatever a reader must know about them."""
+    measured = [r for r in records if r.status != "failed" and r.metrics.keys() & set(headline)]
+    metrics = [m for m in headline if any(m in record.metrics for record in measured)]
+    if measured:
+        table = _table("Run", *(describe(m).title for m in metrics), numbers=True)
+        # Each figure stays whole; a narrow terminal folds the name instead.
+        for record in measured:
+            case = record.case if width >= _WIDE_COLUMNS else record.case.replace(",", "\n")
+            name = Text("\n").join(
+                [plain(record.subject, "bold"), *(plain(line, "dim") for line in case.split("\n"))]
+            )
+            table.add_row(name, *(_figure(record, metric) for metric in metrics))
+        yield table
+        stats = [r.metrics[m] for r in measured for m in metrics if m in r.metrics]
+        if any(map(_margin, stats)):
+            yield plain("± is the 95% interval of the mean over the repeats.", "dim")
+        if any(_ESTIMATED in (record.sources or {}).values() for record in measured):
+            yield plain("~ is the server's own estimate: its processes cannot be seen.", "dim")
+    for record in records:
+        yield from _remarks(record)
+
+
+def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> Table:
+    wide = width >= _WIDE_COLUMNS
+    table = _table("Run", "Status", "Kind", "Subject", *(("Case", "Host") * wide), "Result")
+    table.columns[0].no_wrap = table.columns[-1].no_wrap = True
+    for record in records:
+        status = plain(record.status, _STATUS_STYLES[record.status])
+        first = next(iter(record.metrics.items()), None) if record.status == "ok" else None
+        table.add_row(
+            plain(record.run_id + "*" * (record.run_id in waiting)),
+            status,
+            plain(record.kind),
+            plain(f"{record.subject} ({record.variant})" if record.variant else record.subject),
+            *((plain(record.case), plain(record.hostname)) * wide),
+            plain(format_metric(first[0], first[1].value) if first else ""),
+        )
+    return table
+
+
+def run_details(record: Record) -> Iterator[RenderableType]:
+    facts = {
+        "Run": record.run_id,
+        "Status": record.status,
+        "Error": record.error,
+        "Kind": record.kind,
+        "Subject": record.subject,
+        "Case": record.case,
+        "Variant": record.variant,
+        "Host": record.hostname,
+        "Started": f"{record.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}",
+    }
+    yield _pairs(facts)
+    table = _table("Metric", "Value", "95% interval", "Min", "Max", "n", numbers=True)
+    for metric, stat in record.metrics.items():
+        low, high, least, most = (
+            "" if value is None else format_metric(metric, value)
+            for value in (stat.ci_low, stat.ci_high, stat.min, stat.max)
+        )
+        interval = f"{low} to {high}" if low and high else ""
+        count = "" if stat.n is None else str(stat.n)
+        table.add_row(describe(metric).title, _value(record, metric), interval, least, most, count)
+    yield ""
+    yield table
+    sections = {"Tags": record.tags, "Parameters": record.params, "Inventory": record.inventory}
+    for title, section in sections.items():
+        if section:
+            yield Text(f"\n{title}", "bold")
+            yield _pairs(dict(_flatten(section)))
+    for finding in record.findings or ():
+        yield plain(f"{finding.severity}: {finding.message or finding.code}", "yellow")
+
+
+def _table(*titles: str, numbers: bool = False) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for place, title in enumerate(titles):
+        table.add_column(title, justify="right" if numbers and place else "left", overflow="fold")
+    return table
+
+
+def _pairs(facts: dict[str, Any]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", overflow="fold")
+    table.add_column(overflow="fold")
+    for name, value in facts.items():
+        if value is not None:
+            table.add_row(plain(name), plain(value))
+    return table
+
+
+def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flatten(item, f"{path}.{key}".lstrip("."))
+    elif path.endswith("_bytes") and isinstance(value, int):
+        yield path, format_metric(path, value)
+    else:
+        yield path, value
+
+
+def _value(record: Record, metric: str) -> str:
+    estimated = (record.sources or {}).get(metric) == _ESTIMATED
+    return "~" * estimated + format_metric(metric, record.metrics[metric].value)
+
+
+def _figure(record: Record, metric: str) -> Text:
+    if metric not in record.metrics:
+        return Text("-", "dim")
+    margin = _margin(record.metrics[metric])
+    value = _value(record, metric).replace(" ", "\N{NO-BREAK SPACE}")
+    return Text.assemble(value, (f"\n{margin}" if margin else "", "dim"))
+
+
+def _margin(stat: Stat) -> str:
+    if stat.ci_high is None or not stat.value:
+        return ""
+    return f"±{(stat.ci_high - stat.value) / abs(stat.value):.1%}"
+
+
+def _remarks(record: Record) -> Iterator[Text]:
+    name = f"{record.subject} ({record.case})"
+    if record.status == "failed":
+        yield plain(f"{name} failed: {record.error}", "red")
+        return
+    if record.status == "interrupted":
+        yield plain(f"{name} was interrupted; what it had measured is kept.", "yellow")
+    if invalid := (record.params or {}).get("invalid_samples"):
+        reasons = ", ".join(f"{count} {why.replace('_', ' ')}" for why, count in invalid.items())
+        yield plain(f"{name}: samples left out: {reasons}.", "yellow")

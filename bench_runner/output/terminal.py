@@ -1,0 +1,79 @@
+"""Results go to standard output; progress and notes go to standard error."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from bench_runner.output.push import Delivery
+from exporter.redact import redact_text
+from exporter.results.record import Document
+
+_PIPE_WIDTH = 200
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Outside text, safe to print: no markup is read, and no control code reaches the terminal."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return Text(shown, style)
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._out = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+        self._err = Console(highlight=False, stderr=True)
+
+    @property
+    def width(self) -> int:
+        return self._out.width
+
+    def show(self, parts: Iterable[RenderableType]) -> None:
+        for part in parts:
+            self._out.print(part)
+
+    def show_json(self, documents: Sequence[Document]) -> None:
+        array = b"[" + b",".join(document.json for document in documents) + b"]"
+        sys.stdout.buffer.write(msgspec.json.format(array) + b"\n")
+
+    def note(self, message: str, style: str = "dim") -> None:
+        self._err.print(plain(redact_text(message), style), soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        self.note(message, "yellow")
+
+    def pushed(self, deliveries: Sequence[Delivery], then: str = "") -> None:
+        """One line for each destination and outcome. `then` says what becomes of the rest."""
+        then = then or "Waiting for the next push, or `rigscope push`."
+        for delivery in deliveries:
+            if delivery.outcome == "rejected":
+                self.warn(f"Run {delivery.run_id} cannot go to {delivery.url}: {delivery.reason}")
+        groups = Counter((d.outcome, d.url, d.reason) for d in deliveries)
+        for (outcome, url, reason), count in groups.items():
+            runs = f"{count} run{'s' * (count != 1)}"
+            if outcome == "pushed":
+                self.note(f"Pushed {runs} to {url}.")
+            elif outcome == "undelivered":
+                self.warn(f"Could not push {runs} to {url} ({reason.rstrip('.')}). {then}")
+
+    @contextmanager
+    def progress(self, title: str) -> Iterator[Callable[[int, int, str], None]]:
+        """A bar on a terminal; one line in a log."""
+        if not self._err.is_terminal:
+            self.note(f"Measuring {title}")
+            yield lambda *_: None
+            return
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=16),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[step]}", "dim", markup=False),
+        )
+        # Few redraws, because each takes CPU from what is being measured.
+        with Progress(*columns, console=self._err, transient=True, refresh_per_second=2) as bar:
+            task = bar.add_task(plain(title).plain, total=None, step="")
+            yield lambda done, total, step: bar.update(task, completed=done, total=total, step=step)

@@ -1,0 +1,101 @@
+"""A workload's settings: one struct gives its flags, its `params` and its `case`."""
+
+import argparse
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The settings of one run. Annotate each field with `option`."""
+
+    def params(self) -> dict[str, Any]:
+        return {k: v for k, v in msgspec.structs.asdict(self).items() if v is not None}
+
+    def load(self) -> dict[str, Any]:
+        """What must be equal for two runs to be compared."""
+        return {f.case_key: getattr(self, f.name) for f in fields(type(self)) if f.case_key}
+
+    def case(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in sorted(self.load().items()))
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def option(
+    help_text: str,
+    metavar: str,
+    *,
+    case_key: str = "",
+    sweep: bool = False,
+    positional: bool = False,
+) -> msgspec.Meta:
+    """With `sweep`, the command line takes several values and makes one run for each."""
+    extra = {"metavar": metavar, "case_key": case_key, "sweep": sweep, "positional": positional}
+    return msgspec.Meta(description=help_text, extra=extra)
+
+
+class Field(NamedTuple):
+    name: str
+    annotation: Any
+    default: Any
+    help: str
+    metavar: str
+    case_key: str
+    sweep: bool
+    positional: bool
+
+
+def fields(settings_type: type[Settings]) -> Iterator[Field]:
+    for field in msgspec.structs.fields(settings_type):
+        meta = inspect.type_info(field.type)
+        if not (isinstance(meta, inspect.Metadata) and meta.extra and meta.extra_json_schema):
+            raise TypeError(f"{settings_type.__name__}.{field.name} is not annotated with option()")
+        description = meta.extra_json_schema["description"]
+        yield Field(field.name, field.type, field.default, description, **meta.extra)
+
+
+def add_flags(parser: argparse.ArgumentParser, settings_type: type[Settings]) -> None:
+    for field in fields(settings_type):
+        default = "" if field.default is None else f" Default: {field.default}"
+        how: dict[str, Any] = {
+            "type": _converter(field.annotation),
+            "metavar": field.metavar,
+            "help": field.help + default,
+        }
+        if field.positional:
+            parser.add_argument(field.name, nargs="*", **how)
+            continue
+        if field.sweep:
+            how |= {"nargs": "+", "action": "extend"}
+        parser.add_argument(f"--{field.name.replace('_', '-')}", **how)
+
+
+def from_flags(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
+    """One struct for each combination of the swept values."""
+    choices = {
+        field.name: list(dict.fromkeys(value)) if field.sweep else [value]
+        for field in fields(settings_type)
+        if (value := getattr(options, field.name)) not in (None, [])
+    }
+    return [
+        settings_type(**dict(zip(choices, values, strict=True)))
+        for values in itertools.product(*choices.values())
+    ]
+
+
+def _converter(annotation: Any) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            return msgspec.convert(text, annotation, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            wanted = re.sub(r", got `str`|`| \| null", "", str(error))
+            wanted = wanted.replace("int", "a whole number").replace("float", "a number")
+            raise argparse.ArgumentTypeError(f"{wanted.lower()}, not {text!r}") from None
+
+    return convert

@@ -1,0 +1,1 @@
+"""Watches the hardware while a workload runs."""

@@ -1,0 +1,1 @@
+"""The benchmarks. Each is a settings struct and a function that measures."""

@@ -1,0 +1,49 @@
+"""What a workload offers the lifecycle, and what it gets in return."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple
+
+from bench_runner.settings import S
+from exporter.probes.readings import Snapshot
+
+
+class RunFailedError(Exception):
+    """A run cannot give a result. The message is its reason; other runs go on."""
+
+
+class Job(NamedTuple, Generic[S]):
+    """One run to make."""
+
+    subject: str
+    settings: S
+    remote_host: str | None = None  # the machine measured, when it is not this one
+
+
+@dataclass
+class Measurement:
+    """Filled in as a workload goes, so that what it has measured outlives a failure or Ctrl-C."""
+
+    keep_sample: Callable[[dict[str, Any]], None]  # appends a raw sample to the run folder
+    progress: Callable[[int, int, str], None]  # steps done, steps in all, current step
+    read_gpus: Callable[[], Snapshot]
+    repeated: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    figures: dict[str, float] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def observe(self, values: dict[str, float]) -> None:
+        """One repeat of metrics that are summarised with their spread and interval."""
+        for metric, value in values.items():
+            self.repeated[metric].append(value)
+
+
+@dataclass(frozen=True)
+class Workload(Generic[S]):
+    kind: str
+    settings: type[S]
+    # Turns what was asked for into jobs. Its second argument tells the user something.
+    plan: Callable[[Sequence[S], Callable[[str], None]], list[Job[S]]]
+    measure: Callable[[S, Measurement], None]
+    headline: tuple[str, ...]  # the metrics in its table of results

@@ -1,0 +1,125 @@
+"""Talks to Ollama. It has no way to pull a model."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+import msgspec
+import requests
+
+from bench_runner.http import cause_of, error_text, session_for
+from bench_runner.workloads.base import RunFailedError
+from bench_runner.workloads.ollama.api import Chunk, Listed, Listing, Reply, Shown, Version
+
+_T = TypeVar("_T")
+_CONNECT_SECONDS = 5.0
+_QUICK_SECONDS = 30.0  # for requests that neither load nor generate
+
+
+class OllamaError(RunFailedError):
+    """A request failed as a whole."""
+
+
+class Client:
+    def __init__(self, url: str, timeout_seconds: float) -> None:
+        self.url = url
+        self._timeout_seconds = timeout_seconds
+        self._session = session_for(url)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._session.close()
+
+    def version(self) -> str:
+        return self._ask("version", Version).version
+
+    def installed(self) -> list[Listed]:
+        return self._ask("tags", Listing).models or []
+
+    def loaded(self) -> list[Listed]:
+        return self._ask("ps", Listing).models or []
+
+    def show(self, model: str) -> Shown:
+        return self._ask("show", Shown, {"model": model})
+
+    def ask_to_unload(self, model: str) -> None:
+        """Returns before the model is gone."""
+        self._ask("generate", Chunk, {"model": model, "keep_alive": 0, "stream": False})
+
+    def generate(self, request: dict[str, Any]) -> Reply:
+        """Streams one reply. The time limit is on all of it, however steadily it trickles."""
+        started = time.perf_counter()
+        with self._send("generate", request, self._timeout_seconds) as response:
+            left_seconds = self._timeout_seconds - (time.perf_counter() - started)
+            watchdog = threading.Timer(left_seconds, _cut_off, [response])
+            watchdog.start()
+            try:
+                lines = response.iter_lines(chunk_size=_chunk_bytes(response), delimiter=b"\n")
+                reply = read_stream(lines, lambda: time.perf_counter() - started)
+            finally:
+                watchdog.cancel()
+        if reply.seconds >= self._timeout_seconds:
+            raise self._timed_out()
+        return reply
+
+    def _ask(self, route: str, reply_type: type[_T], body: dict[str, Any] | None = None) -> _T:
+        with self._send(route, body, _QUICK_SECONDS) as response:
+            try:
+                return msgspec.json.decode(response.content, type=reply_type)
+            except (msgspec.DecodeError, UnicodeError, requests.RequestException):
+                raise OllamaError(f"The reply to /api/{route} is not Ollama's.") from None
+
+    def _send(self, route: str, body: dict[str, Any] | None, seconds: float) -> requests.Response:
+        try:
+            response = self._session.request(
+                "POST" if body else "GET",
+                f"{self.url}/api/{route}",
+                json=body,
+                stream=True,
+                timeout=(_CONNECT_SECONDS, seconds),
+                allow_redirects=False,
+            )
+        except requests.RequestException as error:
+            if isinstance(error, requests.ReadTimeout) and seconds == self._timeout_seconds:
+                raise self._timed_out() from None
+            raise OllamaError(f"Ollama does not answer ({cause_of(error)}).") from None
+        if response.status_code != requests.codes.ok:
+            with response:
+                raise OllamaError(error_text(response))
+        return response
+
+    def _timed_out(self) -> OllamaError:
+        return OllamaError(
+            f"A request timed out after {self._timeout_seconds:g} s. "
+            "Raise --timeout, or ask for fewer tokens."
+        )
+
+
+def read_stream(lines: Iterable[bytes], elapsed_seconds: Callable[[], float]) -> Reply:
+    """A stream that breaks off or holds rubbish ends in a chunk with an error."""
+    last, first_token_seconds = Chunk(), None
+    try:
+        for line in lines:
+            if line.strip() and not (last.done or last.error):
+                last = msgspec.json.decode(line, type=Chunk)
+                if first_token_seconds is None and (last.response or last.thinking):
+                    first_token_seconds = elapsed_seconds()
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        last = Chunk(error="a line of the reply is not Ollama's JSON")
+    except requests.RequestException as error:
+        last = Chunk(error=f"the reply broke off ({cause_of(error)})")
+    return Reply(last, first_token_seconds, elapsed_seconds())
+
+
+def _chunk_bytes(response: requests.Response) -> int | None:
+    # Without chunks, as behind an HTTP/1.0 proxy, a larger read would hold back the first token.
+    return None if response.raw.chunked else 1
+
+
+def _cut_off(response: requests.Response) -> None:
+    with suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
+        response.raw.shutdown()

@@ -1,0 +1,185 @@
+"""Measures one model on one case: a cold load, a warm-up, then the repeats."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from bench_runner.workloads.base import Measurement, RunFailedError
+from bench_runner.workloads.ollama.address import remote_host
+from bench_runner.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
+from bench_runner.workloads.ollama.client import Client, OllamaError
+from bench_runner.workloads.ollama.memory import MemoryWatch, Peaks
+from bench_runner.workloads.ollama.plan import not_installed
+from bench_runner.workloads.ollama.prompts import MadeUpPrompts, OwnPrompt, Prompts
+from bench_runner.workloads.ollama.residency import Residency
+from bench_runner.workloads.ollama.settings import OllamaSettings
+from bench_runner.workloads.ollama.validity import CURES, Expectation, figures, why_invalid
+
+# Ollama's own default grows with the VRAM, which would make memory differ between machines.
+_BASE_CONTEXT_TOKENS = 4096
+_SPARE_ATTEMPTS = 3
+_KEEP_ALIVE = "10m"  # whatever OLLAMA_KEEP_ALIVE says, it must stay loaded between requests
+
+
+def measure(settings: OllamaSettings, run: Measurement) -> None:
+    model, url = settings.model or "", settings.url or ""
+    with Client(url, settings.timeout) as client:
+        shown = _describe(client, model, run)
+        trial = _Trial(client, settings, run, _context_tokens(settings, shown))
+        residency = Residency(client, model, shown.weights)
+        with residency.cold(), MemoryWatch(run.read_gpus, local=not remote_host(url)) as watch:
+            loaded = None
+            try:
+                trial.load()
+                watch.loaded()
+                loaded = residency.find()
+                trial.repeat(loaded.context_length if loaded else 0)
+            finally:
+                _record_memory(run, watch.peaks(), loaded)
+
+
+def _describe(client: Client, model: str, run: Measurement) -> Shown:
+    run.params["ollama_version"] = client.version()
+    installed = client.installed()
+    listed = next((entry for entry in installed if entry.name == model), None)
+    if listed is None:
+        raise not_installed(model, installed)
+    shown = client.show(model)
+    facts = {
+        "digest": listed.digest,
+        "size_bytes": listed.size,
+        "parameter_count": shown.info("general.parameter_count"),
+        "quantization": shown.details.quantization_level,
+        "family": shown.details.family,
+    }
+    run.params |= {name: value for name, value in facts.items() if value}
+    return shown
+
+
+def _context_tokens(settings: OllamaSettings, shown: Shown) -> int:
+    needed = (settings.prompt_tokens or 0) + settings.output_tokens
+    longest = shown.info("{architecture}.context_length")
+    if isinstance(longest, int) and needed > longest:
+        raise RunFailedError(f"The case needs {needed} tokens; this model holds only {longest}.")
+    if settings.num_ctx:
+        if needed > settings.num_ctx:
+            raise RunFailedError(f"The case needs {needed} tokens of context. Raise --num-ctx.")
+        return settings.num_ctx
+    # Room for a miscounted warm-up, or for a template. Three bytes a token is a cautious guess.
+    needed += 64 + len((settings.prompt or "").encode()) // 3
+    context = _BASE_CONTEXT_TOKENS
+    while context < needed:
+        context *= 2
+    return context
+
+
+class _Trial:
+    """The requests of one run."""
+
+    def __init__(
+        self, client: Client, settings: OllamaSettings, run: Measurement, context_tokens: int
+    ) -> None:
+        self._client, self._settings, self._run = client, settings, run
+        self._context_tokens = context_tokens
+        self._prompts: Prompts = (
+            OwnPrompt(settings.prompt)
+            if settings.prompt
+            else MadeUpPrompts(settings.prompt_tokens or 0)
+        )
+        self._scraps = MadeUpPrompts(16)
+        self._steps = settings.repeats + 2
+
+    def load(self) -> None:
+        """With one token to generate, because a request that only loads returns no timings."""
+        self._run.progress(0, self._steps, "loading")
+        reply = self._send(self._scraps.next_request(), 1)
+        self._keep("load", reply)
+        if reply.last.error:
+            raise RunFailedError(f"It did not load: {reply.last.error}")
+        if reply.last.load_duration > 0:
+            self._run.figures["load_seconds"] = reply.last.load_duration / NANOSECONDS
+
+    def repeat(self, granted_context_tokens: int) -> None:
+        settings, run = self._settings, self._run
+        # Ollama shortens a context that the model cannot have, without a word.
+        run.params["num_ctx"] = context_tokens = granted_context_tokens or self._context_tokens
+        run.progress(1, self._steps, "warming up")
+        warm_load_seconds = self._warm_up().last.load_duration / NANOSECONDS
+        reload_seconds = max(3 * warm_load_seconds, run.figures.get("load_seconds", 0) / 2, 0.25)
+        expected = Expectation(
+            settings.prompt_tokens, settings.output_tokens, context_tokens, reload_seconds
+        )
+        valid, error = 0, ""
+        invalid: Counter[str] = Counter()
+        run.figures["invalid_samples"] = 0
+        while valid < settings.repeats and invalid.total() < max(settings.repeats, _SPARE_ATTEMPTS):
+            run.progress(2 + valid, self._steps, f"sample {valid + 1} of {settings.repeats}")
+            reply = self._sample()
+            reason = why_invalid(reply, expected)
+            self._keep("sample", reply, invalid=reason)
+            if reason is None:
+                valid += 1
+                run.observe(figures(reply))
+                continue
+            invalid[reason] += 1
+            run.figures["invalid_samples"] = invalid.total()
+            run.params["invalid_samples"] = dict(invalid)
+            if reply.last.error:
+                error = f" The server said: {reply.last.error}."
+                self._warm_up()  # its process may have died, and the next request would load it
+        if 2 * valid < settings.repeats:
+            reason = invalid.most_common(1)[0][0]
+            raise RunFailedError(
+                f"Only {valid} of {valid + invalid.total()} samples were valid "
+                f"({reason.replace('_', ' ')}).{error} {CURES[reason]}"
+            )
+
+    def _warm_up(self) -> Reply:
+        reply = self._sample()
+        self._keep("warmup", reply)
+        return reply
+
+    def _sample(self) -> Reply:
+        if self._settings.prompt:
+            # Pushes the template's opening out of the cache, where no prefix of ours can reach it.
+            self._send(self._scraps.next_request(), 1)
+        reply = self._send(self._prompts.next_request(), self._settings.output_tokens)
+        self._prompts.learn(reply.last.prompt_eval_count)
+        return reply
+
+    def _send(self, prompt: dict[str, Any], output_tokens: int) -> Reply:
+        request = {
+            "model": self._settings.model,
+            **prompt,
+            "keep_alive": _KEEP_ALIVE,
+            # Otherwise Ollama drops what does not fit, and reports success.
+            "truncate": False,
+            "shift": False,
+            "options": {"num_predict": output_tokens, "num_ctx": self._context_tokens},
+        }
+        try:
+            return self._client.generate(request)
+        except OllamaError as error:
+            if "exceeds the context" in str(error):
+                raise RunFailedError(f"{error}. Raise --num-ctx, or shorten the prompt.") from None
+            raise
+
+    def _keep(self, phase: str, reply: Reply, **more: Any) -> None:
+        counts = msgspec.structs.asdict(reply.last)
+        del counts["response"], counts["thinking"]
+        times = {"ttft_seconds": reply.first_token_seconds, "e2e_latency_seconds": reply.seconds}
+        self._run.keep_sample({"phase": phase, **more, **times, **counts})
+
+
+def _record_memory(run: Measurement, peaks: Peaks, loaded: Listed | None) -> None:
+    loaded = loaded or Listed("")
+    if loaded.size > 0:
+        run.figures["model_on_gpu_ratio"] = loaded.size_vram / loaded.size
+    for metric, measured, reported in (
+        ("peak_ram_bytes", peaks.ram_bytes, loaded.size - loaded.size_vram),
+        ("peak_vram_bytes", peaks.vram_bytes, loaded.size_vram),
+    ):
+        if measured or reported > 0:
+            run.figures[metric] = measured or reported
+            run.sources[metric] = "processes" if measured else "api"

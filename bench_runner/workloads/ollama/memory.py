@@ -1,0 +1,106 @@
+"""Samples the memory of the Ollama server that is being measured, and of this model's process.
+
+Ollama usually runs as another user or in a container, where its sockets cannot be matched to
+processes. So the server is known by what it does: it is the one that starts a process when the
+model is loaded. Processes that were there before belong to other models, and are left out.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import psutil
+
+from exporter.probes.readings import Snapshot, devices_with
+
+_SAMPLE_SECONDS = 0.1
+
+
+class Peaks(NamedTuple):
+    ram_bytes: int | None = None
+    vram_bytes: int | None = None
+
+
+@dataclass
+class _Server:
+    process: psutil.Process
+    older: set[psutil.Process]
+    started: set[psutil.Process] = field(default_factory=set)
+    ram_bytes: int = 0
+    vram_bytes: int = 0
+
+
+class MemoryWatch:
+    """Enter it just before the model is loaded, and call `loaded` just after."""
+
+    def __init__(self, read_gpus: Callable[[], Snapshot], *, local: bool) -> None:
+        self._read_gpus = read_gpus
+        self._servers = [_Server(p, _descendants(p)) for p in _find_servers()] if local else []
+        self._identified = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def loaded(self) -> None:
+        active = [server for server in self._servers if _find_started(server)]
+        self._servers = active if len(active) == 1 else []
+        self._identified = True
+
+    def peaks(self) -> Peaks:
+        if not (self._identified and self._servers):
+            return Peaks()
+        server = self._servers[0]
+        self._sample(server)
+        return Peaks(server.ram_bytes or None, server.vram_bytes or None)
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(_SAMPLE_SECONDS):
+            for server in self._servers:
+                self._sample(server)
+
+    def _sample(self, server: _Server) -> None:
+        # Finding children reads all of /proc, so it is done only while there is one to wait for.
+        if not (server.started and all(process.is_running() for process in server.started)):
+            _find_started(server)
+        processes = {server.process, *server.started}
+        with suppress(psutil.Error):  # one that has just ended spoils only this sample
+            ram_bytes = sum(process.memory_info().rss for process in processes)
+            server.ram_bytes = max(server.ram_bytes, ram_bytes)
+        pids = {process.pid for process in processes}
+        vram_bytes = sum(
+            process.memory_bytes or 0
+            for gpu in devices_with(self._read_gpus(), "gpu")
+            for process in gpu.processes
+            if process.pid in pids
+        )
+        server.vram_bytes = max(server.vram_bytes, vram_bytes)
+
+
+def _find_servers() -> list[psutil.Process]:
+    return [
+        process
+        for process in psutil.process_iter(["name", "cmdline"])
+        if "ollama" in (process.info["name"] or "").lower()
+        and {"serve", "start"} & set((process.info["cmdline"] or ())[1:3])
+    ]
+
+
+def _find_started(server: _Server) -> set[psutil.Process]:
+    server.started = _descendants(server.process) - server.older
+    return server.started
+
+
+def _descendants(process: psutil.Process) -> set[psutil.Process]:
+    try:
+        return set(process.children(recursive=True))
+    except psutil.Error:
+        return set()

@@ -1,0 +1,82 @@
+"""Finds the server, and decides which of its models to measure."""
+
+import os
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from bench_runner.workloads.base import Job
+from bench_runner.workloads.ollama.address import remote_host, server_url
+from bench_runner.workloads.ollama.api import Listed
+from bench_runner.workloads.ollama.client import Client, OllamaError
+from bench_runner.workloads.ollama.settings import DEFAULT_PROMPT_TOKENS, OllamaSettings
+from exporter.errors import UsageError, did_you_mean
+
+_SUGGESTED_MODEL = "llama3.2:1b"
+
+
+def plan(asked: Sequence[OllamaSettings], note: Callable[[str], None]) -> list[Job[OllamaSettings]]:
+    first = asked[0]
+    if first.prompt is not None and first.prompt_tokens is not None:
+        raise UsageError("--prompt has a length of its own. Leave out --prompt-tokens.")
+    url = server_url(first.url or os.environ.get("OLLAMA_HOST", ""), strict=bool(first.url))
+    with Client(url, first.timeout) as client:
+        try:
+            installed = sorted(client.installed(), key=lambda model: model.name)
+        except OllamaError as error:
+            raise UsageError(
+                f"Cannot list the models at {url}: {str(error).rstrip('.')}. "
+                "Start it with `ollama serve`, or set --url or OLLAMA_HOST."
+            ) from None
+        wanted = {s.model: _choose(s.model, installed) for s in asked}
+        models = {model.name: model for chosen in wanted.values() for model in chosen}
+        skipped = {name: why for name, m in models.items() if (why := _why_skipped(client, m))}
+    for name, why in skipped.items():
+        note(f"Skipping {name}: {why}.")
+    if host := remote_host(url):
+        note(f"The server is another machine, recorded as {host} unless --hostname names it.")
+    jobs = [
+        Job(name, _complete(settings, name, url), host)
+        for name, model in models.items()
+        for settings in asked
+        if name not in skipped and model in wanted[settings.model]
+    ]
+    if not jobs:
+        raise UsageError(
+            f"There is no local model to measure at {url}. "
+            f"Get one with `ollama pull {_SUGGESTED_MODEL}`."
+        )
+    return list(dict.fromkeys(jobs))
+
+
+def _choose(name: str | None, installed: list[Listed]) -> list[Listed]:
+    """A name that is not installed stays in the plan, to become a failed run with its reason."""
+    if name is None:
+        return installed
+    spellings = {name.lower(), f"{name.lower()}:latest"}
+    return [model for model in installed if model.name.lower() in spellings][:1] or [Listed(name)]
+
+
+def _why_skipped(client: Client, model: Listed) -> str | None:
+    if model.remote_host or model.name.endswith((":cloud", "-cloud")):
+        return "it is a cloud model, which runs on another machine"
+    try:
+        shown = client.show(model.name)
+    except OllamaError:
+        return None  # its run will fail, and say why
+    if shown.can_generate:
+        return None
+    if "embedding" in (shown.capabilities or ["embedding"]):
+        return "it is an embedding model, which cannot generate"
+    return "it cannot generate text"
+
+
+def _complete(settings: OllamaSettings, model: str, url: str) -> OllamaSettings:
+    length = None if settings.prompt else settings.prompt_tokens or DEFAULT_PROMPT_TOKENS
+    return msgspec.structs.replace(settings, model=model, url=url, prompt_tokens=length)
+
+
+def not_installed(name: str, installed: Sequence[Listed]) -> OllamaError:
+    names = [model.name for model in installed]
+    hint = did_you_mean(name, names) or did_you_mean(f"{name}:latest", names)
+    return OllamaError(f"It is not installed.{hint} `ollama pull {name}` would get it.")

@@ -1,0 +1,91 @@
+"""Decides whether a reply can be trusted, and what it measured."""
+
+from typing import NamedTuple
+
+from bench_runner.workloads.ollama.api import NANOSECONDS, Reply
+
+_LENGTH_TOLERANCE = 0.05
+_LENGTH_TOLERANCE_TOKENS = 2
+_LEAST_OWN_REPLY_TOKENS = 8
+_LEAST_WAIT_SECONDS = 0.5
+_HELD_BACK_TOKENS = 20  # a parser may keep a reply's opening tags to itself
+
+# Why a sample is left out, and what to try when most are.
+CURES = {
+    "server_error": "See Ollama's log.",
+    "cut_short": "Ollama ends a reply that repeats itself. Try another --prompt.",
+    "truncated": "The prompt and reply do not fit the context. Raise --num-ctx.",
+    "early_stop": "The model ends its reply too soon. Lower --output-tokens, or try a --prompt.",
+    "no_timings": "The server did not say how long it took. Is it really Ollama?",
+    "wrong_length": "The server counts another prompt length than was asked for. Try --prompt.",
+    "reloaded": "The model was unloaded between requests. Stop Ollama's other clients.",
+    "queued": "Requests waited behind others. Stop Ollama's other clients.",
+}
+
+
+class Expectation(NamedTuple):
+    prompt_tokens: int | None  # None for the user's own prompt
+    output_tokens: int
+    context_tokens: int
+    reload_seconds: float  # a longer load_duration means that the model was loaded again
+
+
+def why_invalid(reply: Reply, expected: Expectation) -> str | None:
+    """A key of CURES, or None for a good sample."""
+    last = reply.last
+    short = last.eval_count < expected.output_tokens
+    least_tokens = expected.output_tokens
+    if expected.prompt_tokens is None:  # the user's own question may have a short answer
+        least_tokens = min(least_tokens, _LEAST_OWN_REPLY_TOKENS)
+    faults = {
+        "server_error": bool(last.error),
+        "cut_short": not last.done,
+        "truncated": last.prompt_eval_count + last.eval_count > expected.context_tokens
+        or (short and last.done_reason == "length"),
+        "early_stop": last.eval_count < least_tokens,
+        "no_timings": min(last.prompt_eval_count, last.prompt_eval_duration, last.eval_duration)
+        <= 0,
+        "wrong_length": _is_wrong_length(last.prompt_eval_count, expected.prompt_tokens),
+        "reloaded": last.load_duration / NANOSECONDS > expected.reload_seconds,
+        "queued": _waited(reply),
+    }
+    return next((reason for reason, found in faults.items() if found), None)
+
+
+def figures(reply: Reply) -> dict[str, float]:
+    """The metrics of a valid reply."""
+    last = reply.last
+    found = {
+        # The first token comes out of the prompt's pass: eval_duration covers only the others.
+        "output_tokens_per_second": (last.eval_count - 1) * NANOSECONDS / last.eval_duration,
+        "prompt_tokens_per_second": last.prompt_eval_count
+        * NANOSECONDS
+        / last.prompt_eval_duration,
+        "ttft_seconds": reply.first_token_seconds,
+        "e2e_latency_seconds": reply.seconds,
+        "request_tokens": last.prompt_eval_count,
+        "reply_tokens": last.eval_count,
+    }
+    return {metric: value for metric, value in found.items() if value is not None}
+
+
+def _is_wrong_length(counted: int, wanted: int | None) -> bool:
+    if wanted is None:
+        return False
+    return abs(counted - wanted) > max(_LENGTH_TOLERANCE_TOKENS, _LENGTH_TOLERANCE * wanted)
+
+
+def _waited(reply: Reply) -> bool:
+    """Time before the first token that was neither loading nor the prompt went to a queue."""
+    last = reply.last
+    if reply.first_token_seconds is None:
+        return False
+    # On the server's clock, so that a slow network is not taken for a queue.
+    decoding_seconds = reply.seconds - reply.first_token_seconds
+    accounted = last.total_duration - last.load_duration - last.prompt_eval_duration
+    token_seconds = decoding_seconds / max(1, last.eval_count)
+    allowed_seconds = max(_LEAST_WAIT_SECONDS, _HELD_BACK_TOKENS * token_seconds)
+    waited_seconds = accounted / NANOSECONDS - max(
+        decoding_seconds, last.eval_duration / NANOSECONDS
+    )
+    return waited_seconds > allowed_seconds

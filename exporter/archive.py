@@ -1,0 +1,105 @@
+"""The store as the server uses it: on a thread of its own, so a slow disk delays no scrape."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from exporter.metrics.render import Renderer
+from exporter.metrics.results import Window, describe_result_series, result_series
+from exporter.probes.readings import Report
+from exporter.results.record import Case, Document
+from exporter.results.store import CaseHistory, Store, StoreError
+
+_T = TypeVar("_T")
+_REFRESH_WAIT_SECONDS = 1.0
+_CURE = "Pushes are refused, and wait with their runner. Check its disk and --storage.path."
+
+log = logging.getLogger(__name__)
+
+
+class Archive:
+    def __init__(self, store: Store, max_cases: int, max_runs: int) -> None:
+        self._store, self._max_cases, self._max_runs = store, max_cases, max_runs
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="store")
+        self._renderer = Renderer(describe_result_series)
+        self._histories: dict[Case, CaseHistory] = {}
+        self._changed = True
+        self._refreshing: asyncio.Future[None] | None = None
+        self._problems: dict[str, str] = {}  # by activity: a good read does not cure a full disk
+        self.window = Window({}, [], 0, 0)
+        self.exposition = b""
+
+    def report(self) -> Report:
+        problem = next(iter(self._problems.copy().values()), None)
+        if problem:
+            return Report("error", f"{problem}. {_CURE}", time.monotonic())
+        return Report("ok", "", time.monotonic())
+
+    async def put(self, document: Document) -> bool:
+        """True if the run is new, False if it replaced one."""
+
+        def put() -> bool:
+            replaced = self._store.put(document)
+            self._forget(document.record.case_key, replaced)
+            return replaced is None
+
+        return await self._submit("write", put)
+
+    async def delete(self, run_id: str) -> bool:
+        def delete() -> bool:
+            case = self._store.delete(run_id)
+            self._forget(case)
+            return case is not None
+
+        return await self._submit("write", delete)
+
+    async def get(self, run_id: str) -> bytes | None:
+        return await self._submit("read", lambda: self._store.get(run_id))
+
+    async def page(
+        self, filters: Mapping[str, str], limit: int, offset: int
+    ) -> tuple[list[bytes], int]:
+        return await self._submit("read", lambda: self._store.page(filters, limit, offset))
+
+    async def refresh(self) -> None:
+        """Brings `window` and `exposition` up to date, unless the store takes too long."""
+        if self._changed and (self._refreshing is None or self._refreshing.done()):
+            self._refreshing = self._submit("refresh", self._refresh)
+            self._refreshing.add_done_callback(lambda done: done.cancelled() or done.exception())
+        if self._refreshing and not self._refreshing.done():
+            await asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _submit(self, activity: str, work: Callable[[], _T]) -> asyncio.Future[_T]:
+        def watched() -> _T:
+            try:
+                result = work()
+            except StoreError as error:
+                if self._problems.get(activity) != str(error):
+                    log.error("store: %s. %s", error, _CURE)  # noqa: TRY400 - no traceback needed
+                self._problems[activity] = str(error)
+                raise
+            self._problems.pop(activity, None)
+            return result
+
+        return asyncio.wrap_future(self._thread.submit(watched))
+
+    def _forget(self, *cases: Case | None) -> None:
+        self._changed = True
+        for case in filter(None, cases):
+            self._histories.pop(case, None)
+
+    def _refresh(self) -> None:
+        cases, stored_cases = self._store.latest_cases(self._max_cases)
+        runs, stored_runs = self._store.latest_runs(self._max_runs)
+        known = self._histories
+        self._histories = {case: known.get(case) or self._store.history(case) for case in cases}
+        self.window = Window(dict(self._histories), runs, stored_cases, stored_runs)
+        self.exposition = self._renderer.render(result_series(self.window))
+        self._changed = False
+        self._problems.pop("read", None)

@@ -1,0 +1,71 @@
+"""The `rigscope-exporter` command."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+from aiohttp import web
+
+from exporter.addresses import join_host_port
+from exporter.archive import Archive
+from exporter.config import Config, load_config
+from exporter.errors import UsageError
+from exporter.probes.registry import PROBES
+from exporter.results.store import Store
+from exporter.sampling.sampler import Sampler
+from exporter.web.app import make_app
+
+_FIRST_READING_SECONDS = 1.0
+_SHUTDOWN_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+def main() -> int:
+    try:
+        config = load_config(sys.argv[1:], os.environ)
+        logging.basicConfig(level=config.log_level, format="%(asctime)s %(levelname)s %(message)s")
+        probes = [name for name in PROBES if name not in config.disabled_probes]
+        with Sampler(config.probe_settings(), probes) as sampler:
+            sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is whole
+            asyncio.run(_serve(config, sampler))
+    except UsageError as error:
+        sys.stderr.write(f"rigscope-exporter: {error}\n")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+async def _serve(config: Config, sampler: Sampler) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    store = Store(Path(config.storage_path))
+    archive = Archive(store, config.results_max_cases, config.results_max_runs)
+    app = make_app(config, sampler, archive)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+    await runner.setup()
+    try:
+        await _listen(runner, *config.web_listen_address)
+        await archive.refresh()
+        await stopping.wait()
+    finally:
+        await runner.cleanup()
+        archive.close()
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+    try:
+        await web.TCPSite(runner, host or None, port, backlog=1024).start()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise UsageError(
+            f"Cannot listen on {join_host_port(host, port)}: {cause}. "
+            "Stop what is there, or choose another --web.listen-address."
+        ) from None
+    for address in runner.addresses:
+        log.info("listening on http://%s", join_host_port(*address[:2]))

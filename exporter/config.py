@@ -1,0 +1,153 @@
+"""The exporter's settings. One table gives the flags, the variables and the file's keys."""
+
+import argparse
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import platformdirs
+
+from exporter import DEFAULT_ADDRESS, __version__
+from exporter import config_values as values
+from exporter.config_file import read_config_file
+from exporter.errors import UsageError, did_you_mean
+from exporter.probes.base import ProbeSettings
+from exporter.probes.registry import PROBES
+
+
+class Option(NamedTuple):
+    name: str
+    parse: Callable[[str], Any]
+    default: str
+    help: str
+
+    @property
+    def field(self) -> str:
+        return self.name.replace(".", "_").replace("-", "_").lower()
+
+    @property
+    def variable(self) -> str:
+        return f"RIGSCOPE_{self.field.upper()}"
+
+
+_CONFIG_FILE = Option("config.file", str, "", "A YAML file with any of these settings.")
+
+# fmt: off
+OPTIONS = (
+    Option("web.listen-address", values.listen_address, DEFAULT_ADDRESS,
+           "Where to listen. `:24835` is every address."),
+    Option("web.published-address", str, "",
+           "In a container: the host address on which the port is published."),
+    Option("storage.path", str, "", "The store's folder; by default in the user's data folder."),
+    Option("sample.interval", values.number(float, 0.05, 3600), "1", "Seconds between readings."),
+    Option("hostname", values.label, "", "The name to report; by default the system's."),
+    Option("path.sysfs", values.folder, "/sys", "Where the host's sysfs is mounted."),
+    Option("path.procfs", values.folder, "/proc", "Where the host's procfs is mounted."),
+    Option("path.rootfs", values.folder, "/", "Where the host's root filesystem is mounted."),
+    Option("results.max-cases", values.number(int, 0, 100_000), "500",
+           "How many cases get bench and case series."),
+    Option("results.max-runs", values.number(int, 0, 100_000), "200",
+           "How many runs get run series."),
+    Option("log.level", values.log_level, "info", "debug, info, warn or error."),
+    *(Option(f"no-collector.{name}", values.switch, "false", f"Turn the {name} probe off.")
+      for name in PROBES),
+)
+# fmt: on
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    web_listen_address: tuple[str, int]
+    web_published_address: str
+    storage_path: str
+    sample_interval: float
+    hostname: str
+    path_sysfs: str
+    path_procfs: str
+    path_rootfs: str
+    results_max_cases: int
+    results_max_runs: int
+    log_level: int
+    disabled_probes: tuple[str, ...]
+    data_dir: str
+    token: str
+
+    def probe_settings(self) -> ProbeSettings:
+        return ProbeSettings(
+            sysfs=self.path_sysfs,
+            procfs=self.path_procfs,
+            rootfs=self.path_rootfs,
+            hostname=self.hostname,
+            state_dir=self.data_dir,
+            interval_seconds=self.sample_interval,
+        )
+
+
+def default_data_dir(environ: Mapping[str, str]) -> Path:
+    given = environ.get("RIGSCOPE_DATA_DIR")
+    return Path(given).expanduser() if given else platformdirs.user_data_path("rigscope")
+
+
+def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
+    """A flag beats a variable, which beats the file."""
+    flags = vars(_parser().parse_args(arguments))
+    path = flags[_CONFIG_FILE.field] or environ.get(_CONFIG_FILE.variable)
+    in_file = _file_settings(Path(path)) if path else {}
+    found: dict[str, Any] = {}
+    for option in OPTIONS:
+        places = (
+            (f"--{option.name}", flags[option.field]),
+            (option.variable, environ.get(option.variable) or None),
+            (f"{option.name} in {path}", in_file.get(option.field)),
+        )
+        place, text = next(((p, t) for p, t in places if t is not None), ("", option.default))
+        try:
+            found[option.field] = option.parse(text) if place else _parse_default(option)
+        except ValueError as error:
+            raise UsageError(f"{place} is {text!r}, but must be {error}.") from None
+    data_dir = default_data_dir(environ)
+    found["hostname"] = found["hostname"] or socket.gethostname()
+    found["storage_path"] = str(Path(found["storage_path"] or data_dir / "store").expanduser())
+    disabled = tuple(name for name in PROBES if found.pop(f"no_collector_{name}".replace("-", "_")))
+    token = environ.get("RIGSCOPE_TOKEN", "").strip()
+    return Config(**found, disabled_probes=disabled, data_dir=str(data_dir), token=token)
+
+
+def _parse_default(option: Option) -> Any:
+    # macOS has no /sys or /proc, and that is no mistake of the user's.
+    return option.default if option.parse is values.folder else option.parse(option.default)
+
+
+def _file_settings(path: Path) -> dict[str, str]:
+    fields = {option.field for option in OPTIONS}
+    settings = {}
+    for key, text in read_config_file(path).items():
+        field = _CONFIG_FILE._replace(name=key).field
+        if field not in fields:
+            hint = did_you_mean(key.lower(), (option.name for option in OPTIONS))
+            raise UsageError(f"{path}: there is no setting {key}.{hint or ' See --help.'}")
+        if field in settings:
+            raise UsageError(f"{path}: {key} is set twice. Keep one.")
+        settings[field] = text
+    return settings
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rigscope-exporter",
+        usage="%(prog)s [options]",
+        description="Publishes GPU, RDMA adapter and host metrics, and benchmark results.",
+        epilog="Each flag has a variable: --log.level is RIGSCOPE_LOG_LEVEL. "
+        "RIGSCOPE_TOKEN sets a bearer token for the runs API.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    for option in (_CONFIG_FILE, *OPTIONS):
+        how: dict[str, Any] = {"metavar": "VALUE", "help": option.help}
+        if option.parse is values.switch:
+            how = {"action": "store_const", "const": "true", "help": option.help}
+        elif option.default:
+            how["help"] += f" Default: {option.default}"
+        parser.add_argument(f"--{option.name}", dest=option.field, **how)
+    return parser

@@ -1,0 +1,64 @@
+"""Parsers for single settings. Each raises ValueError with what the value must be."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from exporter.results.record import MAX_LABEL_CHARACTERS
+
+_LOG_LEVELS = {
+    "debug": logging.DEBUG,
+    "info": logging.INFO,
+    "warn": logging.WARNING,
+    "warning": logging.WARNING,
+    "error": logging.ERROR,
+}
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+
+
+def listen_address(text: str) -> tuple[str, int]:
+    host, colon, port = text.strip().rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536):
+        raise ValueError("HOST:PORT, such as 127.0.0.1:24835")
+    return host.strip("[]"), int(port)
+
+
+def number(kind: type[float], least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        wanted = ValueError(f"a {'whole ' if kind is int else ''}number from {least} to {most}")
+        try:
+            value = kind(text)
+        except ValueError:
+            raise wanted from None
+        if not least <= value <= most:
+            raise wanted
+        return value
+
+    return parse
+
+
+def folder(text: str) -> str:
+    path = Path(text).expanduser()
+    if not path.is_dir():
+        raise ValueError("a folder that exists")
+    return str(path.absolute())
+
+
+def label(text: str) -> str:
+    if len(text) > MAX_LABEL_CHARACTERS or text.encode(errors="replace").decode() != text:
+        raise ValueError(f"valid text of at most {MAX_LABEL_CHARACTERS} characters")
+    return text
+
+
+def log_level(text: str) -> int:
+    if text.lower() not in _LOG_LEVELS:
+        raise ValueError("debug, info, warn or error")
+    return _LOG_LEVELS[text.lower()]
+
+
+def switch(text: str) -> bool:
+    if text.lower() not in _SWITCHES:
+        raise ValueError("true or false")
+    return _SWITCHES[text.lower()]

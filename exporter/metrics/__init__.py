@@ -1,0 +1,1 @@
+"""Readings and results in, Prometheus exposition out."""

@@ -1,0 +1,29 @@
+"""The series made from the sampler's readings."""
+
+from collections.abc import Iterator
+
+from exporter import __version__
+from exporter.metrics.render import Group
+from exporter.probes.readings import Metric, Sample, Snapshot
+from exporter.probes.registry import PROBES
+
+EXPORTER_METRICS = (
+    Metric("exporter_info", "The exporter's version.", ("version",)),
+    Metric("probe_up", "1 if the probe works; probe_status says why not.", ("probe",)),
+    Metric("probe_status", "The probe's state, as its reason.", ("probe", "reason")),
+)
+
+HARDWARE_METRICS = {
+    metric.name: metric
+    for table in (EXPORTER_METRICS, *(probe.metrics for probe in PROBES.values()))
+    for metric in table
+}
+
+
+def hardware_series(snapshot: Snapshot) -> Iterator[Group]:
+    yield {"version": __version__}, [Sample("exporter_info", 1)]
+    for name, report in snapshot.items():
+        up = Sample("probe_up", int(report.reason == "ok"))
+        yield {"probe": name}, [up, Sample("probe_status", 1, {"reason": report.reason})]
+        for device in report.devices:
+            yield device.labels, device.samples

@@ -1,0 +1,109 @@
+"""The series made from stored runs."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from exporter.metrics.render import Group
+from exporter.probes.readings import Metric, Sample
+from exporter.results import catalogue
+from exporter.results.record import Case, Record, Stat
+from exporter.results.store import EARLIER_RUNS, CaseHistory
+
+_CASE = Case._fields
+_BENCH = "bench_"
+_STATS = tuple(name for name in Stat.__struct_fields__ if name != "n")
+
+# fmt: off
+RESULT_METRICS = (
+    Metric("case_timestamp_seconds", "When the run behind the case's bench series ended.", _CASE),
+    Metric("case_last_ok", "1 if the case's last run was ok, else 0.", _CASE),
+    Metric("case_change_ratio",
+           f"Change of the latest ok run against the median of the {EARLIER_RUNS} before it: "
+           "-0.1 is 10% lower.", (*_CASE, "metric")),
+    Metric("case_source_info", "Where a figure of the latest ok run came from.",
+           (*_CASE, "metric", "source")),
+    Metric("run_info", "What a run was.", ("run_id", *_CASE, "status", "group_id")),
+    Metric("run_start_timestamp_seconds", "When the run started.", ("run_id",)),
+    Metric("run_end_timestamp_seconds", "When the run ended.", ("run_id",)),
+    Metric("run_value", "A figure of the run.", ("run_id", "metric", "stat")),
+    Metric("run_finding", "Something that the run found.", ("run_id", "code", "severity")),
+    Metric("run_node", "A machine that the run measured.", ("run_id", "hostname")),
+    Metric("store_runs", "Runs in the store."),
+    Metric("store_omitted_runs", "Stored runs that have no series, because of the run limit."),
+    Metric("store_omitted_cases", "Stored cases that have no series, because of the case limit."),
+)
+# fmt: on
+_BY_NAME = {metric.name: metric for metric in RESULT_METRICS}
+
+
+class Window(NamedTuple):
+    """The bounded part of the store that /metrics shows."""
+
+    cases: dict[Case, CaseHistory]
+    runs: list[Record]
+    stored_cases: int
+    stored_runs: int
+
+
+def describe_result_series(name: str) -> Metric:
+    if name.startswith(_BENCH):
+        return Metric(name, catalogue.describe(name.removeprefix(_BENCH)).help, (*_CASE, "stat"))
+    return _BY_NAME[name]
+
+
+def result_series(window: Window) -> Iterator[Group]:
+    # Sorted, so that a family whose figures did not change is not rendered again.
+    for case, history in sorted(window.cases.items()):
+        yield case._asdict(), _case_samples(history)
+    for record in window.runs:
+        yield {"run_id": record.run_id}, _run_samples(record)
+    counts = [
+        Sample("store_runs", window.stored_runs),
+        Sample("store_omitted_runs", window.stored_runs - len(window.runs)),
+        Sample("store_omitted_cases", window.stored_cases - len(window.cases)),
+    ]
+    yield {}, counts
+
+
+def _case_samples(history: CaseHistory) -> Iterator[Sample]:
+    yield Sample("case_last_ok", int(history.last.status == "ok"))
+    if not history.ok:
+        return
+    latest, *earlier = history.ok
+    yield Sample("case_timestamp_seconds", latest.ended_at.timestamp())
+    for metric, stat in latest.metrics.items():
+        for name, value in _figures(stat):
+            yield Sample(_BENCH + metric, value, {"stat": name})
+        before = [run.metrics[metric].value for run in earlier if metric in run.metrics]
+        if (change := _change(stat.value, before)) is not None:
+            yield Sample("case_change_ratio", change, {"metric": metric})
+        if source := (latest.sources or {}).get(metric):
+            yield Sample("case_source_info", 1, {"metric": metric, "source": source})
+
+
+def _run_samples(record: Record) -> Iterator[Sample]:
+    state = {"status": record.status, "group_id": record.group_id or ""}
+    yield Sample("run_info", 1, record.case_key._asdict() | state)
+    yield Sample("run_start_timestamp_seconds", record.started_at.timestamp())
+    yield Sample("run_end_timestamp_seconds", record.ended_at.timestamp())
+    for metric, stat in record.metrics.items():
+        for name, value in _figures(stat):
+            yield Sample("run_value", value, {"metric": metric, "stat": name})
+    for code, severity in sorted({(f.code, f.severity) for f in record.findings or ()}):
+        yield Sample("run_finding", 1, {"code": code, "severity": severity})
+    for hostname in sorted(set(record.nodes or [record.hostname])):
+        yield Sample("run_node", 1, {"hostname": hostname})
+
+
+def _figures(stat: Stat) -> Iterator[tuple[str, float]]:
+    return ((name, value) for name in _STATS if (value := getattr(stat, name)) is not None)
+
+
+def _change(value: float, before: list[float]) -> float | None:
+    if not before:
+        return None
+    ordered = sorted(before)
+    median = ordered[len(ordered) // 2] / 2 + ordered[(len(ordered) - 1) // 2] / 2
+    change = (value - median) / abs(median) if median else math.inf
+    return change if math.isfinite(change) else None

@@ -1,0 +1,1 @@
+"""Hardware in, readings out. Nothing here knows about Prometheus."""

@@ -1,0 +1,71 @@
+"""What a probe must offer the sampler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import msgspec
+
+from exporter.probes.readings import GpuProcess, Labels, Metric, Reason, Sample
+
+
+class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """Paths are strings, because this travels to worker processes as JSON."""
+
+    sysfs: str = "/sys"
+    procfs: str = "/proc"
+    rootfs: str = "/"
+    hostname: str = ""
+    state_dir: str = ""  # holds a made-up machine id where the system has none
+    interval_seconds: float = 1.0
+
+    def sys_path(self, relative: str) -> Path:
+        return Path(self.sysfs, relative)
+
+
+class ProbeDownError(Exception):
+    """The probe has nothing to read, for a reason that it can name."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class Device(ABC):
+    """Something read by a thread of its own, so that it can hang or fail alone.
+
+    A method that raises takes all of the device's values away until a read succeeds.
+    """
+
+    def __init__(self, key: str, labels: Labels) -> None:
+        self.key = key
+        self.labels = labels
+
+    @abstractmethod
+    def read_fast(self) -> Iterable[Sample]:
+        """Values that move: read every interval."""
+
+    def read_slow(self) -> Iterable[Sample]:
+        """Values that rarely move: read before the first `read_fast`, then now and again."""
+        return ()
+
+    def read_processes(self) -> Iterable[GpuProcess]:
+        return ()
+
+
+class Probe(ABC):
+    name: ClassVar[str]
+    metrics: ClassVar[Sequence[Metric]]
+    up_metric: ClassVar[str | None] = None  # set to 0 for a device that does not answer
+    isolated: ClassVar[bool] = False  # calls a driver, so it lives in a worker process
+
+    def __init__(self, settings: ProbeSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def discover(self) -> Sequence[Device]:
+        """The devices present now; raises ProbeDownError when there are none.
+
+        It is called again and again. The sampler keeps the first object it saw for each key.
+        """

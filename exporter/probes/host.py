@@ -1,0 +1,157 @@
+"""The host: CPU, memory, swap, load, disks and network."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import psutil
+
+from exporter.probes.base import Device, Probe, ProbeSettings
+from exporter.probes.inventory import describe_machine
+from exporter.probes.readings import Metric, Sample
+
+_INFO_LABELS = ("hostname", "host_id", "cpu", "os", "kernel", "architecture")
+
+HOST_METRICS = (
+    Metric("host_info", "What the machine is. Joins results to hardware.", _INFO_LABELS),
+    Metric("host_cpus", "Logical CPUs online."),
+    Metric("host_cpu_seconds_total", "Time spent in each mode, summed over CPUs.", ("mode",)),
+    Metric("host_load1", "Load average over 1 minute."),
+    Metric("host_load5", "Load average over 5 minutes."),
+    Metric("host_load15", "Load average over 15 minutes."),
+    Metric("host_memory_total_bytes", "Memory installed."),
+    Metric("host_memory_available_bytes", "Memory that programs can take without swapping."),
+    Metric("host_swap_total_bytes", "Swap space."),
+    Metric("host_swap_used_bytes", "Swap space in use."),
+    Metric("host_disk_read_bytes_total", "Bytes read from a disk.", ("device",)),
+    Metric("host_disk_written_bytes_total", "Bytes written to a disk.", ("device",)),
+    Metric("host_filesystem_size_bytes", "Size of a local filesystem.", ("mountpoint",)),
+    Metric("host_filesystem_available_bytes", "Space that users can fill.", ("mountpoint",)),
+    Metric("host_network_receive_bytes_total", "Bytes received by an interface.", ("device",)),
+    Metric("host_network_transmit_bytes_total", "Bytes sent by an interface.", ("device",)),
+)
+
+# Partitions repeat their disk's traffic; container interfaces repeat the host's, and never end.
+_IGNORED_DISK = re.compile(r"(z?ram|loop|fd|sr|(h|s|v|xv)d[a-z]+|(nvme\d+n|mmcblk)\d+p)\d+$")
+_IGNORED_INTERFACE = re.compile(r"lo\d*$|veth|cali|lxc|ifb|docker\d|br-[0-9a-f]{12}")
+_COUNTED_IN_USER_TIME = {"guest", "guest_nice"}
+_ALWAYS_FULL = {"squashfs", "iso9660", "erofs"}
+
+_Reader = Callable[[ProbeSettings], Iterator[Sample]]
+
+
+class HostProbe(Probe):
+    name = "host"
+    metrics = HOST_METRICS
+
+    def discover(self) -> Sequence[Device]:
+        if sys.platform == "linux":
+            psutil.PROCFS_PATH = self.settings.procfs  # psutil offers no other way
+        parts: list[tuple[str, _Reader | None, _Reader | None]] = [
+            ("identity", None, _identity),
+            ("cpu", _cpu, _load),
+            ("memory", _memory, _swap),
+            ("disks", _disks, None),
+            ("filesystems", None, _filesystems),
+            ("network", _network, None),
+        ]
+        return [_Part(key, self.settings, fast, slow) for key, fast, slow in parts]
+
+
+class _Part(Device):
+    def __init__(
+        self, key: str, settings: ProbeSettings, fast: _Reader | None, slow: _Reader | None
+    ) -> None:
+        super().__init__(key, {})
+        self._settings, self._fast, self._slow = settings, fast, slow
+
+    def read_fast(self) -> Iterator[Sample]:
+        return self._fast(self._settings) if self._fast else iter(())
+
+    def read_slow(self) -> Iterator[Sample]:
+        return self._slow(self._settings) if self._slow else iter(())
+
+
+def _identity(settings: ProbeSettings) -> Iterator[Sample]:
+    machine = describe_machine(settings)
+    values = (
+        settings.hostname,
+        machine.host_id,
+        machine.cpu.model,
+        machine.os,
+        machine.kernel,
+        machine.architecture,
+    )
+    yield Sample("host_info", 1, {k: v or "" for k, v in zip(_INFO_LABELS, values, strict=True)})
+
+
+def _cpu(_: ProbeSettings) -> Iterator[Sample]:
+    for mode, seconds in psutil.cpu_times()._asdict().items():
+        if mode not in _COUNTED_IN_USER_TIME:
+            yield Sample("host_cpu_seconds_total", seconds, {"mode": mode})
+
+
+def _load(_: ProbeSettings) -> Iterator[Sample]:
+    if cpus := psutil.cpu_count():
+        yield Sample("host_cpus", cpus)
+    for minutes, load in zip((1, 5, 15), os.getloadavg(), strict=True):
+        yield Sample(f"host_load{minutes}", round(load, 2))
+
+
+def _memory(_: ProbeSettings) -> Iterator[Sample]:
+    memory = psutil.virtual_memory()
+    yield Sample("host_memory_total_bytes", memory.total)
+    yield Sample("host_memory_available_bytes", memory.available)
+
+
+def _swap(_: ProbeSettings) -> Iterator[Sample]:
+    swap = psutil.swap_memory()
+    yield Sample("host_swap_total_bytes", swap.total)
+    yield Sample("host_swap_used_bytes", swap.used)
+
+
+def _disks(_: ProbeSettings) -> Iterator[Sample]:
+    for name, disk in psutil.disk_io_counters(perdisk=True, nowrap=False).items():
+        if not _IGNORED_DISK.match(name):
+            yield Sample("host_disk_read_bytes_total", disk.read_bytes, {"device": name})
+            yield Sample("host_disk_written_bytes_total", disk.write_bytes, {"device": name})
+
+
+def _filesystems(settings: ProbeSettings) -> Iterator[Sample]:
+    seen: set[str] = set()
+    # Shortest path first, so that a device mounted many times is named by its main mount.
+    for partition in sorted(psutil.disk_partitions(), key=lambda p: len(p.mountpoint)):
+        path = Path(partition.mountpoint)
+        names = {partition.device, partition.mountpoint}
+        skip = names & seen or partition.fstype in _ALWAYS_FULL
+        if skip or not path.is_relative_to(settings.rootfs):
+            continue
+        try:
+            usage = psutil.disk_usage(partition.mountpoint)
+        except OSError:
+            continue
+        seen |= names
+        labels = {"mountpoint": str("/" / path.relative_to(settings.rootfs))}
+        yield Sample("host_filesystem_size_bytes", usage.total, labels)
+        yield Sample("host_filesystem_available_bytes", usage.free, labels)
+
+
+def _network(settings: ProbeSettings) -> Iterator[Sample]:
+    for name, received, sent in _interface_bytes(settings.procfs):
+        if not _IGNORED_INTERFACE.match(name):
+            yield Sample("host_network_receive_bytes_total", received, {"device": name})
+            yield Sample("host_network_transmit_bytes_total", sent, {"device": name})
+
+
+def _interface_bytes(procfs: str) -> Iterator[tuple[str, int, int]]:
+    if procfs == "/proc":
+        for name, nic in psutil.net_io_counters(pernic=True, nowrap=False).items():
+            yield name, nic.bytes_recv, nic.bytes_sent
+        return
+    # Even in the host's /proc, net/ shows the reader's own namespace. Process 1 is in the host's.
+    for line in Path(procfs, "1/net/dev").read_text(errors="replace").splitlines()[2:]:
+        name, _, counters = line.rpartition(":")
+        fields = counters.split()
+        yield name.strip(), int(fields[0]), int(fields[8])

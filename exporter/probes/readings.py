@@ -1,0 +1,80 @@
+"""What probes declare and what they return."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import msgspec
+
+Labels = dict[str, str]
+
+Reason = Literal[
+    "ok",
+    "starting",
+    "disabled",
+    "no_device",
+    "not_in_container",
+    "driver_missing",
+    "driver_not_loaded",
+    "version_mismatch",
+    "no_permission",
+    "hung",
+    "error",
+]
+
+
+class Metric(NamedTuple):
+    """One row of a metric table. A name that ends in `_total` is a counter."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...] = ()  # besides those of the device
+
+
+class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    metric: str
+    value: int | float
+    labels: Labels = {}
+
+
+class GpuProcess(msgspec.Struct, frozen=True, gc=False):
+    pid: int  # as the host sees it
+    memory_bytes: int | None
+
+
+class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All that one device last said."""
+
+    labels: Labels
+    monotonic: float
+    samples: list[Sample] = []
+    processes: list[GpuProcess] = []
+    error: str | None = None  # why it has no values
+
+    def find(self, metric: str) -> Sample | None:
+        return next((sample for sample in self.samples if sample.metric == metric), None)
+
+    def value(self, metric: str) -> float | None:
+        sample = self.find(metric)
+        return sample.value if sample else None
+
+
+class Report(msgspec.Struct, frozen=True):
+    """One probe's state, and its devices."""
+
+    reason: Reason
+    detail: str  # for people: the cause, and the cure if there is one
+    monotonic: float
+    devices: list[Reading] = []
+
+
+Snapshot = dict[str, Report]
+
+
+def devices_with(snapshot: Snapshot, label: str) -> list[Reading]:
+    """The devices of any probe that carry a label: `gpu` finds every vendor's GPUs."""
+    return [d for report in snapshot.values() for d in report.devices if label in d.labels]
+
+
+def known(values: Iterable[tuple[str, float | None]], **labels: str) -> list[Sample]:
+    """Samples for the values that could be read. An unknown value is absent, never zero."""
+    return [Sample(metric, value, labels) for metric, value in values if value is not None]

@@ -1,0 +1,47 @@
+"""Reads small kernel files. Any of them may be missing, forbidden, or fail on read."""
+
+import os
+import re
+from pathlib import Path
+
+_PAGE_BYTES = 4096
+
+
+def read_text(path: Path | str) -> str | None:
+    # os.open takes a fifth of the time of Path.read_text, and this runs hundreds of times a second.
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            data = os.read(descriptor, _PAGE_BYTES)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+    return data.decode(errors="replace").strip() or None
+
+
+def read_count(path: Path | str) -> int | None:
+    """A whole number from zero up. Old kernels write `N/A (no PMA)` where they have none."""
+    text = read_text(path)
+    return int(text) if text and text.isascii() and text.isdigit() else None
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """Entries in natural order: mlx5_2 comes before mlx5_10."""
+    try:
+        return sorted(folder.iterdir(), key=_natural_key)
+    except OSError:
+        return []
+
+
+def pci_devices(sysfs: str, vendor: str, class_prefix: str = "0x") -> list[Path]:
+    return [
+        device
+        for device in list_folder(Path(sysfs, "bus/pci/devices"))
+        if read_text(device / "vendor") == vendor
+        and (read_text(device / "class") or "0x").startswith(class_prefix)
+    ]
+
+
+def _natural_key(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), path.name)

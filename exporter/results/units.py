@@ -1,0 +1,34 @@
+"""Figures as people read them, the same in the terminal and on the page."""
+
+import math
+
+from exporter.results.catalogue import Unit, describe
+
+# Each unit's names and sizes, smallest first. Memory is binary and rates are decimal, as sold.
+_SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
+    "seconds": (("µs", 1e-6), ("ms", 1e-3), ("s", 1)),
+    "bytes": (("B", 1), ("KiB", 2**10), ("MiB", 2**20), ("GiB", 2**30), ("TiB", 2**40)),
+    "bytes/s": (("B/s", 1), ("MB/s", 1e6), ("GB/s", 1e9), ("TB/s", 1e12)),
+    "flop/s": (("FLOP/s", 1), ("GFLOP/s", 1e9), ("TFLOP/s", 1e12), ("PFLOP/s", 1e15)),
+    "tokens/s": (("tok/s", 1),),
+    "joules": (("J", 1), ("kJ", 1e3), ("MJ", 1e6)),
+    "ratio": (("%", 0.01),),
+    "number": (("", 1),),
+}
+
+
+def format_quantity(value: float, unit: Unit) -> str:
+    scales = _SCALES[unit]
+    name, size = next((s for s in reversed(scales) if abs(value) >= s[1]), scales[0])
+    scaled = value / size
+    if unit in {"number", "ratio"} and math.isclose(scaled, round(scaled, 0)):
+        return f"{scaled:.0f}{name}"
+    return f"{_three_digits(scaled)}{'' if unit in {'number', 'ratio'} else ' '}{name}"
+
+
+def format_metric(name: str, value: float) -> str:
+    return format_quantity(value, describe(name).unit)
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.0f}" if 99.95 <= abs(value) < 1e15 else f"{value:#.3g}"

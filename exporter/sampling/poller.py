@@ -1,0 +1,128 @@
+"""Reads one probe's devices each interval, each in a thread that may hang alone."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from exporter.probes.base import Device, Probe, ProbeDownError
+from exporter.probes.readings import Reading, Reason, Report, Sample
+
+NOT_READ_YET = "not read yet"
+
+_SLOW_INTERVALS = 10
+_SLOW_SECONDS_MAX = 10.0
+_DISCOVERY_SECONDS_MAX = 3.0
+
+
+class _Errand:
+    """A thread that makes one call on request. While the call hangs, requests are dropped."""
+
+    def __init__(self, name: str, call: Callable[[], None]) -> None:
+        self._call = call
+        self._closed = False
+        # Bare locks used as signals: an Event costs several times as much to wait on.
+        self._asked, self._busy = threading.Lock(), threading.Lock()
+        self._asked.acquire()
+        threading.Thread(target=self._serve, name=name, daemon=True).start()
+
+    def ask(self) -> bool:
+        """False if the last call has not returned."""
+        free = self._busy.acquire(blocking=False)
+        if free:
+            self._asked.release()
+        return free
+
+    def wait(self, deadline: float) -> None:
+        if self._busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
+            self._busy.release()
+
+    def close(self) -> bool:
+        """Ends the thread; False if it is still in a call, after which it will end."""
+        self._closed = True
+        return self.ask()
+
+    def _serve(self) -> None:
+        while not self._closed and self._asked.acquire() and not self._closed:
+            try:
+                self._call()
+            finally:
+                self._busy.release()
+
+
+class _Reader:
+    """Holds one device's latest reading."""
+
+    def __init__(self, device: Device, slow_seconds: float) -> None:
+        self._device = device
+        self._slow_seconds = slow_seconds
+        self._slow: list[Sample] = []
+        self._slow_due = 0.0
+        self.reading = Reading(device.labels, time.monotonic(), error=NOT_READ_YET)
+        self.errand = _Errand(device.key, self._read)
+
+    def _read(self) -> None:
+        device, started = self._device, time.monotonic()
+        try:
+            if started >= self._slow_due:
+                self._slow = list(device.read_slow())
+                self._slow_due = started + self._slow_seconds
+            samples = [*device.read_fast(), *self._slow]
+            # Dated by its start: values read before a long hang must not come back as new.
+            self.reading = Reading(device.labels, started, samples, list(device.read_processes()))
+        except Exception as error:  # noqa: BLE001 - whatever it is, it concerns this device only
+            self._slow_due = 0.0
+            self.reading = Reading(device.labels, started, error=str(error) or repr(error))
+
+
+class Poller:
+    def __init__(self, probe: Probe, publish: Callable[[Report], None]) -> None:
+        self._probe = probe
+        self._publish = publish
+        self._interval = probe.settings.interval_seconds
+        self._slow_seconds = min(_SLOW_INTERVALS * self._interval, _SLOW_SECONDS_MAX)
+        self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
+        self._asked_at = self._answered_at = float("-inf")
+        self._readers: dict[str, _Reader] = {}
+        self._stopping = threading.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        """Publishes a report each interval until stopped, whatever the devices do."""
+        discovery = _Errand(f"{self._probe.name} discovery", self._discover)
+        due = time.monotonic()
+        while not self._stopping.wait(max(0.0, due - time.monotonic())):
+            now = time.monotonic()
+            due = max(due, now - self._interval / 2) + self._interval  # no drift, and no burst
+            patience = min(self._interval / 2, 1.0)
+            period = min(self._slow_seconds, _DISCOVERY_SECONDS_MAX)
+            if now - self._asked_at >= period and discovery.ask():
+                self._asked_at = now
+                discovery.wait(now + patience)
+            self._publish(self._read_devices(time.monotonic() + patience))
+        for errand in (discovery, *(reader.errand for reader in self._readers.values())):
+            errand.close()
+
+    def _discover(self) -> None:
+        try:
+            self._found = ("ok", "", self._probe.discover())
+        except ProbeDownError as down:
+            self._found = (down.reason, str(down), ())
+        except Exception as error:  # noqa: BLE001 - a broken probe must not take the others along
+            self._found = ("error", f"The probe failed: {error!r}", ())
+        self._answered_at = time.monotonic()
+
+    def _read_devices(self, deadline: float) -> Report:
+        reason, detail, devices = self._found
+        for key in self._readers.keys() - {device.key for device in devices}:
+            self._readers.pop(key).errand.close()
+        for device in devices:
+            if device.key not in self._readers:
+                self._readers[device.key] = _Reader(device, self._slow_seconds)
+        readers = [self._readers[device.key] for device in devices]
+        for reader in [reader for reader in readers if reader.errand.ask()]:
+            reader.errand.wait(deadline)
+        # While discovery hangs the report does not get any newer, and the sampler calls that hung.
+        as_of = time.monotonic() if self._answered_at >= self._asked_at else self._asked_at
+        return Report(reason, detail, as_of, [reader.reading for reader in readers])

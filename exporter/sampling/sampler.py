@@ -1,0 +1,101 @@
+"""The one sampler: the latest readings of every probe, with the stale ones withdrawn."""
+
+import functools
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from typing import Self
+
+from exporter.probes.base import ProbeSettings
+from exporter.probes.readings import Reading, Report, Sample, Snapshot
+from exporter.probes.registry import PROBES
+from exporter.sampling.poller import NOT_READ_YET, Poller
+from exporter.sampling.supervisor import Supervisor
+
+_SILENT_INTERVALS = 5
+_SILENT_SECONDS_MIN = 5.0
+_SILENT = "does not answer"
+_HUNG = "The driver does not answer. Look for its errors in `dmesg`; it may take a reboot."
+
+log = logging.getLogger(__name__)
+
+
+class Sampler:
+    """Samples in the background for the length of a `with` block."""
+
+    def __init__(self, settings: ProbeSettings, probe_names: Iterable[str]) -> None:
+        self._silent_seconds = max(
+            _SILENT_INTERVALS * settings.interval_seconds, _SILENT_SECONDS_MIN
+        )
+        self._reports: Snapshot = {}
+        self._logged: dict[str, object] = {}
+        self._pollers: list[Poller | Supervisor] = []
+        for name in probe_names:
+            probe = PROBES[name](settings)
+            self._reports[name] = Report("starting", "Not read yet.", time.monotonic())
+            runner = Supervisor if probe.isolated else Poller
+            self._pollers.append(runner(probe, functools.partial(self._receive, name)))
+
+    def __enter__(self) -> Self:
+        for poller in self._pollers:
+            threading.Thread(target=poller.run, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for poller in self._pollers:
+            poller.stop()
+
+    def snapshot(self) -> Snapshot:
+        """Returns at once, whatever the hardware is doing."""
+        return {name: self._current(name) for name in self._reports}
+
+    def first_snapshot(self, timeout_seconds: float) -> Snapshot:
+        """Waits for every device's first reading, but no longer than the timeout."""
+        deadline = time.monotonic() + timeout_seconds
+        while time.monotonic() < deadline and any(map(_is_starting, self._reports.values())):
+            time.sleep(0.01)
+        return self.snapshot()
+
+    def _current(self, name: str) -> Report:
+        oldest = time.monotonic() - self._silent_seconds
+        return withdraw_stale(self._reports[name], oldest, PROBES[name].up_metric)
+
+    def _receive(self, name: str, report: Report) -> None:
+        self._reports[name] = report
+        self._log_changes(name, self._current(name))
+
+    def _log_changes(self, name: str, report: Report) -> None:
+        faults = [
+            (device.labels, device.error)
+            for device in report.devices
+            if device.error not in {None, NOT_READ_YET}
+        ]
+        state = (report.reason, faults)
+        if report.reason == "starting" or self._logged.get(name) == state:
+            return
+        self._logged[name] = state
+        level = logging.INFO if report.reason in {"ok", "no_device"} else logging.ERROR
+        log.log(level, "probe %s: %s. %s", name, report.reason, report.detail)
+        for labels, error in faults:
+            log.error("probe %s: device %s: %s", name, labels, error)
+
+
+def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Report:
+    """The report without any value read before `oldest`."""
+    down = [Sample(up_metric, 0)] if up_metric else []
+    devices = []
+    for device in report.devices:
+        error = _SILENT if device.monotonic < oldest else device.error
+        if error in {None, NOT_READ_YET}:
+            devices.append(device)
+        else:
+            devices.append(Reading(device.labels, device.monotonic, down, error=error))
+    all_silent = devices and all(device.error == _SILENT for device in devices)
+    if report.monotonic < oldest or all_silent:
+        return Report("hung", _HUNG, report.monotonic, devices)
+    return Report(report.reason, report.detail, report.monotonic, devices)
+
+
+def _is_starting(report: Report) -> bool:
+    return report.reason == "starting" or any(d.error == NOT_READ_YET for d in report.devices)

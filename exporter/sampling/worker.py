@@ -1,0 +1,44 @@
+"""A probe in a process of its own. A driver can crash, or hang beyond the reach of signals."""
+
+import os
+import sys
+import threading
+from typing import NoReturn
+
+import msgspec
+
+from exporter.probes.base import ProbeSettings
+from exporter.probes.readings import Report
+from exporter.probes.registry import PROBES
+from exporter.sampling.poller import Poller
+
+# A process keeps the library that it first loaded, so only a new one can get past these.
+NEEDS_NEW_PROCESS = {"version_mismatch", "error"}
+
+
+def _exit_with_parent() -> NoReturn:
+    os.read(sys.stdin.fileno(), 1)  # returns when the parent is gone, even after kill -9
+    os._exit(0)
+
+
+def main(probe_name: str, settings_json: str) -> None:
+    """Writes each report to standard output as a line of JSON."""
+    reports = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # in case the driver prints
+
+    def publish(report: Report) -> None:
+        try:
+            reports.write(msgspec.json.encode(report) + b"\n")
+            reports.flush()
+        except BrokenPipeError:
+            os._exit(0)
+        if report.reason in NEEDS_NEW_PROCESS:
+            os._exit(0)
+
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    settings = msgspec.json.decode(settings_json, type=ProbeSettings)
+    Poller(PROBES[probe_name](settings), publish).run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The HTTP server: routes, the access rule and the status page."""

@@ -1,0 +1,72 @@
+"""The routes that are open to whoever can reach the port, and the application as a whole."""
+
+import gzip
+import time
+
+from aiohttp import web
+
+from exporter.archive import Archive
+from exporter.config import Config
+from exporter.metrics.hardware import HARDWARE_METRICS, hardware_series
+from exporter.metrics.render import CONTENT_TYPE, Renderer
+from exporter.probes.readings import Report, Snapshot
+from exporter.results.record import MAX_RECORD_BYTES
+from exporter.sampling.sampler import Sampler
+from exporter.web.access import AccessRule
+from exporter.web.page import render_page
+from exporter.web.runs_api import RunsApi, json_response
+
+_PAGE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+_GZIP_LEVEL = 1  # level 9 saves an eighth of the bytes, for half as much CPU again in all
+
+
+def make_app(config: Config, sampler: Sampler, archive: Archive) -> web.Application:
+    views = _Views(config, sampler, archive)
+    rule = AccessRule(config.token, config.web_published_address)
+    app = web.Application(client_max_size=MAX_RECORD_BYTES + 1)
+    app.add_routes(
+        [
+            web.get("/", views.page),
+            web.get("/metrics", views.metrics),
+            web.get("/-/healthy", views.healthy),
+            web.get("/api/v1/snapshot", views.snapshot),
+            *RunsApi(archive, rule).routes(),
+        ]
+    )
+    return app
+
+
+class _Views:
+    def __init__(self, config: Config, sampler: Sampler, archive: Archive) -> None:
+        self._config, self._sampler, self._archive = config, sampler, archive
+        self._renderer = Renderer(HARDWARE_METRICS.__getitem__)
+
+    async def healthy(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        await self._archive.refresh()
+        body = self._renderer.render(hardware_series(self._states())) + self._archive.exposition
+        headers = {"Content-Type": CONTENT_TYPE}
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            body = gzip.compress(body, _GZIP_LEVEL, mtime=0)
+            headers["Content-Encoding"] = "gzip"
+        return web.Response(body=body, headers=headers)
+
+    async def page(self, _: web.Request) -> web.Response:
+        await self._archive.refresh()
+        html = render_page(self._config.hostname, self._states(), self._archive.window.runs)
+        return web.Response(text=html, content_type="text/html", headers=_PAGE_HEADERS)
+
+    async def snapshot(self, _: web.Request) -> web.Response:
+        clocks = {"wall_time": time.time(), "monotonic": time.monotonic()}
+        probes = self._sampler.snapshot()
+        return json_response({"hostname": self._config.hostname, **clocks, "probes": probes})
+
+    def _states(self) -> Snapshot:
+        """The probes, those that are turned off too, and the store as if it were one."""
+        disabled = {
+            name: Report("disabled", f"Turned off by --no-collector.{name}.", 0.0)
+            for name in self._config.disabled_probes
+        }
+        return self._sampler.snapshot() | disabled | {"store": self._archive.report()}

@@ -1,0 +1,116 @@
+"""The page at `/`: what works, what does not and why, and the latest results."""
+
+from collections.abc import Sequence
+from datetime import UTC
+from html import escape
+
+from exporter import __version__
+from exporter.probes.readings import Reading, Snapshot, devices_with
+from exporter.results.catalogue import Unit, describe
+from exporter.results.record import Record
+from exporter.results.units import format_metric, format_quantity
+
+_LATEST_RUNS = 20
+_FIGURES_PER_RUN = 3
+_HARMLESS = {"no_device", "disabled", "starting"}
+_STYLE = """
+:root { color-scheme: light dark; font: 15px/1.4 system-ui, sans-serif }
+body { margin: 2rem auto; max-width: 72rem; padding: 0 1rem }
+table { border-collapse: collapse; width: 100% }
+th, td { border-bottom: 1px solid #8884; padding: .3rem 1rem .3rem 0; text-align: left }
+td { overflow-wrap: anywhere; vertical-align: top }
+.good td:nth-child(2) { color: #2a9147 } .bad td:nth-child(2) { color: #e0412f; font-weight: 600 }
+.quiet { color: #888 }
+"""
+
+_Row = tuple[str, Sequence[str]]  # CSS class, cells
+
+
+def render_page(hostname: str, snapshot: Snapshot, runs: Sequence[Record]) -> str:
+    probes = [(_mood(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
+    gpus = list(map(_gpu_row, devices_with(snapshot, "gpu")))
+    ports = list(map(_port_row, devices_with(snapshot, "port")))
+    results = list(map(_run_row, runs[:_LATEST_RUNS]))
+    run_columns = ("Ended (UTC)", "Status", "Host", "Kind", "Subject", "Case", "Figures")
+    no_results = "<h2>Latest results</h2><p>None yet. Try <code>rigscope baseline</code>.</p>"
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>rigscope on {escape(hostname)}</title><style>{_STYLE}</style></head><body>
+<h1>rigscope on {escape(hostname)}</h1>
+<p><a href="metrics">Metrics</a> · <a href="api/v1/snapshot">Snapshot</a> · v{__version__}</p>
+{_table("Probes", ("Probe", "State", "Why"), probes)}
+{_table("GPUs", ("GPU", "State", "Model", "Busy", "Memory", "Power", "Temperature"), gpus)}
+{_table("RDMA ports", ("Port", "State", "Link", "Rate"), ports)}
+{_table("Latest results", run_columns, results) or no_results}
+</body></html>
+"""
+
+
+def _table(title: str, columns: Sequence[str], rows: Sequence[_Row]) -> str:
+    """The only way for outside text to reach the page, so all of it is escaped."""
+    if not rows:
+        return ""
+    head = "".join(f"<th>{column}</th>" for column in columns)
+    body = "".join(
+        f'<tr class="{mood}">{"".join(f"<td>{escape(cell)}</td>" for cell in cells)}</tr>\n'
+        for mood, cells in rows
+    )
+    return f"<h2>{title}</h2>\n<table><tr>{head}</tr>\n{body}</table>"
+
+
+def _mood(state: str) -> str:
+    return "good" if state in {"ok", "up"} else "quiet" if state in _HARMLESS else "bad"
+
+
+def _gpu_row(gpu: Reading) -> _Row:
+    used, total = (_shown(gpu, f"gpu_memory_{part}_bytes", "bytes") for part in ("used", "total"))
+    watts, celsius = gpu.value("gpu_power_watts"), gpu.value("gpu_temperature_celsius")
+    state = gpu.error or "up"
+    return _mood(state), (
+        gpu.labels["gpu"],
+        state,
+        _info(gpu, "gpu_info", "model"),
+        _shown(gpu, "gpu_utilization_ratio", "ratio"),
+        f"{used} of {total}" if total else "",
+        "" if watts is None else f"{watts:.0f} W",
+        "" if celsius is None else f"{celsius:.0f} °C",
+    )
+
+
+def _port_row(port: Reading) -> _Row:
+    up = port.value("hca_up")
+    state = port.error or ("unknown" if up is None else "up" if up else "down")
+    rate = port.value("hca_rate_bytes_per_second")
+    return _mood(state), (
+        f"{port.labels['device']}/{port.labels['port']}",
+        state,
+        _info(port, "hca_info", "link_layer"),
+        "" if rate is None else f"{rate * 8 / 1e9:g} Gb/s",
+    )
+
+
+def _run_row(run: Record) -> _Row:
+    shown = list(run.metrics.items())[:_FIGURES_PER_RUN] if run.status == "ok" else []
+    figures = ", ".join(f"{describe(m).title} {format_metric(m, s.value)}" for m, s in shown)
+    ended = f"{run.ended_at.astimezone(UTC):%Y-%m-%d %H:%M}"
+    subject = f"{run.subject} ({run.variant})" if run.variant else run.subject
+    return _mood(run.status), (
+        ended,
+        run.status,
+        run.hostname,
+        run.kind,
+        subject,
+        run.case,
+        figures,
+    )
+
+
+def _shown(device: Reading, metric: str, unit: Unit) -> str:
+    value = device.value(metric)
+    return "" if value is None else format_quantity(value, unit)
+
+
+def _info(device: Reading, metric: str, label: str) -> str:
+    sample = device.find(metric)
+    return sample.labels[label] if sample else ""

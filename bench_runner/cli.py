@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A scheduler's SIGTERM keeps what was measured, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        options = _parse(arguments)
+        options = parse_arguments(arguments)
         status: int = options.run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -59,7 +59,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
-def _parse(arguments: list[str]) -> argparse.Namespace:
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     name = next((word for word in arguments if not word.startswith("-")), None)
     if name is None or arguments[0] in {"-h", "--help", "--version"}:
         parser = _overview()

@@ -25,20 +25,14 @@ def results(
     measured = [r for r in records if r.status != "failed" and r.metrics.keys() & set(headline)]
     metrics = [m for m in headline if any(m in record.metrics for record in measured)]
     if measured:
-        table = _table("Run", *(describe(m).title for m in metrics), numbers=True)
-        # Each figure stays whole; a narrow terminal folds the name instead.
-        for record in measured:
-            case = record.case if width >= _WIDE_COLUMNS else record.case.replace(",", "\n")
-            name = Text("\n").join(
-                [plain(record.subject, "bold"), *(plain(line, "dim") for line in case.split("\n"))]
-            )
-            table.add_row(name, *(_figure(record, metric) for metric in metrics))
-        yield table
+        yield from _figure_table(measured, metrics, width)
         stats = [r.metrics[m] for r in measured for m in metrics if m in r.metrics]
         if any(map(_margin, stats)):
             yield plain("± is the 95% interval of the mean over the repeats.", "dim")
         if any(_ESTIMATED in (record.sources or {}).values() for record in measured):
-            yield plain("~ is the server's own estimate: its processes cannot be seen.", "dim")
+            yield plain(
+                "~ is the server's own estimate, where its processes could not be measured.", "dim"
+            )
     for record in records:
         yield from _remarks(record)
 
@@ -126,12 +120,31 @@ def _value(record: Record, metric: str) -> str:
     return "~" * estimated + format_metric(metric, record.metrics[metric].value)
 
 
-def _figure(record: Record, metric: str) -> Text:
-    if metric not in record.metrics:
-        return Text("-", "dim")
-    margin = _margin(record.metrics[metric])
-    value = _value(record, metric).replace(" ", "\N{NO-BREAK SPACE}")
-    return Text.assemble(value, (f"\n{margin}" if margin else "", "dim"))
+def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int) -> Iterator[Text]:
+    """Laid out by hand: where a name does not fit beside its figures, it gets a line above them."""
+    titles = [describe(metric).title for metric in metrics]
+    values = [[_value(r, m) if m in r.metrics else "-" for m in metrics] for r in records]
+    margins = [[_margin(r.metrics[m]) if m in r.metrics else "" for m in metrics] for r in records]
+    widths = [max(map(len, column)) for column in zip(titles, *values, *margins, strict=True)]
+    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= width else " "
+    figures_width = sum(widths) + len(gap) * (len(widths) - 1)
+    names = [(plain(r.subject, "bold"), plain(r.case, "dim")) for r in records]
+    name_width = max(name.cell_len for pair in names for name in pair) + len(gap)
+    beside = name_width + figures_width <= width
+
+    def line(name: Text, cells: Sequence[str], style: str = "") -> Text:
+        figures = Text(gap.join(map(str.rjust, cells, widths)).rstrip(), style)
+        return (
+            Text.assemble(name, " " * (name_width - name.cell_len), figures) if beside else figures
+        )
+
+    yield line(Text("Run", "bold"), titles, "bold")
+    yield Text("─" * (figures_width + beside * name_width))
+    for (subject, case), value_row, margin_row in zip(names, values, margins, strict=True):
+        if not beside:
+            yield Text.assemble(subject, "  ", case)
+        yield line(subject, value_row)
+        yield line(case, margin_row, "dim")
 
 
 def _margin(stat: Stat) -> str:

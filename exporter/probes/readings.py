@@ -21,6 +21,21 @@ Reason = Literal[
     "error",
 ]
 
+# For dashboards and the reference, which have only the reason. A report's detail says more.
+REASONS: dict[Reason, str] = {
+    "ok": "Working",
+    "starting": "Starting",
+    "disabled": "Turned off by --no-collector",
+    "no_device": "No such hardware on this machine",
+    "not_in_container": "The container was not given the host's NVIDIA card: run make up",
+    "driver_missing": "The card is there but its driver or tool is not: install it",
+    "driver_not_loaded": "The kernel module is not loaded: modprobe it, or reboot",
+    "version_mismatch": "The driver was upgraded under a running kernel: reboot",
+    "no_permission": "The exporter's user may not open the device: grant it",
+    "hung": "The driver does not answer: see dmesg, and reboot if it stays so",
+    "error": "Failed: the exporter's own page and log say why",
+}
+
 
 class Metric(NamedTuple):
     """One row of a metric table. A name that ends in `_total` is a counter."""

@@ -1,0 +1,57 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test
+
+  stack:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: make up
+      - name: The first baseline reaches Grafana, under this machine's name
+        run: |
+          for _ in $(seq 30); do
+            curl -fsS --data-urlencode "query=rigscope_bench_matmul_flops_per_second" \
+              http://127.0.0.1:3000/api/datasources/proxy/uid/prometheus/api/v1/query -G |
+              grep -F "\"hostname\":\"$(hostname)\"" && exit 0
+            sleep 2
+          done
+          exit 1
+      - name: Both dashboards are provisioned
+        run: |
+          curl -fsS -o /dev/null http://127.0.0.1:3000/api/dashboards/uid/rigscope-node
+          curl -fsS -o /dev/null http://127.0.0.1:3000/api/dashboards/uid/rigscope-ollama
+      - name: The runner can push
+        run: |
+          docker compose run --rm runner baseline --seconds 1
+          curl -fsS 'http://127.0.0.1:24835/api/v1/runs?limit=0' | grep -F '"total":2'
+      - name: Opened up, Grafana takes the new password and no other
+        env:
+          GRAFANA_BIND: 0.0.0.0
+          GRAFANA_PASSWORD: only-for-this-job
+        run: |
+          make up
+          status() { curl -s -o /dev/null -w '%{http_code}' "$@" http://127.0.0.1:3000/api/search; }
+          test "$(status)" = 401
+          test "$(status -u admin:admin)" = 401
+          test "$(status -u "admin:$GRAFANA_PASSWORD")" = 200
+      - if: failure()
+        run: docker compose logs

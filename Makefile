@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: help run up test lint generate
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /make \1|/p' Makefile | awk -F'|' '{printf "%-16s%s\n", $$1, $$2}'
+
+run: .venv/product ## Start the exporter and measure this machine, without Docker
+	@$(BIN)/python -m scripts.run_local
+
+up: ## Start the exporter, Prometheus and Grafana in Docker
+	@sh scripts/up.sh
+
+test: lint ## Get the real servers, then run lint, types and all tests
+	$(BIN)/python -m scripts.get_servers
+	$(BIN)/pytest
+
+lint: .venv/development ## Run lint and types only
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+generate: .venv/development ## Rewrite the dashboards' JSON and the reference pages
+	$(BIN)/python -m scripts.generate
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one: make PYTHON=python3.12" >&2; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/development: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/product

@@ -1,0 +1,12 @@
+# Gives the containers the host's NVIDIA GPUs. `make up` selects this file where there are some.
+x-gpus: &gpus
+  deploy:
+    resources:
+      reservations:
+        devices:
+          - { driver: nvidia, count: all, capabilities: [gpu, utility] }
+
+services:
+  exporter: *gpus
+  first-baseline: *gpus
+  runner: *gpus

@@ -1,0 +1,1 @@
+"""The dashboards as Python, the JSON made from it, and their provisioning."""

@@ -1,0 +1,1 @@
+"""Tools for a checkout: the Makefile calls them. They are not installed."""

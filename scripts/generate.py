@@ -1,0 +1,97 @@
+"""`make generate`: writes the files that are made from code. A test checks them for drift."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from exporter.config import OPTIONS
+from exporter.metrics.hardware import EXPORTER_METRICS
+from exporter.metrics.render import PREFIX, is_counter
+from exporter.metrics.results import RESULT_METRICS
+from exporter.probes.gpu_metrics import GPU_METRICS
+from exporter.probes.hca import HCA_METRICS
+from exporter.probes.host import HOST_METRICS
+from exporter.probes.readings import REASONS, Metric
+from exporter.results.catalogue import CATALOGUE
+from grafana.source import node, ollama
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+_NOTICE = "<!-- Made by `make generate`. Change the code, not this page. -->"
+
+
+def generated_files() -> dict[Path, str]:
+    files = {
+        REPOSITORY / f"grafana/dashboards/{name}.json": (
+            json.dumps(module.build().build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+        )
+        for name, module in {"node": node, "ollama": ollama}.items()
+    }
+    pages = {"metrics": _metrics_page(), "exporter-settings": _settings_page()}
+    for name, parts in pages.items():
+        files[REPOSITORY / f"docs/{name}.md"] = "\n\n".join([_NOTICE, *parts]) + "\n"
+    return files
+
+
+def _metrics_page() -> list[str]:
+    results = [(f"`{m.name}`", m.unit, m.better or "", m.help) for m in CATALOGUE.values()]
+    return [
+        "# Metrics",
+        f"Every name starts with `{PREFIX}`. What is unknown has no series: it is never zero.",
+        "## GPUs",
+        "All have the labels `gpu` (the index) and `uuid`.",
+        _metric_table(GPU_METRICS),
+        "## RDMA ports",
+        "All have the labels `device` and `port`.",
+        _metric_table(HCA_METRICS),
+        "## Host",
+        _metric_table(HOST_METRICS),
+        "## Probes",
+        "The results store reports as the probe `store`.",
+        _metric_table(EXPORTER_METRICS),
+        _table(("Reason", "Meaning"), [(f"`{name}`", text) for name, text in REASONS.items()]),
+        "## Results",
+        "Each metric below is exported as `bench_<metric>`, from the latest ok run of each case.",
+        "Its labels are `hostname`, `kind`, `subject`, `case`, `variant` and `stat`.",
+        _table(("Metric", "Unit", "Better", "Meaning"), results),
+        "## Cases and runs",
+        _metric_table(RESULT_METRICS),
+    ]
+
+
+def _settings_page() -> list[str]:
+    rows = [
+        (f"`--{o.name}`", f"`{o.variable}`", o.default and f"`{o.default}`", o.help)
+        for o in OPTIONS
+    ]
+    return [
+        "# Exporter settings",
+        "A flag beats its variable, which beats [the file](exporter.md#settings).",
+        _table(("Flag", "Variable", "Default", "Meaning"), rows),
+    ]
+
+
+def _metric_table(metrics: Iterable[Metric]) -> str:
+    rows = [
+        (
+            f"`{metric.name}`",
+            "counter" if is_counter(metric.name) else "gauge",
+            ", ".join(f"`{label}`" for label in metric.labels),
+            metric.help,
+        )
+        for metric in metrics
+    ]
+    return _table(("Metric", "Type", "Labels", "Meaning"), rows)
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [titles, ["---"] * len(titles), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,99 @@
+"""Fetches the real programs and the model that the tests use into `.servers/`. Needs no root.
+
+What is on PATH already is left alone. What cannot be had is reported, and its tests are skipped.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+SERVERS = Path(__file__).resolve().parent.parent / ".servers"
+MODEL_DIR = SERVERS / "smol"
+
+_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin")
+
+
+def find_program(name: str) -> str | None:
+    folders = [*(str(SERVERS / folder) for folder in _PROGRAM_DIRS), os.environ.get("PATH", "")]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def has_model() -> bool:
+    return (MODEL_DIR / "model.safetensors").exists()
+
+
+def _get_prometheus() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        # Package lists of its own: the system's may be missing, and updating them takes root.
+        Path(folder, "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
+        _call([*apt, "update"], folder)
+        _call([*apt, "download", "prometheus"], folder)
+        # Later releases of Debian and Ubuntu have promtool in a package of its own.
+        subprocess.run([*apt, "download", "promtool"], cwd=folder, capture_output=True, check=False)
+        for package in Path(folder).glob("*.deb"):
+            _call(["dpkg", "-x", str(package), str(SERVERS / "prometheus")])
+
+
+def _get_from_conda_forge(folder: str, package: str) -> None:
+    tool = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if tool is None:
+        raise FileNotFoundError("it comes from conda-forge, so install micromamba")
+    shutil.rmtree(SERVERS / folder, ignore_errors=True)
+    channel = ["--override-channels", "-c", "conda-forge"]
+    _call([tool, "create", "-q", "-y", "-p", str(SERVERS / folder), *channel, package])
+
+
+def _get_model() -> None:
+    draft = MODEL_DIR.with_suffix(".partial")
+    files = ["--include", "*.json", "--include", "model.safetensors"]
+    _call(
+        [
+            str(Path(sys.executable).with_name("hf")),
+            "download",
+            _MODEL,
+            "--local-dir",
+            str(draft),
+            *files,
+        ]
+    )
+    shutil.rmtree(MODEL_DIR, ignore_errors=True)
+    draft.rename(MODEL_DIR)
+
+
+def _call(command: list[str], folder: str | None = None) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise OSError(f"{command[0]} failed: {done.stderr.strip()[-500:]}")
+
+
+def main() -> None:
+    wanted: dict[str, tuple[object, Callable[[], None]]] = {
+        "Prometheus": (find_program("prometheus") and find_program("promtool"), _get_prometheus),
+        "Ollama": (
+            find_program("ollama"),
+            lambda: _get_from_conda_forge("ollama", "ollama=0.24.0=cpu*"),
+        ),
+        "Docker Compose": (
+            find_program("docker-compose"),
+            lambda: _get_from_conda_forge("compose", "docker-compose"),
+        ),
+        _MODEL: (has_model(), _get_model),
+    }
+    SERVERS.mkdir(exist_ok=True)
+    for name, (present, get) in wanted.items():
+        if not present:
+            print(f"Getting {name}", flush=True)
+            try:
+                get()
+            except OSError as error:
+                print(f"Could not get {name}: {error}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

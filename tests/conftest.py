@@ -1,0 +1,98 @@
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig import fakesys
+from tests.rig.exporter import Exporter
+from tests.rig.fake_ollama import FakeOllama
+from tests.rig.processes import REPOSITORY, unavailable
+from tests.rig.servers import real_ollama
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def dead_url():
+    """A port that is ours, and refuses every connection."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{holder.getsockname()[1]}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_things(dead_url, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("RIGSCOPE_", "OLLAMA_", "FAKENVML_", "COMPOSE_", "FORCE_COLOR")):
+                patch.delenv(name)
+        patch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("RIGSCOPE_PUSH_URL", dead_url)
+        patch.setenv("OLLAMA_HOST", dead_url)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def data_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path / "data"))
+    return tmp_path / "data"
+
+
+@pytest.fixture(scope="session")
+def fake_gpus(tmp_path_factory):
+    """The variables that give a process eight stand-in GPUs."""
+    if sys.platform != "linux":
+        unavailable("Linux, which the stand-in driver needs,")
+    env = os.environ | {"PYTHON": sys.executable, "TMPDIR": str(tmp_path_factory.mktemp("nvml"))}
+    folder = subprocess.check_output(["bash", REPOSITORY / "tests/rig/fakenvml/build"], env=env)
+    return {"LD_LIBRARY_PATH": folder.decode().strip()}
+
+
+@pytest.fixture
+def sysfs(tmp_path):
+    """Two InfiniBand adapters."""
+    return fakesys.make(tmp_path / "sys", hcas=2)
+
+
+@pytest.fixture
+def start_exporter(tmp_path, fake_gpus, sysfs):
+    """Starts an exporter on stand-in hardware. Upper-case arguments are the GPUs' scenario."""
+    with ExitStack() as stack:
+
+        def start(*flags, env=None, port=None, **scenario):
+            flags = (f"--path.sysfs={sysfs}", *flags)
+            exporter = Exporter(tmp_path / "node", *flags, env=fake_gpus | (env or {}), port=port)
+            exporter.gpus(**scenario)
+            return stack.enter_context(exporter)
+
+        yield start
+
+
+@pytest.fixture
+def exporter(start_exporter):
+    """For tests of results, which need no GPU."""
+    return start_exporter("--no-collector.nvidia")
+
+
+@pytest.fixture
+def fake_ollama(monkeypatch):
+    with FakeOllama() as server:
+        monkeypatch.setenv("OLLAMA_HOST", server.url)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ollama(tmp_path_factory):
+    with real_ollama(tmp_path_factory.mktemp("ollama")) as server:
+        yield server

@@ -1,0 +1,147 @@
+"""An Ollama with known speeds, and the faults that a real one will not show on demand.
+
+It counts a token a word, reads 1000 prompt tokens a second and takes 20 ms a decoding step. Like
+the real one, it counts a cached opening of the prompt but takes no time for it.
+"""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PROMPT_TOKENS_PER_SECOND = 1000
+OUTPUT_TOKENS_PER_SECOND = 50
+COLD_LOAD_SECONDS = 1.5
+SIZE, SIZE_VRAM = 4 << 30, 3 << 30
+
+_TEMPLATE = "<system> You are a helpful assistant and this opening never changes . <user>".split()
+_KINDS = {"embed:latest": ["embedding"]}
+
+
+class FakeOllama(ThreadingHTTPServer):
+    """`faults[model]` lists what befalls that model's requests for more than one token, in turn."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.models = ["alpha:latest"]
+        self.faults = {}
+        self.loaded = {}
+        self.requests = []
+        self.cache = []
+        self.stalling, self.closing = threading.Event(), threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        server = self.server
+        server.requests.append((self.path, None))
+        cloud = {"remote_host": "https://ollama.example"}
+        replies = {
+            "/api/version": {"version": "9.9.9"},
+            "/api/tags": {
+                "models": [
+                    {"name": name, "digest": f"digest-of-{name}", "size": 1}
+                    | (cloud if name.startswith("far") else {})
+                    for name in server.models
+                ]
+            },
+            "/api/ps": {
+                "models": [
+                    {"name": name, "size": SIZE, "size_vram": SIZE_VRAM, "context_length": context}
+                    for name, context in server.loaded.items()
+                ]
+            },
+        }
+        self._reply([replies.get(self.path, {})], 200 if self.path in replies else 404)
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((self.path, body))
+        model = body["model"]
+        if model not in self.server.models:
+            self._reply([{"error": f"model '{model}' not found"}], 404)
+        elif self.path == "/api/show":
+            info = {
+                "general.architecture": "x",
+                "general.parameter_count": 7,
+                "x.context_length": 8192,
+            }
+            self._reply([{"capabilities": _KINDS.get(model, ["completion"]), "model_info": info}])
+        elif body.get("keep_alive") == 0:
+            self.server.loaded.pop(model, None)
+            self._reply([{"done": True, "done_reason": "unload"}])
+        elif model.startswith("huge"):
+            self._reply([{"error": "model requires more system memory"}], 500)
+        else:
+            self._reply(self._generate(model, body))
+
+    def _generate(self, model, body):
+        server, options = self.server, body.get("options", {})
+        count = options.get("num_predict", 1)
+        faults = server.faults.get(model)
+        fault = faults.pop(0) if faults and count > 1 else None
+        cold = model not in server.loaded or fault == "reloaded"
+        server.loaded[model] = options.get("num_ctx", 2048)
+        tokens = ([] if body.get("raw") else _TEMPLATE) + body.get("prompt", "").split()
+        cached = len(os.path.commonprefix([server.cache, tokens]))  # noqa: RUF071 - not paths
+        server.cache = tokens
+        count = 3 if fault == "early_stop" else count
+        field = "thinking" if model.startswith("think") else "response"
+        yield from ({"response": "", field: "x", "done": False} for _ in range(count))
+        if fault == "trickle":
+            server.stalling.set()
+            while not server.closing.wait(0.05):
+                yield {"response": "x", "done": False}
+        if fault == "server_error":
+            server.loaded.pop(model)
+            yield {"error": "the runner died"}
+        if fault in {"cut_short", "server_error", "trickle"}:
+            return
+        durations = {
+            "load_duration": int(COLD_LOAD_SECONDS * 1e9) if cold else 10**7,
+            "prompt_eval_duration": max(1, len(tokens) - cached)
+            * 10**9
+            // PROMPT_TOKENS_PER_SECOND,
+            "eval_duration": (count - 1) * 10**9 // OUTPUT_TOKENS_PER_SECOND,
+        }
+        # A spoilt sample has absurd timings, so that a mean which includes it shows.
+        durations["eval_duration"] //= 1000 if fault else 1
+        yield durations | {
+            "done": True,
+            "done_reason": "stop" if fault == "early_stop" else "length",
+            "total_duration": sum(durations.values()) + (600 * 10**9 if fault == "queued" else 0),
+            "prompt_eval_count": {"truncated": options.get("num_ctx"), "wrong_length": 9}.get(
+                fault, len(tokens)
+            ),
+            "eval_count": count,
+        }
+
+    def _reply(self, lines, status=200):
+        self.send_response(status)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for line in lines:
+            data = json.dumps(line).encode() + b"\n"
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")

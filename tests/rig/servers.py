@@ -1,0 +1,89 @@
+"""The real Ollama and the real Prometheus."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+from scripts.get_servers import MODEL_DIR, has_model
+from tests.rig.processes import (
+    REPOSITORY,
+    eventually,
+    free_port,
+    http,
+    real_program,
+    running,
+    unavailable,
+)
+
+MODEL = "smol:q8"
+
+
+class Ollama:
+    def __init__(self, url, process):
+        self.url, self.process = url, process
+
+    def post(self, route, **body):
+        response = http("POST", f"{self.url}/api/{route}", json={"stream": False} | body)
+        response.raise_for_status()
+        return response.json()
+
+    def loaded(self):
+        return http("GET", f"{self.url}/api/ps").json()["models"]
+
+
+@contextmanager
+def real_ollama(folder):
+    program = real_program("ollama")
+    if not has_model():
+        unavailable("SmolLM2-135M-Instruct")
+    address = f"127.0.0.1:{free_port()}"
+    env = {
+        "HOME": str(folder),
+        "OLLAMA_HOST": address,
+        "OLLAMA_MODELS": str(folder / "models"),
+        "OLLAMA_NO_CLOUD": "1",
+        "LD_LIBRARY_PATH": "",  # the stand-in GPUs are not for Ollama
+    }
+    with running([program, "serve"], folder / "ollama.log", env) as process:
+        eventually(lambda: http("GET", f"http://{address}/api/version").ok)
+        # One thread: on shared cores, more of them only wait for each other.
+        (folder / "Modelfile").write_text(f"FROM {MODEL_DIR}\nPARAMETER num_thread 1\n")
+        create = [program, "create", MODEL, "-q", "q8_0", "-f", folder / "Modelfile"]
+        subprocess.run(create, env=os.environ | env, capture_output=True, check=True)
+        yield Ollama(f"http://{address}", process)
+
+
+class Prometheus:
+    def __init__(self, url):
+        self.url = url
+
+    def query(self, expression):
+        reply = http("POST", f"{self.url}/api/v1/query", data={"query": expression}).json()
+        assert reply["status"] == "success", (expression, reply)
+        return reply["data"]["result"]
+
+
+@contextmanager
+def real_prometheus(folder, target):
+    """With the shipped configuration; only the target's address is changed."""
+    program = real_program("prometheus")
+    shutil.copytree(REPOSITORY / "prometheus", folder / "config")
+    targets = folder / "config/targets/nodes.yml"
+    assert "exporter:24835" in targets.read_text()
+    targets.write_text(targets.read_text().replace("exporter:24835", target))
+    address = f"127.0.0.1:{free_port()}"
+    flags = [
+        f"--config.file={folder}/config/prometheus.yml",
+        f"--storage.tsdb.path={folder}/data",
+        f"--web.listen-address={address}",
+    ]
+    with running([program, *flags], folder / "prometheus.log"):
+        eventually(lambda: http("GET", f"http://{address}/-/ready").ok)
+        yield Prometheus(f"http://{address}")
+
+
+def promtool(*arguments, text=None):
+    command = [real_program("promtool"), *arguments]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr

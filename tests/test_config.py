@@ -1,0 +1,96 @@
+import codecs
+import subprocess
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exporter.config import load_config
+from exporter.errors import UsageError
+from tests.rig.processes import COMMANDS
+
+CLEAN = "# Settings\nhostname: nœud\nsample:\n  interval: 2\nno-collector.hca: true\n"
+
+
+def from_file(folder, data, *flags, **environ):
+    path = folder / "settings.yml"
+    path.write_bytes(data)
+    return load_config([f"--config.file={path}", *flags], environ)
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
+    data = b"hostname: file\nsample.interval: 3\nresults: {max-runs: 7}\n"
+    environ = {"RIGSCOPE_HOSTNAME": "variable", "RIGSCOPE_SAMPLE_INTERVAL": "2"}
+
+    config = from_file(tmp_path, data, "--hostname=flag", **environ)
+
+    assert (config.hostname, config.sample_interval, config.results_max_runs) == ("flag", 2, 7)
+    assert config.web_listen_address == ("127.0.0.1", 24835)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode(),
+        codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n\r\n").encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("hostname", "Hostname").replace("true", "TRUE").encode(),
+        CLEAN.replace("no-collector", "no_collector").encode(),
+    ],
+)
+def test_the_file_reads_the_same_however_it_was_saved(tmp_path, data):
+    config = from_file(tmp_path, data)
+
+    assert (config.hostname, config.sample_interval) == ("nœud", 2)
+    assert config.disabled_probes == ("hca",)
+
+
+def _alias_bomb():
+    lines = ["l0: &l0 {}"]
+    for level in range(1, 7):
+        keys = ", ".join(f"k{key}: *l{level - 1}" for key in range(30))
+        lines.append(f"l{level}: &l{level} {{{keys}}}")
+    return "\n".join(lines).encode()
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"sample: {intervall: 2}", "Did you mean sample.interval?"),
+        (b"sample.interval: nan", "a number from 0.05"),
+        (b"web.listen-address: 24835", "HOST:PORT"),
+        (b"path.sysfs: /no/such/folder", "a folder that exists"),
+        (b"hostname: a\nhostname: b", "set twice"),
+        (b"hostname: [a", "not valid YAML"),
+        (b"just text", "line 1"),
+        (b"a: &a {b: *a}", "line 1"),
+        (_alias_bomb(), "over 1000 settings"),
+        (b"#" * 70_000, "over 64 KiB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_gets_cause_and_cure(tmp_path, data, message):
+    with pytest.raises(UsageError) as caught:
+        from_file(tmp_path, data)
+
+    assert message in str(caught.value)
+
+
+@given(st.text("hostname: -[]{}&*?!|>'\"\n\t#1é", max_size=30))
+def test_any_file_loads_or_is_refused(tmp_path, text):
+    with suppress(UsageError):
+        assert from_file(tmp_path, text.encode()).hostname
+
+
+def test_a_taken_port_is_one_line_and_status_2(exporter):
+    command = [COMMANDS / "rigscope-exporter", f"--web.listen-address={exporter.address}"]
+
+    done = subprocess.run(
+        [*command, "--log.level=error"], capture_output=True, text=True, check=False
+    )
+
+    assert done.returncode == 2
+    assert "Address already in use" in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr

@@ -1,0 +1,76 @@
+"""`rigscope ollama` against the real Ollama and a real model."""
+
+import psutil
+import pytest
+
+from bench_runner.workloads.ollama.memory import MemoryWatch
+from exporter.probes.readings import GpuProcess, Reading, Report
+from tests.rig.processes import eventually, records_of
+from tests.rig.servers import MODEL
+
+
+@pytest.fixture
+def small(ollama):
+    yield ("ollama", MODEL, "--url", ollama.url, "--no-push", "--output-tokens=8", "--repeats=2")
+    for entry in ollama.loaded():
+        ollama.post("generate", model=entry["name"], keep_alive=0)
+    eventually(lambda: not ollama.loaded())
+
+
+def test_the_prompt_cache_would_inflate_the_speed_and_does_not(ollama, small):
+    """A hit is some fifty times as fast, which leaves a busy machine ample room."""
+    text = " ".join(f"Item {number} is a red apple." for number in range(50))
+    replies = [
+        ollama.post("generate", model=MODEL, prompt=text, options={"num_predict": 1})
+        for _ in range(4)
+    ]
+    miss, *hits = (r["prompt_eval_count"] / r["prompt_eval_duration"] * 1e9 for r in replies)
+
+    (record,) = records_of(*small, "--prompt", f"{text}\n\nNow tell a long story about apples.")
+
+    assert max(hits) > 5 * miss
+    assert record["metrics"]["prompt_tokens_per_second"]["max"] < max(hits) / 5
+
+
+def test_a_prompt_that_does_not_fit_fails_instead_of_being_cut(small):
+    (record,) = records_of(*small, "--prompt", "apple " * 600, "--num-ctx=256", status=1)
+
+    assert "Raise --num-ctx" in record["error"]
+    assert "prompt_tokens_per_second" not in record["metrics"]
+
+
+def test_what_the_user_had_loaded_under_another_tag_is_put_back(ollama, small):
+    ollama.post("create", model="twin", **{"from": MODEL})
+    ollama.post("generate", model="twin", options={"num_ctx": 512})
+    (before,) = psutil.Process(ollama.process.pid).children()
+
+    (record,) = records_of(*small, "--prompt-tokens=32")
+
+    assert [(m["name"], m["context_length"]) for m in ollama.loaded()] == [("twin:latest", 512)]
+    assert not before.is_running()  # so the load was a cold one
+    assert record["sources"] == {"peak_ram_bytes": "processes"}
+
+
+def test_memory_is_that_of_ollamas_processes_on_every_gpu(ollama, small):
+    server = psutil.Process(ollama.process.pid)
+
+    def read_gpus():
+        ours = [GpuProcess(child.pid, 3 << 30) for child in server.children()]
+        gpus = [Reading({"gpu": i}, 0, processes=[*ours, GpuProcess(1, 9 << 30)]) for i in "01"]
+        return {"nvidia": Report("ok", "", 0, gpus)}
+
+    with MemoryWatch(read_gpus, local=True) as watch:
+        ollama.post("generate", model=MODEL, prompt="Hi", options={"num_predict": 4})
+        watch.loaded()
+        peaks = watch.peaks()
+
+    assert peaks.vram_bytes == 6 << 30
+    kernel = [_status_bytes(p.pid) for p in (server, *server.children())]
+    assert 0.9 * sum(k["VmRSS"] for k in kernel) < peaks.ram_bytes
+    assert peaks.ram_bytes < 1.1 * sum(k["VmHWM"] for k in kernel)
+
+
+def _status_bytes(pid):
+    with open(f"/proc/{pid}/status") as file:  # noqa: PTH123
+        rows = [line.split() for line in file if line.startswith("Vm")]
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}

@@ -1,0 +1,94 @@
+"""Statistics, units and the redactor."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench_runner.analysis.statistics import summarise
+from exporter.redact import redact, redact_text
+from exporter.results.units import format_quantity
+
+
+def test_the_interval_is_students():
+    stat = summarise([10, 12, 14, 16, 18])
+
+    margin = 2.776 * math.sqrt(10) / math.sqrt(5)  # t for 4 degrees of freedom, from a table
+    assert (stat.ci_low, stat.ci_high) == pytest.approx((14 - margin, 14 + margin), abs=1e-3)
+
+
+def test_the_interval_holds_the_truth_19_times_in_20():
+    chance = random.Random(1)
+    stats = [summarise([chance.gauss(100, 5) for _ in range(4)]) for _ in range(4000)]
+
+    assert sum(s.ci_low <= 100 <= s.ci_high for s in stats) / 4000 == pytest.approx(0.95, abs=0.01)
+
+
+def test_one_value_claims_no_spread():
+    stat = summarise([3.0])
+
+    assert (stat.value, stat.n, stat.stdev, stat.ci_low) == (3, 1, None, None)
+
+
+@given(st.lists(st.floats(0, 1e12), min_size=2, max_size=30))
+def test_a_summary_agrees_with_numpy(values):
+    stat = summarise(values)
+
+    expected = (np.mean(values), np.std(values, ddof=1), np.median(values))
+    assert (stat.value, stat.stdev, stat.p50) == pytest.approx(expected, abs=1e-2)
+    assert 0 <= stat.ci_low <= stat.value <= stat.ci_high
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (0.04567, "seconds", "45.7 ms"),
+        (99.97, "seconds", "100 s"),
+        (3 * 2**30, "bytes", "3.00 GiB"),
+        (32e9, "bytes/s", "32.0 GB/s"),
+        (16500.4, "tokens/s", "16500 tok/s"),
+        (0.75, "ratio", "75%"),
+        (0.996, "ratio", "99.6%"),
+        (0, "number", "0"),
+    ],
+)
+def test_figures_read_well(value, unit, text):
+    assert format_quantity(value, unit) == text
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "http://me:hunter2@host/",
+        "http://me:a@hunter2@host/",
+        "http://host/?x=1&api_key=hunter2&y=2",
+        "HF_TOKEN=hunter2==",
+        "Authorization: Bearer hunter2hunter2",
+        "use sk-hunter2hunter2hunter2",
+        {"accessToken": "hunter2"},
+        {"a": [{"DB_PASSWORD": {"b": "hunter2"}}]},
+    ],
+)
+def test_secrets_are_masked(secret):
+    assert "hunter2" not in str(redact(secret))
+
+
+def test_what_only_resembles_a_secret_is_kept():
+    harmless = {
+        "prompt_tokens": 512,
+        "tokenizer": "gpt2",
+        "joules_per_token": 1,
+        "author": "a@b.example",
+        "case": "output=128,prompt=512",
+        "url": "http://127.0.0.1:11434/a@b",
+    }
+
+    assert redact(harmless) == harmless
+
+
+@given(st.text("ab:/@=&_ keytoken", max_size=40))
+def test_masking_twice_changes_nothing_more(text):
+    assert redact_text(redact_text(text)) == redact_text(text)

@@ -1,0 +1,48 @@
+import json
+
+from bench_runner.output import tables
+from bench_runner.workloads.ollama import OLLAMA
+from exporter.results.record import parse_record
+from tests.rig.exporter import a_record
+
+METRICS = {
+    "output_tokens_per_second": {"value": 150, "ci_low": 147, "ci_high": 153},
+    "prompt_tokens_per_second": {"value": 12345},
+    "ttft_seconds": {"value": 0.0415},
+    "e2e_latency_seconds": {"value": 0.9},
+    "load_seconds": {"value": 2},
+    "peak_ram_bytes": {"value": 900 << 20},
+    "peak_vram_bytes": {"value": 11 << 30},
+    "model_on_gpu_ratio": {"value": 1},
+}
+RECORDS = [
+    parse_record(json.dumps(record).encode()).record
+    for record in (
+        a_record(metrics=METRICS, sources={"peak_vram_bytes": "api"}),
+        a_record(subject="big:70b", status="failed", error="HTTP 500: out of memory"),
+    )
+]
+NOTES = [
+    "± is the 95% interval of the mean over the repeats.",
+    "~ is the server's own estimate, where its processes could not be measured.",
+    "big:70b (output=128,prompt=512) failed: HTTP 500: out of memory",
+]
+
+
+def lines(width):
+    return [str(line).rstrip() for line in tables.results(RECORDS, OLLAMA.headline, width)]
+
+
+def test_results_at_80_columns():
+    assert lines(80) == [
+        "   Output      Prompt First token Response   Load     RAM      VRAM On GPU",
+        "─" * 74,
+        "llama3.2:3b  output=128,prompt=512",
+        "150 tok/s 12345 tok/s     41.5 ms   900 ms 2.00 s 900 MiB ~11.0 GiB   100%",
+        "    ±2.0%",
+        *NOTES,
+    ]
+
+
+def test_on_a_wide_terminal_the_name_stands_beside_its_figures():
+    assert lines(120)[2].split()[:3] == ["llama3.2:3b", "150", "tok/s"]

@@ -5,15 +5,16 @@ from typing import Any
 
 MASK = "***"
 
-# Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets.
+# Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets. Nor is a bare `key`,
+# except in a URL's query.
 _SECRET_WORD = re.compile(
-    r"(?:^|[^a-z])(?:(?:api|access|secret|private)?key|(?:auth|access|api)token|secrets?"
+    r"(?:^|[^a-z])(?:(?:api|access|secret|private)key|(?<=[^a-z])key|(?:auth|access|api)token|secrets?"
     r"|password|passwd|passphrase|pwd|credentials?|auth|authorization|cookie|signature)(?:$|[^a-z])"
     r"|(?:^|[^a-z])(?<!per.)token$"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
-_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]{1,64})=([^\s&;,'\"?=]*=*(?![^\s&;,'\"]))")
+_ASSIGNMENT = re.compile(r"((?:[?&]|(?<![\w.-]))[\w.-]{1,64})=([^\s&;,'\"?=]*=*(?![^\s&;,'\"]))")
 _KNOWN_SHAPES = re.compile(
     r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}|\b(?:sk-[\w-]{16,}|(?:hf|gh[pousr])_[A-Za-z0-9]{20,})"
 )

@@ -65,6 +65,7 @@ def test_figures_read_well(value, unit, text):
         "http://me:hunter2@host/",
         "http://me:a@hunter2@host/",
         "http://host/?x=1&api_key=hunter2&y=2",
+        "http://host/a?key=hunter2",
         "HF_TOKEN=hunter2==",
         "Authorization: Bearer hunter2hunter2",
         "use sk-hunter2hunter2hunter2",
@@ -80,6 +81,7 @@ def test_what_only_resembles_a_secret_is_kept():
     harmless = {
         "prompt_tokens": 512,
         "tokenizer": "gpt2",
+        "key": "key=value",
         "joules_per_token": 1,
         "author": "a@b.example",
         "case": "output=128,prompt=512",

@@ -56,8 +56,9 @@ class Client:
         with self._send("generate", request, self._timeout_seconds) as response:
             left_seconds = self._timeout_seconds - (time.perf_counter() - started)
             watchdog = threading.Timer(left_seconds, _cut_off, [response])
-            watchdog.start()
+            watchdog.daemon = True
             try:
+                watchdog.start()
                 lines = response.iter_lines(chunk_size=_chunk_bytes(response), delimiter=b"\n")
                 reply = read_stream(lines, lambda: time.perf_counter() - started)
             finally:

@@ -35,7 +35,8 @@ class MadeUpPrompts:
         self._tokens = tokens
         long_enough = tokens >= 2 * _ENDING_TOKENS
         self._ending = _ENDING if long_enough else _SHORT_ENDING
-        self._words = tokens - (_ENDING_TOKENS if long_enough else _SHORT_ENDING_TOKENS)
+        self._ending_tokens = _ENDING_TOKENS if long_enough else _SHORT_ENDING_TOKENS
+        self._words = tokens - self._ending_tokens
         self._first_words: list[str] = []
 
     def next_request(self) -> dict[str, Any]:
@@ -46,10 +47,10 @@ class MadeUpPrompts:
         return {"prompt": " ".join(words) + self._ending, "raw": True}
 
     def learn(self, counted_tokens: int) -> None:
-        if counted_tokens:
-            tokens_per_word = max(1.0, counted_tokens / self._tokens)
+        tokens_per_word = counted_tokens / (self._words + self._ending_tokens)
+        if 0.5 <= tokens_per_word <= 3:  # any other count is a fault, and not the vocabulary
             change = round((self._tokens - counted_tokens) / tokens_per_word)
-            self._words = min(max(_LEAST_WORDS, self._words + change), 2 * self._tokens)
+            self._words = max(_LEAST_WORDS, self._words + change)
 
 
 class OwnPrompt:

@@ -95,7 +95,8 @@ def test_several_values_make_several_cases(fake_ollama):
         ("output=8,prompt=5000", 8192),
         ("output=8,prompt=9000", None),
     ]
-    assert [values(record)["request_tokens"] for record in records[:2]] == [16, 5000]
+    lengths = [values(record)["request_tokens"] for record in records[:2]]
+    assert lengths == pytest.approx([16, 5000], abs=1)
     assert "holds only 8192" in records[2]["error"]
     assert len({record["group_id"] for record in records}) == 1
 

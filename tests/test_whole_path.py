@@ -155,8 +155,8 @@ def test_an_estimate_of_vram_is_shown_as_one(prometheus, node):
 
     result = eventually(lambda: found if len(found := prometheus.query(query)) == 2 else None)
 
-    notes = {series["metric"]["subject"]: series["metric"].get("note") for series in result}
-    assert notes == {"guessed": "(estimate)", "measured": None}
+    marked = {s["metric"]["subject"]: "(estimate)" in s["metric"]["title"] for s in result}
+    assert marked == {"guessed": True, "measured": False}
 
 
 def test_make_run_shows_a_real_result_and_ends_cleanly(tmp_path):

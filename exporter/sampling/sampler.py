@@ -76,7 +76,7 @@ class Sampler:
             return
         self._logged[name] = state
         level = logging.INFO if report.reason in {"ok", "no_device"} else logging.ERROR
-        log.log(level, "probe %s: %s. %s", name, report.reason, report.detail)
+        log.log(level, "probe %s: %s", name, report.detail or report.reason)
         for labels, error in faults:
             log.error("probe %s: device %s: %s", name, labels, error)
 

@@ -20,6 +20,7 @@ _NO_GPU = "No GPU"
 _NO_HCA = "No RDMA adapter"
 _NO_BASELINE = "Not run yet"
 _BASELINES = 'hostname="$hostname", kind="baseline", subject="cpu", case="matrix=2048"'
+_UP_OR_DOWN = {"1": ("up", GOOD), "0": ("down", BAD)}
 _COLOURS = {"ok": GOOD, "no_device": QUIET, "disabled": QUIET, "starting": QUIET}
 
 
@@ -146,45 +147,44 @@ def _host() -> list[Panel]:
 
 
 def _gpus() -> list[Panel]:
-    panels = {
-        ("Utilisation", "Share of time in which a kernel ran.", "percentunit"): _now(
-            "gpu_utilization_ratio"
-        ),
-        ("Memory used", "At 100%, the next allocation fails.", "percentunit"): (
-            f"{_now('gpu_memory_used_bytes')} / {_now('gpu_memory_total_bytes')}"
-        ),
-        ("Power", "Drawn by each board.", "watt"): _now("gpu_power_watts"),
-        ("Temperature", "One GPU far above the rest is badly cooled.", "celsius"): _now(
-            "gpu_temperature_celsius"
-        ),
-        ("Clock", "A busy GPU whose clock drops is being throttled.", "hertz"): _now(
-            "gpu_clock_hertz", 'clock="graphics"'
-        ),
-        ("Answering", "1 while the GPU answers; 0 when it is lost or hung.", "none"): _now(
-            "gpu_up"
-        ),
-    }
+    def by_gpu(title: str, how_to_read: str, unit: str, query: str) -> Panel:
+        return graph(About(title, how_to_read, unit, _NO_GPU), {"GPU {{gpu}}": query})
+
+    up, info = _now("gpu_up"), _now("gpu_info")
+    named = f"{up} * on (gpu, uuid) group_left (model) {info} or on (gpu, uuid) {up}"
+    fullness = f"{_now('gpu_memory_used_bytes')} / {_now('gpu_memory_total_bytes')}"
+    busy, heat = _now("gpu_utilization_ratio"), _now("gpu_temperature_celsius")
+    clock = _now("gpu_clock_hertz", 'clock="graphics"')
     return [
-        graph(About(f"GPU {title.lower()}", text, unit, _NO_GPU), {"GPU {{gpu}}": query})
-        for (title, text, unit), query in panels.items()
+        listing(
+            About("GPUs", "A GPU that is down is lost or hung, and is listed first.", "", _NO_GPU),
+            [
+                Column("GPU", label="gpu", width=60),
+                Column("State", f"sort({named})", width=80, meanings=_UP_OR_DOWN),
+                Column("Model", label="model"),
+            ],
+            size=(8, 7),
+        ),
+        by_gpu("GPU utilisation", "Share of time in which a kernel ran.", "percentunit", busy),
+        by_gpu("GPU memory used", "At 100%, the next allocation fails.", "percentunit", fullness),
+        by_gpu("GPU power", "Drawn by each board.", "watt", _now("gpu_power_watts")),
+        by_gpu("GPU temperature", "One far above the rest is badly cooled.", "celsius", heat),
+        by_gpu("GPU clock", "A busy GPU whose clock drops is being throttled.", "hertz", clock),
     ]
 
 
 def _rdma() -> list[Panel]:
     port = "{{device}}/{{port}}"
-    by_port = "max by (device, port)"
+    up = f"sort(max by (device, port) ({_now('hca_up')}))"
+    rate = f"8 * max by (device, port) ({_now('hca_rate_bytes_per_second')})"
     return [
         listing(
             About("RDMA ports", "A rate below its peers' is a degraded link.", when_empty=_NO_HCA),
             [
                 Column("Device", label="device"),
                 Column("Port", label="port", width=70),
-                Column(
-                    "State",
-                    f"{by_port} ({_now('hca_up')})",
-                    meanings={"1": ("active", GOOD), "0": ("down", BAD)},
-                ),
-                Column("Rate", f"8 * {by_port} ({_now('hca_rate_bytes_per_second')})", unit="bps"),
+                Column("State", up, width=80, meanings=_UP_OR_DOWN),
+                Column("Rate", rate, unit="bps", width=110),
             ],
             size=(8, 7),
         ),

@@ -14,14 +14,20 @@ from grafana.source.boards import (
 from grafana.source.panels import QUIET, WARNING, About, Column, Panel, bars, graph, listing
 
 _CASES = 'kind="ollama", hostname=~"$hostname", subject=~"$subject", case=~"$case"'
-_NAME = "{{subject}} on {{hostname}}, {{case}} {{variant}}"
+_NAME = "{{title}}"
 _NOT_RUN = "No results yet: run rigscope ollama"
-_TOKENS = "suffix: tok/s"
-_MOST_BARS = 6
+_TOKENS = "suffix:tok/s"
+_MOST_BARS = 5
 
 
 def _result(metric: str, stat: str = "value") -> str:
     return latest(metric, _CASES, stat)
+
+
+def _titled(query: str) -> str:
+    """One label for the legend, since `variant` and `note` are often missing."""
+    parts = '"subject", "variant", "hostname", "case", "note"'
+    return f'label_join({query}, "title", "  ", {parts})'
 
 
 def _estimated(metrics: str) -> str:
@@ -35,8 +41,7 @@ def _ranking(about: About, metric: str, *, higher_is_better: bool = False) -> Pa
         marked = f'label_replace({query} and {_estimated(metric)}, "note", "(estimate)", "", "")'
         query = f"{marked} or ({query} unless {_estimated(metric)})"
     best = "sort_desc(topk" if higher_is_better else "sort(bottomk"
-    legend = _NAME + (" {{note}}" if about.unit == "bytes" else "")
-    return bars(about, legend, f"{best}({_MOST_BARS}, {query}))")
+    return bars(about, _NAME, f"{best}({_MOST_BARS}, {_titled(query)}))")
 
 
 def _table() -> Panel:
@@ -54,7 +59,7 @@ def _table() -> Panel:
         [
             Column("Model", label="subject"),
             Column("Machine", label="hostname", width=110),
-            Column("Case", label="case", width=190),
+            Column("Case", label="case", width=250),
             Column("Variant", label="variant", width=85),
             Column("Output", _result(speed), unit=_TOKENS, width=100),
             Column(
@@ -107,7 +112,7 @@ def _rankings() -> list[Panel]:
 def _history() -> list[Panel]:
     speed = graph(
         About("Output speed over time", "Each step is a new run.", _TOKENS, _NOT_RUN),
-        {_NAME: _result("output_tokens_per_second")},
+        {_NAME: _titled(_result("output_tokens_per_second"))},
         width=10,
     )
     runs = listing(
@@ -119,7 +124,7 @@ def _history() -> list[Panel]:
             Column("Status", label="status", width=100, meanings=RUN_STATUSES),
             Column("Model", label="subject"),
             Column("Machine", label="hostname", width=110),
-            Column("Case", label="case", width=190),
+            Column("Case", label="case"),
             Column("Run", label="run_id", width=210),
         ],
         size=(14, 7),

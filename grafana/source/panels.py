@@ -60,7 +60,6 @@ def graph(about: About, queries: Mapping[str, str], *, width: int = 8) -> series
         .legend(legend.display_mode(kinds.LegendDisplayMode.LIST))
         .tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.MULTI))
         .show_points(kinds.VisibilityMode.NEVER)
-        .fill_opacity(6)
         .min(0)
     )
     for place, (name, query) in enumerate(queries.items()):

@@ -4,7 +4,7 @@ WORKDIR /src
 COPY constraints.txt ./
 RUN python -m venv /opt/rigscope \
     && /opt/rigscope/bin/pip install -c constraints.txt \
-        aiohttp msgspec nvidia-ml-py platformdirs prometheus-client psutil PyYAML
+        aiohttp bcrypt msgspec nvidia-ml-py platformdirs prometheus-client psutil PyYAML
 COPY pyproject.toml README.md LICENSE ./
 COPY exporter exporter
 COPY bench_runner bench_runner

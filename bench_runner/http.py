@@ -1,5 +1,6 @@
 """What every HTTP client in the runner shares."""
 
+import os
 from urllib.parse import urlsplit
 
 import requests
@@ -13,6 +14,7 @@ def session_for(url: str) -> requests.Session:
     session.headers["User-Agent"] = f"rigscope/{__version__}"
     # HTTP_PROXY would otherwise take even 127.0.0.1 to the proxy.
     session.trust_env = not is_loopback(urlsplit(url).hostname or "")
+    session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True  # wanted even on loopback
     return session
 
 

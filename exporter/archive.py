@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from exporter.metrics.render import Renderer
@@ -15,6 +16,7 @@ from exporter.results.store import CaseHistory, Store, StoreError
 
 _T = TypeVar("_T")
 _REFRESH_WAIT_SECONDS = 1.0
+_QUEUE_SECONDS = 3.0
 _CURE = "Pushes are refused, and wait with their runner. Check its disk and --storage.path."
 
 log = logging.getLogger(__name__)
@@ -65,18 +67,23 @@ class Archive:
         return await self._submit("read", lambda: self._store.page(filters, limit, offset))
 
     async def refresh(self) -> None:
-        """Brings `window` and `exposition` up to date, unless the store takes too long."""
-        if self._changed and (self._refreshing is None or self._refreshing.done()):
+        """Brings `window` and `exposition` up to date, unless the store is slow or broken."""
+        if (self._changed or self._problems) and (not self._refreshing or self._refreshing.done()):
             self._refreshing = self._submit("refresh", self._refresh)
             self._refreshing.add_done_callback(lambda done: done.cancelled() or done.exception())
-        if self._refreshing and not self._refreshing.done():
+        if self._refreshing and not self._refreshing.done() and not self._problems:
             await asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
     def _submit(self, activity: str, work: Callable[[], _T]) -> asyncio.Future[_T]:
+        asked = time.monotonic()
+
         def watched() -> _T:
+            # Behind a lock, each in a queue of pushers would otherwise wait its own turn to fail.
+            if activity in self._problems and time.monotonic() - asked > _QUEUE_SECONDS:
+                raise StoreError(self._problems[activity])
             try:
                 result = work()
             except StoreError as error:
@@ -95,11 +102,16 @@ class Archive:
             self._histories.pop(case, None)
 
     def _refresh(self) -> None:
-        cases, stored_cases = self._store.latest_cases(self._max_cases)
-        runs, stored_runs = self._store.latest_runs(self._max_runs)
-        known = self._histories
-        self._histories = {case: known.get(case) or self._store.history(case) for case in cases}
-        self.window = Window(dict(self._histories), runs, stored_cases, stored_runs)
-        self.exposition = self._renderer.render(result_series(self.window))
-        self._changed = False
-        self._problems.pop("read", None)
+        if self._changed or self._problems.keys() - {"write"}:
+            cases, stored_cases = self._store.latest_cases(self._max_cases)
+            runs, stored_runs = self._store.latest_runs(self._max_runs)
+            known = self._histories
+            self._histories = {case: known.get(case) or self._store.history(case) for case in cases}
+            self.window = Window(dict(self._histories), runs, stored_cases, stored_runs)
+            self.exposition = self._renderer.render(result_series(self.window))
+            self._changed = False
+            self._problems.pop("read", None)
+        if "write" in self._problems:  # so that the probe recovers without waiting for a push
+            with suppress(StoreError):
+                self._store.try_writing()
+                del self._problems["write"]

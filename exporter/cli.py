@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import os
+import resource
 import signal
+import ssl
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -17,9 +20,12 @@ from exporter.probes.registry import PROBES
 from exporter.results.store import Store
 from exporter.sampling.sampler import Sampler
 from exporter.web.app import make_app
+from exporter.web.security import WebSecurity, load_web_security
 
 _FIRST_READING_SECONDS = 1.0
 _SHUTDOWN_SECONDS = 1.0
+_IDLE_SECONDS = 330.0
+_OPEN_FILES = 10_240
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +34,12 @@ def main() -> int:
     try:
         config = load_config(sys.argv[1:], os.environ)
         logging.basicConfig(level=config.log_level, format="%(asctime)s %(levelname)s %(message)s")
+        security = load_web_security(config.web_config_file)
+        _raise_file_limit()
         probes = [name for name in PROBES if name not in config.disabled_probes]
         with Sampler(config.probe_settings(), probes) as sampler:
             sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is whole
-            asyncio.run(_serve(config, sampler))
+            asyncio.run(_serve(config, sampler, security))
     except UsageError as error:
         sys.stderr.write(f"rigscope-exporter: {error}\n")
         return 2
@@ -40,17 +48,27 @@ def main() -> int:
     return 0
 
 
-async def _serve(config: Config, sampler: Sampler) -> None:
+def _raise_file_limit() -> None:
+    """So that idle connections cannot leave the probes without a descriptor."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+async def _serve(config: Config, sampler: Sampler, security: WebSecurity) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     store = Store(Path(config.storage_path))
     archive = Archive(store, config.results_max_cases, config.results_max_runs)
-    app = make_app(config, sampler, archive)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+    app = make_app(config, sampler, archive, security)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS, keepalive_timeout=_IDLE_SECONDS
+    )
     await runner.setup()
     try:
-        await _listen(runner, *config.web_listen_address)
+        await _listen(runner, *config.web_listen_address, security.tls)
         await archive.refresh()
         await stopping.wait()
     finally:
@@ -58,9 +76,9 @@ async def _serve(config: Config, sampler: Sampler) -> None:
         archive.close()
 
 
-async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+async def _listen(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLContext | None) -> None:
     try:
-        await web.TCPSite(runner, host or None, port, backlog=1024).start()
+        await web.TCPSite(runner, host or None, port, ssl_context=tls, backlog=1024).start()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise UsageError(
@@ -68,4 +86,4 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
             "Stop what is there, or choose another --web.listen-address."
         ) from None
     for address in runner.addresses:
-        log.info("listening on http://%s", join_host_port(*address[:2]))
+        log.info("listening on %s://%s", "https" if tls else "http", join_host_port(*address[:2]))

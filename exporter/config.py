@@ -40,6 +40,7 @@ OPTIONS = (
            "Where to listen. `:24835` is every address."),
     Option("web.published-address", str, "",
            "In a container: the host address on which the port is published."),
+    Option("web.config.file", str, "", "A YAML file that turns on TLS or basic authentication."),
     Option("storage.path", str, "", "The store's folder; by default in the user's data folder."),
     Option("sample.interval", values.number(float, 0.05, 3600), "1", "Seconds between readings."),
     Option("hostname", values.label, "", "The name to report; by default the system's."),
@@ -50,9 +51,19 @@ OPTIONS = (
            "How many cases get bench and case series."),
     Option("results.max-runs", values.number(int, 0, 100_000), "200",
            "How many runs get run series."),
+    Option("expect.gpus", values.number(int, 0, 1024), "", "How many GPUs the node should have."),
+    Option("expect.hca-ports", values.number(int, 0, 1024), "",
+           "How many active RDMA ports it should have."),
+    Option("expect.hca-rate-gbps", values.number(float, 1, 100_000), "",
+           "The link rate that they should have, in Gb/s."),
+    Option("collector.hca.device-include", values.pattern, ".*",
+           "Read only the adapters whose whole name matches this regular expression."),
+    Option("collector.hca.device-exclude", values.pattern, "", "Never read those that match this."),
     Option("log.level", values.log_level, "info", "debug, info, warn or error."),
     *(Option(f"no-collector.{name}", values.switch, "false", f"Turn the {name} probe off.")
       for name in PROBES),
+    Option("no-collector.gpu-processes", values.switch, "false",
+           "Do not report who uses the GPUs."),
 )
 # fmt: on
 
@@ -60,6 +71,7 @@ OPTIONS = (
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     web_listen_address: tuple[str, int]
     web_published_address: str
+    web_config_file: str
     storage_path: str
     sample_interval: float
     hostname: str
@@ -68,6 +80,12 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     path_rootfs: str
     results_max_cases: int
     results_max_runs: int
+    expect_gpus: int | None = None
+    expect_hca_ports: int | None = None
+    expect_hca_rate_gbps: float | None = None
+    collector_hca_device_include: str
+    collector_hca_device_exclude: str
+    no_collector_gpu_processes: bool
     log_level: int
     disabled_probes: tuple[str, ...]
     data_dir: str
@@ -81,6 +99,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             hostname=self.hostname,
             state_dir=self.data_dir,
             interval_seconds=self.sample_interval,
+            gpu_processes=not self.no_collector_gpu_processes,
+            hca_include=self.collector_hca_device_include,
+            hca_exclude=self.collector_hca_device_exclude,
         )
 
 
@@ -115,6 +136,8 @@ def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
 
 
 def _parse_default(option: Option) -> Any:
+    if not option.default:
+        return None if option.name.startswith("expect.") else ""
     # macOS has no /sys or /proc, and that is no mistake of the user's.
     return option.default if option.parse is values.folder else option.parse(option.default)
 

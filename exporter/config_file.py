@@ -52,6 +52,8 @@ def _flatten(node: Any, keys: tuple[str, ...], path: Path) -> Iterator[tuple[str
         yield key, None
     elif node.id == "scalar" and keys:
         yield key, node.value.strip()
+    elif node.id == "sequence" and keys and all(item.id == "scalar" for item in node.value):
+        yield key, ",".join(item.value for item in node.value)
     elif node.id == "mapping" and len(keys) < _MAX_DEPTH:
         yield key, None
         for name, value in node.value:
@@ -59,4 +61,4 @@ def _flatten(node: Any, keys: tuple[str, ...], path: Path) -> Iterator[tuple[str
                 raise UsageError(f"{place}: a key must be plain text.")
             yield from _flatten(value, (*keys, name.value), path)
     else:
-        raise UsageError(f"{place}: write each setting as `name: value`, with one value.")
+        raise UsageError(f"{place}: write each setting as `name: value`.")

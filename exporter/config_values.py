@@ -1,6 +1,7 @@
 """Parsers for single settings. Each raises ValueError with what the value must be."""
 
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -49,6 +50,14 @@ def folder(text: str) -> str:
 def label(text: str) -> str:
     if len(text) > MAX_LABEL_CHARACTERS or text.encode(errors="replace").decode() != text:
         raise ValueError(f"valid text of at most {MAX_LABEL_CHARACTERS} characters")
+    return text
+
+
+def pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"a regular expression ({error})") from None
     return text
 
 

@@ -11,7 +11,7 @@ from exporter.metrics.hardware import EXPORTER_METRICS
 from exporter.metrics.render import PREFIX, is_counter
 from exporter.metrics.results import RESULT_METRICS
 from exporter.probes.gpu_metrics import GPU_METRICS
-from exporter.probes.hca import HCA_METRICS
+from exporter.probes.hca.tables import HCA_METRICS
 from exporter.probes.host import HOST_METRICS
 from exporter.probes.readings import REASONS, Metric
 from exporter.results.catalogue import CATALOGUE
@@ -42,13 +42,14 @@ def _metrics_page() -> list[str]:
         f"Every name starts with `{PREFIX}`. What is unknown has no series: it is never zero.",
         "## GPUs",
         "All have the labels `gpu` (the index) and `uuid`.",
+        "The last column is dcgm-exporter's nearest field. Its units are %, MiB and MHz.",
         _metric_table(GPU_METRICS),
         "## RDMA ports",
         "All have the labels `device` and `port`.",
         _metric_table(HCA_METRICS),
         "## Host",
         _metric_table(HOST_METRICS),
-        "## Probes",
+        "## The exporter",
         "The results store reports as the probe `store`.",
         _metric_table(EXPORTER_METRICS),
         _table(("Reason", "Meaning"), [(f"`{name}`", text) for name, text in REASONS.items()]),
@@ -73,17 +74,20 @@ def _settings_page() -> list[str]:
     ]
 
 
-def _metric_table(metrics: Iterable[Metric]) -> str:
+def _metric_table(metrics: Sequence[Metric]) -> str:
     rows = [
         (
             f"`{metric.name}`",
             "counter" if is_counter(metric.name) else "gauge",
             ", ".join(f"`{label}`" for label in metric.labels),
             metric.help,
+            metric.dcgm_field and f"`DCGM_FI_{metric.dcgm_field}`",
         )
         for metric in metrics
     ]
-    return _table(("Metric", "Type", "Labels", "Meaning"), rows)
+    columns = 5 if any(metric.dcgm_field for metric in metrics) else 4
+    titles = ("Metric", "Type", "Labels", "Meaning", "dcgm-exporter")
+    return _table(titles[:columns], [row[:columns] for row in rows])
 
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

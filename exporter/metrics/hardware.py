@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 
 from exporter import __version__
+from exporter.config import Config
 from exporter.metrics.render import Group
-from exporter.probes.readings import Metric, Sample, Snapshot
+from exporter.probes.readings import Metric, Sample, Snapshot, known
 from exporter.probes.registry import PROBES
 
 EXPORTER_METRICS = (
     Metric("exporter_info", "The exporter's version.", ("version",)),
     Metric("probe_up", "1 if the probe works; probe_status says why not.", ("probe",)),
     Metric("probe_status", "The probe's state, as its reason.", ("probe", "reason")),
+    Metric("expected_gpus", "GPUs that the configuration says this node has."),
+    Metric("expected_hca_ports", "Active RDMA ports that the configuration says it has."),
+    Metric(
+        "expected_hca_rate_bytes_per_second", "Link rate that the configuration says they have."
+    ),
 )
 
 HARDWARE_METRICS = {
@@ -20,10 +26,18 @@ HARDWARE_METRICS = {
 }
 
 
-def hardware_series(snapshot: Snapshot) -> Iterator[Group]:
+def hardware_series(snapshot: Snapshot, config: Config) -> Iterator[Group]:
+    gigabits = config.expect_hca_rate_gbps
+    expected = [
+        ("expected_gpus", config.expect_gpus),
+        ("expected_hca_ports", config.expect_hca_ports),
+        ("expected_hca_rate_bytes_per_second", gigabits and gigabits * 1e9 / 8),
+    ]
+    yield {}, known(expected)
     yield {"version": __version__}, [Sample("exporter_info", 1)]
     for name, report in snapshot.items():
         up = Sample("probe_up", int(report.reason == "ok"))
         yield {"probe": name}, [up, Sample("probe_status", 1, {"reason": report.reason})]
         for device in report.devices:
             yield device.labels, device.samples
+            yield device.labels, device.events

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import msgspec
 
+from exporter.probes.pci import PciScan
 from exporter.probes.readings import GpuProcess, Labels, Metric, Reason, Sample
 
 
@@ -19,6 +20,14 @@ class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
     hostname: str = ""
     state_dir: str = ""  # holds a made-up machine id where the system has none
     interval_seconds: float = 1.0
+    gpu_processes: bool = True
+    hca_include: str = ".*"
+    hca_exclude: str = ""
+
+    @property
+    def silent_seconds(self) -> float:
+        """A device that has not answered for this long is down."""
+        return max(5 * self.interval_seconds, 5.0)
 
     def sys_path(self, relative: str) -> Path:
         return Path(self.sysfs, relative)
@@ -50,8 +59,16 @@ class Device(ABC):
         """Values that rarely move: read before the first `read_fast`, then now and again."""
         return ()
 
-    def read_processes(self) -> Iterable[GpuProcess]:
+    def processes(self) -> Sequence[GpuProcess]:
+        """Those that the last read found."""
         return ()
+
+    def events(self) -> Sequence[Sample]:
+        """Must not touch the hardware: it is asked while the device hangs, too."""
+        return ()
+
+    def close(self) -> None:  # noqa: B027 - most devices hold nothing
+        """The device is gone. Must not block."""
 
 
 class Probe(ABC):
@@ -62,6 +79,7 @@ class Probe(ABC):
 
     def __init__(self, settings: ProbeSettings) -> None:
         self.settings = settings
+        self.pci_scan = PciScan(settings.sysfs)
 
     @abstractmethod
     def discover(self) -> Sequence[Device]:

@@ -15,6 +15,7 @@ from exporter.probes.base import ProbeSettings
 from exporter.probes.host_id import host_id
 from exporter.probes.readings import Reading, Snapshot, devices_with
 from exporter.probes.sysfs import list_folder, read_count, read_text
+from exporter.probes.tools import run_tool
 
 CommandRunner = Callable[[list[str]], str | None]
 
@@ -157,7 +158,6 @@ def _first(pattern: str, text: str) -> str | None:
 
 def _output_of(command: list[str]) -> str | None:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=2, check=True)
+        return run_tool(command, timeout_seconds=2) or None
     except (OSError, subprocess.SubprocessError):
         return None
-    return done.stdout.strip() or None

@@ -43,6 +43,7 @@ class Metric(NamedTuple):
     name: str
     help: str
     labels: tuple[str, ...] = ()  # besides those of the device
+    dcgm_field: str = ""
 
 
 class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -54,6 +55,7 @@ class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 class GpuProcess(msgspec.Struct, frozen=True, gc=False):
     pid: int  # as the host sees it
     memory_bytes: int | None
+    utilization_ratio: float | None = None
 
 
 class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -63,6 +65,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     monotonic: float
     samples: list[Sample] = []
     processes: list[GpuProcess] = []
+    events: list[Sample] = []  # what has happened to it stays true while it is down
     error: str | None = None  # why it has no values
 
     def find(self, metric: str) -> Sample | None:

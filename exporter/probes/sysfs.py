@@ -26,22 +26,17 @@ def read_count(path: Path | str) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() else None
 
 
-def list_folder(folder: Path) -> list[Path]:
-    """Entries in natural order: mlx5_2 comes before mlx5_10."""
+def list_names(folder: Path | str) -> list[str]:
     try:
-        return sorted(folder.iterdir(), key=_natural_key)
+        return sorted(os.listdir(folder))  # noqa: PTH208 - a Path for each costs more than the rest
     except OSError:
         return []
 
 
-def pci_devices(sysfs: str, vendor: str, class_prefix: str = "0x") -> list[Path]:
-    return [
-        device
-        for device in list_folder(Path(sysfs, "bus/pci/devices"))
-        if read_text(device / "vendor") == vendor
-        and (read_text(device / "class") or "0x").startswith(class_prefix)
-    ]
+def list_folder(folder: Path) -> list[Path]:
+    """Entries in natural order: mlx5_2 comes before mlx5_10."""
+    return [folder / name for name in sorted(list_names(folder), key=_natural_key)]
 
 
-def _natural_key(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), path.name)
+def _natural_key(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name)

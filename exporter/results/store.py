@@ -82,6 +82,11 @@ class Store:
         with self._transaction(write=True) as db:
             return _remove(db, run_id)
 
+    def try_writing(self) -> None:
+        """Raises StoreError unless a write would work now. Changes nothing."""
+        with self._transaction(write=True) as db:
+            db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
     def get(self, run_id: str) -> bytes | None:
         with self._transaction() as db:
             row = db.execute("SELECT document FROM runs WHERE run_id = ?", (run_id,)).fetchone()
@@ -143,8 +148,8 @@ class Store:
             raise StoreError("a newer rigscope wrote it")
         if version == 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise StoreError("it is another program's database")
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = FULL")  # an acknowledged push survives a power cut too
+        # No WAL: it would go on acknowledging pushes after the file was deleted or damaged.
+        db.execute("PRAGMA synchronous = EXTRA")  # an acknowledged push survives a power cut too
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
             db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
         return db

@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+import msgspec
+
 from exporter.probes.base import Device, Probe, ProbeDownError
 from exporter.probes.readings import Reading, Reason, Report, Sample
 
@@ -36,10 +38,10 @@ class _Errand:
         if self._busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
             self._busy.release()
 
-    def close(self) -> bool:
-        """Ends the thread; False if it is still in a call, after which it will end."""
+    def close(self) -> None:
+        """Ends the thread, once its call has returned."""
         self._closed = True
-        return self.ask()
+        self.ask()
 
     def _serve(self) -> None:
         while not self._closed and self._asked.acquire() and not self._closed:
@@ -60,6 +62,14 @@ class _Reader:
         self.reading = Reading(device.labels, time.monotonic(), error=NOT_READ_YET)
         self.errand = _Errand(device.key, self._read)
 
+    def latest(self) -> Reading:
+        events = self._device.events()
+        return msgspec.structs.replace(self.reading, events=events) if events else self.reading
+
+    def close(self) -> None:
+        self.errand.close()
+        self._device.close()
+
     def _read(self) -> None:
         device, started = self._device, time.monotonic()
         try:
@@ -68,7 +78,7 @@ class _Reader:
                 self._slow_due = started + self._slow_seconds
             samples = [*device.read_fast(), *self._slow]
             # Dated by its start: values read before a long hang must not come back as new.
-            self.reading = Reading(device.labels, started, samples, list(device.read_processes()))
+            self.reading = Reading(device.labels, started, samples, list(device.processes()))
         except Exception as error:  # noqa: BLE001 - whatever it is, it concerns this device only
             self._slow_due = 0.0
             self.reading = Reading(device.labels, started, error=str(error) or repr(error))
@@ -101,22 +111,25 @@ class Poller:
                 self._asked_at = now
                 discovery.wait(now + patience)
             self._publish(self._read_devices(time.monotonic() + patience))
-        for errand in (discovery, *(reader.errand for reader in self._readers.values())):
-            errand.close()
+        discovery.close()
+        for reader in self._readers.values():
+            reader.close()
 
     def _discover(self) -> None:
         try:
             self._found = ("ok", "", self._probe.discover())
         except ProbeDownError as down:
-            self._found = (down.reason, str(down), ())
+            # A fault says nothing about which devices exist: they stay, to be reported as down.
+            devices = self._found[2] if down.reason in {"hung", "error"} else ()
+            self._found = (down.reason, str(down), devices)
         except Exception as error:  # noqa: BLE001 - a broken probe must not take the others along
-            self._found = ("error", f"The probe failed: {error!r}", ())
+            self._found = ("error", f"The probe failed: {error!r}", self._found[2])
         self._answered_at = time.monotonic()
 
     def _read_devices(self, deadline: float) -> Report:
         reason, detail, devices = self._found
         for key in self._readers.keys() - {device.key for device in devices}:
-            self._readers.pop(key).errand.close()
+            self._readers.pop(key).close()
         for device in devices:
             if device.key not in self._readers:
                 self._readers[device.key] = _Reader(device, self._slow_seconds)
@@ -125,4 +138,4 @@ class Poller:
             reader.errand.wait(deadline)
         # While discovery hangs the report does not get any newer, and the sampler calls that hung.
         as_of = time.monotonic() if self._answered_at >= self._asked_at else self._asked_at
-        return Report(reason, detail, as_of, [reader.reading for reader in readers])
+        return Report(reason, detail, as_of, [reader.latest() for reader in readers])

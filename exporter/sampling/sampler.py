@@ -13,8 +13,6 @@ from exporter.probes.registry import PROBES
 from exporter.sampling.poller import NOT_READ_YET, Poller
 from exporter.sampling.supervisor import Supervisor
 
-_SILENT_INTERVALS = 5
-_SILENT_SECONDS_MIN = 5.0
 _SILENT = "does not answer"
 _HUNG = "The driver does not answer. Look for its errors in `dmesg`; it may take a reboot."
 
@@ -25,9 +23,7 @@ class Sampler:
     """Samples in the background for the length of a `with` block."""
 
     def __init__(self, settings: ProbeSettings, probe_names: Iterable[str]) -> None:
-        self._silent_seconds = max(
-            _SILENT_INTERVALS * settings.interval_seconds, _SILENT_SECONDS_MIN
-        )
+        self._silent_seconds = settings.silent_seconds
         self._reports: Snapshot = {}
         self._logged: dict[str, object] = {}
         self._pollers: list[Poller | Supervisor] = []
@@ -90,7 +86,7 @@ def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Repo
         if error in {None, NOT_READ_YET}:
             devices.append(device)
         else:
-            devices.append(Reading(device.labels, device.monotonic, down, error=error))
+            devices.append(Reading(device.labels, device.monotonic, down, [], device.events, error))
     all_silent = devices and all(device.error == _SILENT for device in devices)
     if report.monotonic < oldest or all_silent:
         return Report("hung", _HUNG, report.monotonic, devices)

@@ -25,7 +25,7 @@ class AccessRule(NamedTuple):
         """None if the request may go on."""
         headers = {name.lower(): value for name, value in headers.items()}
         if self.token:
-            if self._has_token(headers.get("authorization", "")):
+            if self.has_token(headers.get("authorization", "")):
                 return None
             message = "This exporter needs its token. Set RIGSCOPE_TOKEN to it."
             return Refusal(HTTPStatus.UNAUTHORIZED, message)
@@ -38,10 +38,10 @@ class AccessRule(NamedTuple):
             return Refusal(HTTPStatus.FORBIDDEN, message)
         return None
 
-    def _has_token(self, authorization: str) -> bool:
+    def has_token(self, authorization: str) -> bool:
         scheme, _, given = authorization.partition(" ")
         pair = (text.encode(errors="replace") for text in (given.strip(), self.token))
-        return hmac.compare_digest(*pair) and scheme.lower() == "bearer"
+        return hmac.compare_digest(*pair) and bool(self.token) and scheme.lower() == "bearer"
 
     def _is_local(self, peer: str) -> bool:
         address = parse_ip(peer)

@@ -1,9 +1,11 @@
 """The routes that are open to whoever can reach the port, and the application as a whole."""
 
-import gzip
 import time
+import zlib
+from http import HTTPStatus
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from exporter.archive import Archive
 from exporter.config import Config
@@ -15,15 +17,33 @@ from exporter.sampling.sampler import Sampler
 from exporter.web.access import AccessRule
 from exporter.web.page import render_page
 from exporter.web.runs_api import RunsApi, json_response
+from exporter.web.security import WebSecurity
 
+_LOG_IN = {"error": "This exporter needs a password. For a runner, set RIGSCOPE_TOKEN on both."}
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 _GZIP_LEVEL = 1  # level 9 saves an eighth of the bytes, for half as much CPU again in all
 
 
-def make_app(config: Config, sampler: Sampler, archive: Archive) -> web.Application:
+def make_app(
+    config: Config, sampler: Sampler, archive: Archive, security: WebSecurity
+) -> web.Application:
     views = _Views(config, sampler, archive)
     rule = AccessRule(config.token, config.web_published_address)
-    app = web.Application(client_max_size=MAX_RECORD_BYTES + 1)
+
+    @web.middleware
+    async def secure(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.headers.get("Authorization", "")
+        exempt = request.path == "/-/healthy" or rule.has_token(given)
+        if security.passwords and not exempt and not await security.passwords.accept(given):
+            response: web.StreamResponse = json_response(_LOG_IN, HTTPStatus.UNAUTHORIZED)
+            response.headers["WWW-Authenticate"] = 'Basic realm="rigscope"'
+        else:
+            response = await handler(request)
+        response.headers.update(security.headers)
+        return response
+
+    middlewares = [secure] if security.passwords or security.headers else []
+    app = web.Application(client_max_size=MAX_RECORD_BYTES + 1, middlewares=middlewares)
     app.add_routes(
         [
             web.get("/", views.page),
@@ -36,21 +56,43 @@ def make_app(config: Config, sampler: Sampler, archive: Archive) -> web.Applicat
     return app
 
 
+class _Gzip:
+    """Compresses a start that rarely changes only once. One member: curl reads no more."""
+
+    def __init__(self) -> None:
+        self._begin(b"")
+
+    def compress(self, start: bytes, rest: bytes) -> bytes:
+        if start is not self._start:
+            self._begin(start)
+        stream = self._stream.copy()
+        return b"".join((self._compressed_start, stream.compress(rest), stream.flush()))
+
+    def _begin(self, start: bytes) -> None:
+        self._start = start
+        self._stream = zlib.compressobj(_GZIP_LEVEL, wbits=16 + zlib.MAX_WBITS)
+        self._compressed_start = self._stream.compress(start)
+
+
 class _Views:
     def __init__(self, config: Config, sampler: Sampler, archive: Archive) -> None:
         self._config, self._sampler, self._archive = config, sampler, archive
         self._renderer = Renderer(HARDWARE_METRICS.__getitem__)
+        self._gzip = _Gzip()
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def metrics(self, request: web.Request) -> web.Response:
         await self._archive.refresh()
-        body = self._renderer.render(hardware_series(self._states())) + self._archive.exposition
+        results = self._archive.exposition
+        hardware = self._renderer.render(hardware_series(self._states(), self._config))
         headers = {"Content-Type": CONTENT_TYPE}
         if "gzip" in request.headers.get("Accept-Encoding", ""):
-            body = gzip.compress(body, _GZIP_LEVEL, mtime=0)
+            body = self._gzip.compress(results, hardware)
             headers["Content-Encoding"] = "gzip"
+        else:
+            body = results + hardware
         return web.Response(body=body, headers=headers)
 
     async def page(self, _: web.Request) -> web.Response:

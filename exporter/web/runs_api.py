@@ -15,6 +15,7 @@ from exporter.results.store import FILTERS, StoreError
 from exporter.web.access import AccessRule
 
 _PAGING = {"limit": (100, 1000), "offset": (0, 10**12)}  # default, most
+_UPLOAD_SECONDS = 60
 _TOO_LARGE = "The record is over 1 MiB. Keep raw samples out of it."
 
 
@@ -101,7 +102,10 @@ async def _read_body(request: web.Request) -> bytes:
     if (request.content_length or 0) > MAX_RECORD_BYTES:
         raise _RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
     try:
-        return await request.read()
+        async with asyncio.timeout(_UPLOAD_SECONDS):
+            return await request.read()
+    except TimeoutError:
+        raise _RefusedError(HTTPStatus.REQUEST_TIMEOUT, "The body came too slowly.") from None
     except web.HTTPRequestEntityTooLarge:
         raise _RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE) from None
     except (web.RequestPayloadError, ConnectionError):

@@ -16,8 +16,8 @@ from grafana.source.panels import (
     listing,
 )
 
-_NO_GPU = "No GPU"
-_NO_HCA = "No RDMA adapter"
+_NO_GPU = "No GPU seen"
+_NO_HCA = "No RDMA adapter seen"
 _NO_BASELINE = "Not run yet"
 _BASELINES = 'hostname="$hostname", kind="baseline", subject="cpu", case="matrix=2048"'
 _UP_OR_DOWN = {"1": ("up", GOOD), "0": ("down", BAD)}

@@ -49,6 +49,21 @@ def _table() -> Panel:
     ended = of_latest_run(f"rigscope_case_timestamp_seconds{{{_CASES}}}", _CASES)
     memory_from = f"{_estimated('peak_v?ram_bytes')} or 0 * {_result('peak_ram_bytes')}"
     sources = {"0": ("measured", QUIET), "1": ("estimate", WARNING)}
+    columns = [
+        Column("Model", label="model"),
+        Column("Machine", label="hostname", width=110),
+        Column("Case", label="case", width=250),
+        Column("Output", _result(speed), unit=_TOKENS, width=100),
+        Column("±", f"{_result(speed, 'ci_high')} / {_result(speed)} - 1", "", "percentunit", 70),
+        Column("Prompt", _result("prompt_tokens_per_second"), unit=_TOKENS, width=110),
+        Column("First token", _result("ttft_seconds"), unit="s", width=105),
+        Column("Response", _result("e2e_latency_seconds"), unit="s", width=100),
+        Column("RAM", _result("peak_ram_bytes"), unit="bytes", width=90),
+        Column("Memory is", memory_from, width=105, meanings=sources),
+        Column("On GPU", _result("model_on_gpu_ratio"), unit="percentunit", width=85),
+        Column("Measured", f"1000 * {ended}", unit="dateTimeFromNow", width=150),
+    ]
+    with_variant = 'label_join({}, "model", "  ", "subject", "variant")'
     return listing(
         About(
             "Latest results",
@@ -56,23 +71,7 @@ def _table() -> Panel:
             "Ollama's own estimate where its processes could not be seen.",
             when_empty=_NOT_RUN,
         ),
-        [
-            Column("Model", label="subject"),
-            Column("Machine", label="hostname", width=110),
-            Column("Case", label="case", width=250),
-            Column("Variant", label="variant", width=85),
-            Column("Output", _result(speed), unit=_TOKENS, width=100),
-            Column(
-                "±", f"{_result(speed, 'ci_high')} / {_result(speed)} - 1", "", "percentunit", 70
-            ),
-            Column("Prompt", _result("prompt_tokens_per_second"), unit=_TOKENS, width=110),
-            Column("First token", _result("ttft_seconds"), unit="s", width=105),
-            Column("Response", _result("e2e_latency_seconds"), unit="s", width=100),
-            Column("RAM", _result("peak_ram_bytes"), unit="bytes", width=90),
-            Column("Memory is", memory_from, width=105, meanings=sources),
-            Column("On GPU", _result("model_on_gpu_ratio"), unit="percentunit", width=85),
-            Column("Measured", f"1000 * {ended}", unit="dateTimeFromNow", width=150),
-        ],
+        [c._replace(query=c.query and with_variant.format(c.query)) for c in columns],
         size=(24, 8),
         largest_first="Output",
     )

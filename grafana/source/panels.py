@@ -41,7 +41,7 @@ class Column(NamedTuple):
 
 
 def figure(about: About, query: str, *, width: int = 4, zero_is_good: bool = False) -> stat.Panel:
-    steps = [(None, GOOD), (1, BAD)] if zero_is_good else [(None, QUIET)]
+    steps = [(None, QUIET), *([(0, GOOD), (1, BAD)] if zero_is_good else [])]
     return (
         _panel(stat.Panel(), about, width, 4)
         .with_target(_query(0, query).instant())

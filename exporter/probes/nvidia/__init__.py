@@ -16,4 +16,5 @@ class NvidiaProbe(Probe):
         # Imported here so that only the worker process holds pynvml in memory.
         from exporter.probes.nvidia import driver, gpu  # noqa: PLC0415
 
-        return [gpu.NvidiaGpu(index) for index in range(driver.count_gpus(self.settings))]
+        count = driver.count_gpus(self.pci_scan)
+        return [gpu.NvidiaGpu(self.settings, index) for index in range(count)]

@@ -1,18 +1,17 @@
 """Starts NVML, and says why it cannot be started."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pynvml
 
-from exporter.probes.base import ProbeDownError, ProbeSettings
+from exporter.probes.base import ProbeDownError
+from exporter.probes.pci import PciScan
 from exporter.probes.readings import Reason
-from exporter.probes.sysfs import pci_devices
 
 _PCI_VENDOR = "0x10de"
-_PCI_CLASS_DISPLAY = "0x03"
+_PCI_CLASSES = ("0x03",)  # display
 
 _FORBIDDEN: tuple[Reason, str] = (
     "no_permission",
@@ -39,17 +38,8 @@ _NOT_GIVEN = (
     "Toolkit and run `make up`, or start the container with `--gpus all`."
 )
 
-# These mean that the GPU as a whole is gone; any other error concerns one value.
-_FATAL = {
-    pynvml.NVML_ERROR_UNINITIALIZED,
-    pynvml.NVML_ERROR_DRIVER_NOT_LOADED,
-    pynvml.NVML_ERROR_GPU_IS_LOST,
-    pynvml.NVML_ERROR_RESET_REQUIRED,
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH,
-}
 
-
-def count_gpus(settings: ProbeSettings) -> int:
+def count_gpus(cards: PciScan) -> int:
     """The number of GPUs, at least one. Starts NVML when it is not running."""
     try:
         try:
@@ -58,38 +48,22 @@ def count_gpus(settings: ProbeSettings) -> int:
             pynvml.nvmlInit()
             count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        raise _explain(error, settings) from error
+        raise _explain(error, cards) from error
     if count:
         return count
-    if _has_card(settings) and _in_container():
+    if cards.finds(_PCI_VENDOR, _PCI_CLASSES) and _in_container():
         raise ProbeDownError("not_in_container", _NOT_GIVEN)
     raise ProbeDownError("no_device", "The NVIDIA driver sees no GPU.")
 
 
-def optional(call: Callable[..., Any], *arguments: Any) -> Any:
-    """What an NVML call returns, or None when this GPU or driver does not offer it."""
-    try:
-        return call(*arguments)
-    except pynvml.NVMLError as error:
-        if error.value in _FATAL:
-            raise
-    except UnicodeDecodeError:  # some drivers return garbage for the name
-        pass
-    return None
-
-
-def _explain(error: Any, settings: ProbeSettings) -> ProbeDownError:
+def _explain(error: Any, cards: PciScan) -> ProbeDownError:
     if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-        if not _has_card(settings):
+        if not cards.finds(_PCI_VENDOR, _PCI_CLASSES):
             return ProbeDownError("no_device", "This machine has no NVIDIA GPU.")
         if _in_container():
             return ProbeDownError("not_in_container", _NOT_GIVEN)
     unknown: tuple[Reason, str] = ("error", f"NVML failed: {error}. See what nvidia-smi says.")
     return ProbeDownError(*_INIT_FAILURES.get(error.value, unknown))
-
-
-def _has_card(settings: ProbeSettings) -> bool:
-    return bool(pci_devices(settings.sysfs, _PCI_VENDOR, _PCI_CLASS_DISPLAY))
 
 
 def _in_container() -> bool:

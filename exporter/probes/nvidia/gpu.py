@@ -1,70 +1,111 @@
-"""Reads one NVIDIA GPU."""
+"""Reads one NVIDIA GPU, by putting its parts together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pynvml
 
-from exporter.probes.base import Device
-from exporter.probes.nvidia.driver import optional
-from exporter.probes.readings import GpuProcess, Sample, known
-
-_CLOCKS = {
-    "graphics": pynvml.NVML_CLOCK_GRAPHICS,
-    "sm": pynvml.NVML_CLOCK_SM,
-    "memory": pynvml.NVML_CLOCK_MEM,
-}
+from exporter.probes.base import Device, ProbeSettings
+from exporter.probes.gpu_history import GpuHistory
+from exporter.probes.gpu_owners import GpuOwners
+from exporter.probes.gpu_topology import topology_samples
+from exporter.probes.nvidia import health, sensors
+from exporter.probes.nvidia.calls import SampleBuffer, memory_info, optional, scaled
+from exporter.probes.nvidia.gpm import GPU_ACTIVITY, ActivityMeter
+from exporter.probes.nvidia.links import Links
+from exporter.probes.nvidia.mig import MigInstances
+from exporter.probes.nvidia.processes import read_processes
+from exporter.probes.nvidia.xids import XidLog
+from exporter.probes.readings import GpuProcess, Sample
 
 
 class NvidiaGpu(Device):
-    def __init__(self, index: int) -> None:
+    def __init__(self, settings: ProbeSettings, index: int) -> None:
         # Even asking for the UUID can hang, so that waits for the GPU's own thread.
         super().__init__(str(index), {"gpu": str(index), "uuid": ""})
-        self._index = index
-        self._handle: Any = None
+        self._settings, self._index = settings, index
+        self._parts: _Parts | None = None
 
     def read_slow(self) -> Iterator[Sample]:
-        self._handle = handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
-        self.labels = {"gpu": self.key, "uuid": pynvml.nvmlDeviceGetUUID(handle)}
-        pci = optional(pynvml.nvmlDeviceGetPciInfo, handle)
-        info = {
-            "vendor": "nvidia",
-            "model": optional(pynvml.nvmlDeviceGetName, handle) or "",
-            "driver": optional(pynvml.nvmlSystemGetDriverVersion) or "",
-            "pci_address": f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0" if pci else "",
-        }
-        yield Sample("gpu_info", 1, info)
+        handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
+        uuid = pynvml.nvmlDeviceGetUUID(handle)
+        if self._parts is None or uuid != self.labels["uuid"]:  # another GPU may take the index
+            self.close()
+            self._parts = _Parts(self._settings)
+            self.labels = {"gpu": self.key, "uuid": uuid}
+        return self._parts.read_slow(handle)
+
+    def read_fast(self) -> Iterator[Sample]:
+        return self._parts.read_fast() if self._parts else iter(())
+
+    def processes(self) -> Sequence[GpuProcess]:
+        return self._parts.processes if self._parts else ()
+
+    def events(self) -> Sequence[Sample]:
+        return self._parts.xids.samples if self._parts else ()
+
+    def close(self) -> None:
+        if self._parts:
+            self._parts.xids.close()
+
+
+class _Parts:
+    """All that is remembered about one GPU between readings."""
+
+    def __init__(self, settings: ProbeSettings) -> None:
+        self._settings = settings
+        self._handle: Any = None
+        self._history = GpuHistory(settings.silent_seconds)
+        self._busy = SampleBuffer(pynvml.NVML_GPU_UTILIZATION_SAMPLES, per_unit=100)
+        self._watts = SampleBuffer(pynvml.NVML_TOTAL_POWER_SAMPLES, per_unit=1000)
+        self._activity = ActivityMeter(GPU_ACTIVITY, {})
+        self._has_gpm = False
+        self._links, self._mig, self._owners = Links(), MigInstances(), GpuOwners(settings)
+        self.xids = XidLog()
+        self.processes: list[GpuProcess] = []
+
+    def read_slow(self, handle: Any) -> Iterator[Sample]:
+        self._handle = handle
+        self.xids.listen(handle)
+        self._owners.forget()
+        support = optional(pynvml.nvmlGpmQueryDeviceSupport, handle)
+        self._has_gpm = bool(support and support.isSupportedDevice)
+        yield from self._identity()
+        yield from sensors.read_limits(handle)
+        yield from health.read_health(handle)
+        yield from self._links.read_slow(handle)
+        yield from self._mig.read_slow(handle)
 
     def read_fast(self) -> Iterator[Sample]:
         handle = self._handle
         yield Sample("gpu_up", 1)
         if rates := optional(pynvml.nvmlDeviceGetUtilizationRates, handle):
-            yield Sample("gpu_utilization_ratio", rates.gpu / 100)
-        yield from self._memory()
-        if (milliwatts := optional(pynvml.nvmlDeviceGetPowerUsage, handle)) is not None:
-            yield Sample("gpu_power_watts", milliwatts / 1000)
-        if (energy := optional(pynvml.nvmlDeviceGetTotalEnergyConsumption, handle)) is not None:
-            yield Sample("gpu_energy_joules_total", energy / 1000)
-        yield from known([("gpu_temperature_celsius", self._temperature())])
-        for name, clock in _CLOCKS.items():
-            if (megahertz := optional(pynvml.nvmlDeviceGetClockInfo, handle, clock)) is not None:
-                yield Sample("gpu_clock_hertz", megahertz * 10**6, {"clock": name})
-
-    def read_processes(self) -> Iterator[GpuProcess]:
-        for process in optional(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle) or ():
-            yield GpuProcess(process.pid, process.usedGpuMemory)
-
-    def _memory(self) -> Iterator[Sample]:
-        # Version 1 counts the driver's reserve as used; drivers before 510 have nothing else.
-        read = pynvml.nvmlDeviceGetMemoryInfo
-        memory = optional(read, self._handle, pynvml.nvmlMemory_v2) or optional(read, self._handle)
-        if memory:
+            yield from self._history.utilization(rates.gpu / 100, self._busy.read(handle))
+            yield Sample("gpu_memory_activity_ratio", rates.memory / 100)
+        if memory := memory_info(handle):
             yield Sample("gpu_memory_used_bytes", memory.used)
             yield Sample("gpu_memory_total_bytes", memory.total)
+        watts = scaled(optional(pynvml.nvmlDeviceGetPowerUsage, handle), 1000)
+        joules = scaled(optional(pynvml.nvmlDeviceGetTotalEnergyConsumption, handle), 1000)
+        yield from self._history.power(watts, joules, self._watts.read(handle))
+        yield from sensors.read_sensors(handle)
+        yield from self._links.read_fast(handle)
+        yield from self._mig.read_fast(handle, has_gpm=self._has_gpm)
+        if self._has_gpm and not self._mig.enabled:
+            yield from self._activity.read(pynvml.nvmlGpmSampleGet, handle)
+        if self._settings.gpu_processes:
+            self.processes = read_processes(handle, self._settings.interval_seconds)
+            yield from self._owners.samples(self.processes)
 
-    def _temperature(self) -> int | None:
-        for read in (pynvml.nvmlDeviceGetTemperatureV, pynvml.nvmlDeviceGetTemperature):
-            celsius: int | None = optional(read, self._handle, pynvml.NVML_TEMPERATURE_GPU)
-            if celsius is not None:
-                return celsius
-        return None
+    def _identity(self) -> Iterator[Sample]:
+        pci = optional(pynvml.nvmlDeviceGetPciInfo, self._handle)
+        address = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0" if pci else ""
+        info = {
+            "vendor": "nvidia",
+            "model": optional(pynvml.nvmlDeviceGetName, self._handle) or "",
+            "driver": optional(pynvml.nvmlSystemGetDriverVersion) or "",
+            "pci_address": address,
+        }
+        yield Sample("gpu_info", 1, info)
+        node = optional(pynvml.nvmlDeviceGetNumaNodeId, self._handle)
+        yield from topology_samples(self._settings, address, node)

@@ -1,0 +1,1 @@
+"""Scripts that measure rigscope itself. They are not installed."""

@@ -1,0 +1,96 @@
+"""Who is using a GPU: processes summed by owner, with no PID or argument in any label."""
+
+import pwd
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from exporter.probes.base import ProbeSettings
+from exporter.probes.gpu_metrics import OWNER_LABELS
+from exporter.probes.readings import GpuProcess, Sample, known
+from exporter.probes.sysfs import read_text
+
+MAX_OWNERS = 16  # on one GPU; the smallest are summed into one
+
+_Owner = tuple[str, ...]  # the values of OWNER_LABELS
+_UNKNOWN: _Owner = ("", "(unknown)", "", "", "")
+_OTHERS: _Owner = ("", "(other)", "", "", "")
+_NAME_WAIT_SECONDS = 0.2
+
+_SLURM_JOB = re.compile(r"slurm[^\n]*/job_(\d+)")
+_POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})")
+_CONTAINER_ID = re.compile(r"[-/:]([0-9a-f]{12})[0-9a-f]{52}(?![0-9a-f])")
+
+
+def workload_of(cgroup: str) -> tuple[str, str, str]:
+    """The Slurm job, the pod's UID and the container's short id, each empty if there is none."""
+    job, pod, container = (
+        match[1] if (match := pattern.search(cgroup)) else ""
+        for pattern in (_SLURM_JOB, _POD_UID, _CONTAINER_ID)
+    )
+    return job, pod.replace("_", "-"), container
+
+
+class GpuOwners:
+    def __init__(self, settings: ProbeSettings) -> None:
+        self._settings = settings
+        self._owners: dict[int, _Owner] = {}
+        self._user_names: dict[int, str] = {}
+
+    def forget(self) -> None:
+        """Call this now and again: a process can change its name, and a PID its process."""
+        self._owners = {}
+
+    def samples(self, processes: Sequence[GpuProcess]) -> Iterator[Sample]:
+        self._owners = {p.pid: self._owners.get(p.pid) or self._look_up(p.pid) for p in processes}
+        groups: dict[_Owner, list[GpuProcess]] = defaultdict(list)
+        for process in processes:
+            groups[self._owners[process.pid]].append(process)
+        if len(groups) > MAX_OWNERS:
+            ranked = sorted(groups, key=lambda o: -sum(p.memory_bytes or 0 for p in groups[o]))
+            others = [p for owner in ranked[MAX_OWNERS - 1 :] for p in groups.pop(owner)]
+            groups[_OTHERS] += others
+        for owner, members in groups.items():
+            busy = _sum([member.utilization_ratio for member in members])
+            values = [
+                ("gpu_processes", len(members)),
+                ("gpu_process_memory_bytes", _sum([member.memory_bytes for member in members])),
+                ("gpu_process_utilization_ratio", busy and min(1.0, round(busy, 4))),
+            ]
+            yield from known(values, **dict(zip(OWNER_LABELS, owner, strict=True)))
+
+    def _look_up(self, pid: int) -> _Owner:
+        # Never cmdline: it can hold secrets, and reading it blocks on a process that is stuck.
+        folder = Path(self._settings.procfs, str(pid))
+        command = read_text(folder / "comm")
+        if command is None:
+            return _UNKNOWN
+        uid = re.search(r"^Uid:\s+(\d+)", read_text(folder / "status") or "", re.MULTILINE)
+        user = self._user_name(int(uid[1])) if uid else ""
+        return user, command, *workload_of(read_text(folder / "cgroup") or "")
+
+    def _user_name(self, uid: int) -> str:
+        if uid not in self._user_names:
+            self._user_names[uid] = str(uid)
+            # A directory server that is down must not make the GPU look hung.
+            finder = threading.Thread(target=self._find_user_name, args=[uid], daemon=True)
+            finder.start()
+            finder.join(_NAME_WAIT_SECONDS)
+        return self._user_names[uid]
+
+    def _find_user_name(self, uid: int) -> None:
+        with suppress(KeyError, OSError):
+            if self._settings.rootfs == "/":
+                self._user_names[uid] = pwd.getpwuid(uid).pw_name
+                return
+            users = Path(self._settings.rootfs, "etc/passwd").read_text(errors="replace")
+            if match := re.search(rf"^([^:\n]+):[^:\n]*:{uid}:", users, re.MULTILINE):
+                self._user_names[uid] = match[1]
+
+
+def _sum(values: Sequence[float | None]) -> float | None:
+    """Unknown if any part is."""
+    return None if None in values else sum(filter(None, values))

@@ -1,0 +1,25 @@
+"""RDMA adapters, from sysfs."""
+
+from collections.abc import Sequence
+
+from exporter.probes.base import Device, Probe, ProbeDownError
+from exporter.probes.hca.adapters import find_adapters
+from exporter.probes.hca.port import HcaPort
+from exporter.probes.hca.tables import HCA_METRICS
+from exporter.probes.sysfs import list_folder
+
+
+class HcaProbe(Probe):
+    name = "hca"
+    metrics = HCA_METRICS
+    up_metric = "hca_up"
+
+    def discover(self) -> Sequence[Device]:
+        adapters = find_adapters(self.settings)
+        ports = [HcaPort(port) for adapter in adapters for port in list_folder(adapter / "ports")]
+        if ports:
+            return ports
+        folder = self.settings.sys_path("class/infiniband")
+        if list_folder(folder) and not adapters:
+            raise ProbeDownError("no_device", "Every RDMA adapter is left out by the patterns.")
+        raise ProbeDownError("no_device", f"There is no RDMA adapter under {folder}.")

@@ -1,0 +1,116 @@
+"""Reads one port of an RDMA adapter."""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from exporter.probes import pci
+from exporter.probes.base import Device
+from exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, Source
+from exporter.probes.readings import Sample, known
+from exporter.probes.sysfs import list_names, read_count, read_text
+
+_ACTIVE_STATES = {4, 5}
+_LEADING_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?")
+_BYTES_PER_GIGABIT = 125_000_000
+_BACK_OFF_SECONDS = (1.0, 300.0)  # first, longest
+
+
+class HcaPort(Device):
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._adapter = str(folder), folder.parent.parent
+        super().__init__(self._folder, {"device": self._adapter.name, "port": folder.name})
+        self._paths: dict[str, str] = {}  # the counter files present, by "folder/name"
+        self._sources: dict[str, Source] = {}
+        self._failures: dict[str, tuple[float, float]] = {}  # file: next try, last pause
+
+    def read_slow(self) -> Iterator[Sample]:
+        self._paths = self._list_counters()
+        # A source is kept once chosen: another would have another count, and rate() would spike.
+        for metric in TRAFFIC.keys() - self._sources.keys():
+            for source in TRAFFIC[metric]:
+                if all(self._count(file) is not None for file in source.files):
+                    self._sources[metric] = source
+                    break
+        yield from self._identity()
+        yield from self._health()
+
+    def read_fast(self) -> Iterator[Sample]:
+        if (state := self._leading_number("state")) is not None:
+            yield Sample("hca_up", int(state in _ACTIVE_STATES))
+            yield Sample("hca_state", state)
+        if (gigabits := self._leading_number("rate")) is not None:
+            yield Sample("hca_rate_bytes_per_second", gigabits * _BYTES_PER_GIGABIT)
+        for metric, (files, scale) in self._sources.items():
+            counts = [count for file in files if (count := self._count(file)) is not None]
+            if len(counts) == len(files):
+                yield Sample(metric, sum(counts) * scale)
+                yield from _saturation(files[0], counts[0])
+
+    def _identity(self) -> Iterator[Sample]:
+        device = self._adapter / "device"
+        place = pci.place_of(device)
+        driver = device / "driver"
+        info = {
+            "link_layer": read_text(f"{self._folder}/link_layer") or "",
+            "model": read_text(self._adapter / "hca_type") or "",
+            "firmware": read_text(self._adapter / "fw_ver") or "",
+            "driver": driver.readlink().name if driver.is_symlink() else "",
+            "pci_address": place.address if place else "",
+        }
+        yield Sample("hca_info", 1, info)
+        yield from known([("hca_physical_state", self._leading_number("phys_state"))])
+        if place:
+            yield from known([("hca_numa_node", place.numa_node)])
+            yield from pci.link_samples("hca", device)
+
+    def _health(self) -> Iterator[Sample]:
+        seen = set()
+        for file in self._paths:
+            name = file.partition("/")[2]
+            if name in HEALTH and name not in seen and (count := self._count(file)) is not None:
+                seen.add(name)
+                yield Sample(
+                    HEALTH[name], count, {} if name == "link_downed" else {"counter": name}
+                )
+                yield from _saturation(file, count)
+
+    def _list_counters(self) -> dict[str, str]:
+        folders = {n: f"{self._folder}/{n}" for n in ("counters", "counters_ext", "hw_counters")}
+        # Older EFA drivers count for the whole adapter. That is the port's if it is the only one.
+        if (
+            not Path(folders["hw_counters"]).is_dir()
+            and len(list_names(f"{self._adapter}/ports")) == 1
+        ):
+            folders["hw_counters"] = f"{self._adapter}/hw_counters"
+        return {
+            f"{kind}/{name}": f"{folder}/{name}"
+            for kind, folder in folders.items()
+            for name in list_names(folder)
+        }
+
+    def _count(self, file: str) -> int | None:
+        """Backs off from a file that fails: a read is a firmware command, and may be logged."""
+        failure = self._failures.get(file)
+        if file not in self._paths or (failure and time.monotonic() < failure[0]):
+            return None
+        count = read_count(self._paths[file])
+        if count is None:
+            first, longest = _BACK_OFF_SECONDS
+            pause = min(2 * failure[1], longest) if failure else first
+            self._failures[file] = (time.monotonic() + pause, pause)
+        elif failure:
+            del self._failures[file]
+        return count
+
+    def _leading_number(self, name: str) -> float | None:
+        match = _LEADING_NUMBER.match(read_text(f"{self._folder}/{name}") or "")
+        return float(match[0]) if match else None
+
+
+def _saturation(file: str, count: int) -> Iterator[Sample]:
+    if file in MAXIMA:
+        yield Sample(
+            "hca_saturated", int(count == MAXIMA[file]), {"counter": file.partition("/")[2]}
+        )

@@ -1,0 +1,98 @@
+"""PCIe and NVLink."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pynvml
+
+from exporter.probes.nvidia.calls import Field, field_values, optional
+from exporter.probes.readings import Sample, known
+
+_MOST_LINKS = 36
+_ALL_LINKS = 0xFFFFFFFF  # without this scope, a field is link 0's alone
+_WAYS = ("transmit", "receive")
+_PCIE_BYTES = (pynvml.NVML_FI_DEV_PCIE_COUNT_TX_BYTES, pynvml.NVML_FI_DEV_PCIE_COUNT_RX_BYTES)
+_PCIE_SAMPLES = (pynvml.NVML_PCIE_UTIL_TX_BYTES, pynvml.NVML_PCIE_UTIL_RX_BYTES)
+_NVLINK_KIBIBYTES = (
+    (pynvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, _ALL_LINKS),
+    (pynvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, _ALL_LINKS),
+)
+_NVLINK5_BYTES = (
+    pynvml.NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES,
+    pynvml.NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES,
+)
+_NVLINK_ERRORS = {
+    "replay": pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY,
+    "recovery": pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
+    "crc": pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC,
+}
+_TRAFFIC: tuple[Field, ...] = (*_PCIE_BYTES, *_NVLINK_KIBIBYTES)
+
+
+class Links:
+    def __init__(self) -> None:
+        self._links: Sequence[int] = ()
+        self._has_summed_fields = False
+        self._pcie_counters_are_wide = False
+
+    def read_slow(self, handle: Any) -> Iterator[Sample]:
+        yield from known(
+            [
+                (
+                    "gpu_pcie_max_generation",
+                    optional(pynvml.nvmlDeviceGetMaxPcieLinkGeneration, handle),
+                ),
+                ("gpu_pcie_max_width", optional(pynvml.nvmlDeviceGetMaxPcieLinkWidth, handle)),
+                ("gpu_pcie_replays_total", optional(pynvml.nvmlDeviceGetPcieReplayCounter, handle)),
+            ]
+        )
+        if not self._trusts(field_values(handle, _PCIE_BYTES)):
+            for way, counter in zip(_WAYS, _PCIE_SAMPLES, strict=True):
+                kibibytes = optional(pynvml.nvmlDeviceGetPcieThroughput, handle, counter)
+                yield from known(
+                    [(f"gpu_pcie_{way}_bytes_per_second", kibibytes and kibibytes * 1024)]
+                )
+        (count,) = field_values(handle, [pynvml.NVML_FI_DEV_NVLINK_LINK_COUNT])
+        states = {
+            link: optional(pynvml.nvmlDeviceGetNvLinkState, handle, link)
+            for link in range(_MOST_LINKS if count is None else min(int(count), _MOST_LINKS))
+        }
+        self._links = [link for link, state in states.items() if state is not None]
+        for link in self._links:
+            yield Sample("gpu_nvlink_up", int(bool(states[link])), {"link": str(link)})
+        for name, field in _NVLINK_ERRORS.items():
+            yield from known([("gpu_nvlink_errors_total", self._sum(handle, field))], type=name)
+
+    def read_fast(self, handle: Any) -> Iterator[Sample]:
+        yield from known(
+            [
+                (
+                    "gpu_pcie_generation",
+                    optional(pynvml.nvmlDeviceGetCurrPcieLinkGeneration, handle),
+                ),
+                ("gpu_pcie_width", optional(pynvml.nvmlDeviceGetCurrPcieLinkWidth, handle)),
+            ]
+        )
+        values = field_values(handle, _TRAFFIC)
+        pcie, nvlink = values[:2], values[2:]
+        if self._trusts(pcie):
+            yield from known(
+                zip((f"gpu_pcie_{way}_bytes_total" for way in _WAYS), pcie, strict=True)
+            )
+        if self._links:
+            # One kind of field for good, or a failed read would make the counter jump.
+            self._has_summed_fields = self._has_summed_fields or nvlink[0] is not None
+            for way, kibibytes, field in zip(_WAYS, nvlink, _NVLINK5_BYTES, strict=True):
+                summed = kibibytes and kibibytes * 1024
+                count = summed if self._has_summed_fields else self._sum(handle, field)
+                yield from known([(f"gpu_nvlink_{way}_bytes_total", count)])
+
+    def _trusts(self, pcie_bytes: Sequence[float | None]) -> bool:
+        """NVML says that these wrap, but not where. At 32 bits it is many times a second."""
+        if not self._pcie_counters_are_wide:
+            self._pcie_counters_are_wide = any(count and count >= 2**32 for count in pcie_bytes)
+        return self._pcie_counters_are_wide
+
+    def _sum(self, handle: Any, field: int) -> float | None:
+        counts = field_values(handle, [(field, link) for link in self._links])
+        return sum(filter(None, counts)) if counts and None not in counts else None

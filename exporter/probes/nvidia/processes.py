@@ -1,0 +1,41 @@
+"""The processes on a GPU."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+import pynvml
+
+from exporter.probes.nvidia.calls import optional
+from exporter.probes.readings import GpuProcess
+
+_LISTS = (pynvml.nvmlDeviceGetComputeRunningProcesses, pynvml.nvmlDeviceGetGraphicsRunningProcesses)
+_LEAST_WINDOW_SECONDS = 2.0  # the driver may take only one sample a second
+
+
+def read_processes(handle: Any, interval_seconds: float) -> list[GpuProcess]:
+    # One that both computes and draws is in both lists, with the same memory.
+    memory = {p.pid: p.usedGpuMemory for read in _LISTS for p in optional(read, handle) or ()}
+    if not memory:
+        return []
+    busy = _utilization(handle, max(interval_seconds, _LEAST_WINDOW_SECONDS))
+    # The driver leaves idle processes out.
+    return [
+        GpuProcess(pid, used_bytes, None if busy is None else busy.get(pid, 0.0))
+        for pid, used_bytes in memory.items()
+    ]
+
+
+def _utilization(handle: Any, window_seconds: float) -> dict[int, float] | None:
+    try:
+        samples = pynvml.nvmlDeviceGetProcessUtilization(
+            handle, int((time.time() - window_seconds) * 1e6)
+        )
+    except pynvml.NVMLError as error:
+        # Success is how the binding reports an empty list here.
+        return {} if error.value in {pynvml.NVML_ERROR_NOT_FOUND, pynvml.NVML_SUCCESS} else None
+    percents = defaultdict(list)
+    for sample in samples:
+        if sample.smUtil <= 100:
+            percents[sample.pid].append(sample.smUtil)
+    return {pid: sum(values) / len(values) / 100 for pid, values in percents.items()}

@@ -1,0 +1,77 @@
+"""XID events. The driver keeps no history of them, so they are counted as they come."""
+
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import pynvml
+
+from exporter.probes.nvidia.calls import optional
+from exporter.probes.readings import Sample
+
+# The immediate action in NVIDIA's XID catalogue.
+_XIDS_BY_ACTION = {
+    "restart_application": (8, 11, 13, 31, 94),
+    "ignore": (43, 63, 92, 93, 121, 137),
+    "reset_gpu": (62, 64, 95, 109, 119, 120, 136, 140, 143),
+    "reboot_host": (79,),
+    "check_power_cabling": (54,),
+    "ecc_workflow": (48,),
+    "nvlink_workflow": (74, 144, 145, 149, 150),
+    "see_other_xid": (45, 154),
+}
+_ACTIONS = {xid: action for action, xids in _XIDS_BY_ACTION.items() for xid in xids}
+
+_WAIT_MILLISECONDS = 5000
+_RETRY_SECONDS = 1.0
+
+
+class XidLog:
+    """Listens on a thread of its own: the events that matter most come when the GPU hangs."""
+
+    def __init__(self) -> None:
+        self.samples: list[Sample] = []
+        self._counts: Counter[int] = Counter()
+        self._last_seen: dict[int, float] = {}
+        self._listening = False
+        self._closed = threading.Event()
+
+    def listen(self, handle: Any) -> None:
+        """Does nothing if it listens already, or if the system has no events, as WSL2 has none."""
+        if self._listening or (events := optional(pynvml.nvmlEventSetCreate)) is None:
+            return
+        try:
+            pynvml.nvmlDeviceRegisterEvents(handle, pynvml.nvmlEventTypeXidCriticalError, events)
+        except pynvml.NVMLError:
+            optional(pynvml.nvmlEventSetFree, events)
+            return
+        self._listening = True
+        threading.Thread(target=self._wait, args=[events], name="xids", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _wait(self, events: Any) -> None:
+        while not self._closed.is_set():
+            try:
+                self._count(pynvml.nvmlEventSetWait_v2(events, _WAIT_MILLISECONDS).eventData)
+            except pynvml.NVMLError as error:
+                if error.value != pynvml.NVML_ERROR_TIMEOUT:
+                    self._closed.wait(_RETRY_SECONDS)  # a lost GPU fails at once, every time
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlEventSetFree(events)
+
+    def _count(self, xid: int) -> None:
+        self._counts[xid] += 1
+        self._last_seen[xid] = time.time()
+        self.samples = [sample for seen in self._counts for sample in self._samples_of(seen)]
+
+    def _samples_of(self, xid: int) -> list[Sample]:
+        labels = {"xid": str(xid)}
+        return [
+            Sample("gpu_xid_errors_total", self._counts[xid], labels),
+            Sample("gpu_xid_last_timestamp_seconds", self._last_seen[xid], labels),
+            Sample("gpu_xid_info", 1, labels | {"action": _ACTIONS.get(xid, "unknown")}),
+        ]

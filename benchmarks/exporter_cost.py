@@ -90,9 +90,10 @@ class Rig:
 def beside_the_peer(rig: Rig, seconds: int, rounds: int) -> Iterator[bool]:
     costs: dict[str, list[Cost]] = {"rigscope": [], "nvitop-exporter": []}
     for _ in range(rounds):
-        for name, start in zip(costs, (lambda: rig.ours("empty"), rig.peer), strict=True):
-            with start() as target:
-                costs[name].append(measure(target, seconds))
+        with rig.ours("empty") as target:
+            costs["rigscope"].append(measure(target, seconds))
+        with rig.peer() as target:
+            costs["nvitop-exporter"].append(measure(target, seconds))
     ours, peer = (_median(name, found) for name, found in costs.items())
     yield _check("CPU, share of the peer's", ours.cpu_ms_per_second / peer.cpu_ms_per_second, 1 / 3)
     yield _check("Scrape, share of the peer's", ours.median_scrape_ms / peer.median_scrape_ms, 0.5)

@@ -108,7 +108,7 @@ class Archive:
             known = self._histories
             self._histories = {case: known.get(case) or self._store.history(case) for case in cases}
             self.window = Window(dict(self._histories), runs, stored_cases, stored_runs)
-            self.exposition = self._renderer.render(result_series(self.window))
+            self.exposition = self._renderer.render([], result_series(self.window)).moving
             self._changed = False
             self._problems.pop("read", None)
         if "write" in self._problems:  # so that the probe recovers without waiting for a push

@@ -1,6 +1,7 @@
 """The `rigscope-exporter` command."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -70,6 +71,7 @@ async def _serve(config: Config, sampler: Sampler, security: WebSecurity) -> Non
     try:
         await _listen(runner, *config.web_listen_address, security.tls)
         await archive.refresh()
+        gc.freeze()  # what start-up made stays for good, and need not be scanned again
         await stopping.wait()
     finally:
         await runner.cleanup()

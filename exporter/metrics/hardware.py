@@ -26,7 +26,7 @@ HARDWARE_METRICS = {
 }
 
 
-def hardware_series(snapshot: Snapshot, config: Config) -> Iterator[Group]:
+def steady_series(snapshot: Snapshot, config: Config) -> Iterator[Group]:
     gigabits = config.expect_hca_rate_gbps
     expected = [
         ("expected_gpus", config.expect_gpus),
@@ -39,5 +39,9 @@ def hardware_series(snapshot: Snapshot, config: Config) -> Iterator[Group]:
         up = Sample("probe_up", int(report.reason == "ok"))
         yield {"probe": name}, [up, Sample("probe_status", 1, {"reason": report.reason})]
         for device in report.devices:
-            yield device.labels, device.samples
+            yield device.labels, device.slow_samples
             yield device.labels, device.events
+
+
+def moving_series(snapshot: Snapshot) -> Iterator[Group]:
+    return ((d.labels, d.samples) for report in snapshot.values() for d in report.devices)

@@ -1,10 +1,11 @@
-"""Turns samples into Prometheus's text format, redoing only the families that changed."""
+"""Turns samples into Prometheus's text format, redoing only what changed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from prometheus_client import generate_latest
-from prometheus_client.metrics_core import Metric as Family
+from prometheus_client.metrics_core import Metric as MetricFamily
 
 from exporter.probes.readings import Labels, Metric, Sample
 
@@ -16,31 +17,77 @@ Group = tuple[Labels, Iterable[Sample]]  # samples that share some labels
 _Rows = list[tuple[Labels, Sample]]
 
 
+class _Family(NamedTuple):
+    rows: _Rows
+    template: bytes  # the text, with %r for each value
+    text: bytes
+
+
+class Exposition(NamedTuple):
+    """In two parts, so that work on the first can be kept from one scrape to the next."""
+
+    steady: bytes
+    moving: bytes
+
+
 class Renderer:
     def __init__(self, describe: Callable[[str], Metric]) -> None:
         self._describe = describe
-        self._rendered: dict[str, tuple[_Rows, bytes]] = {}
+        self._families: dict[str, _Family] = {}
+        self._steady_groups: list[Group] = []
+        self._steady_rows: dict[str, _Rows] = {}
+        self._moving_names: list[str] | None = None
+        self._steady_text = b""
 
-    def render(self, groups: Iterable[Group]) -> bytes:
-        families: dict[str, _Rows] = defaultdict(list)
-        for labels, samples in groups:
-            for sample in samples:
-                families[sample.metric].append((labels, sample))
-        self._rendered = {name: self._family(name, families[name]) for name in sorted(families)}
-        return b"".join(text for _, text in self._rendered.values())
+    def render(self, steady: list[Group], moving: Iterable[Group] = ()) -> Exposition:
+        """`steady` costs next to nothing while it holds the same lists as last time."""
+        rows = _by_metric(moving)
+        names = sorted(rows)
+        if steady != self._steady_groups or names != self._moving_names:
+            self._steady_groups, self._moving_names = steady, names
+            self._steady_rows = _by_metric(steady)
+            present = self._steady_rows.keys() | rows.keys()
+            self._families = {n: family for n, family in self._families.items() if n in present}
+            self._steady_text = b"".join(
+                [self._text(name, self._steady_rows[name]) for name in sorted(present - set(names))]
+            )
+        # A family must stand in one piece, and one vendor's slow metric can be another's fast one.
+        texts = [self._text(name, rows[name] + self._steady_rows.get(name, [])) for name in names]
+        return Exposition(self._steady_text, b"".join(texts))
 
-    def _family(self, name: str, rows: _Rows) -> tuple[_Rows, bytes]:
-        earlier = self._rendered.get(name)
-        if earlier and earlier[0] == rows:
-            return earlier
+    def _text(self, name: str, rows: _Rows) -> bytes:
+        earlier = self._families.get(name)
+        if earlier and earlier.rows == rows:
+            return earlier.text
+        same_series = earlier and _labels(earlier.rows) == _labels(rows)
+        template = earlier.template if earlier and same_series else self._template(name, rows)
+        text = template % tuple([sample.value for _, sample in rows])
+        self._families[name] = _Family(rows, template, text)
+        return text
+
+    def _template(self, name: str, rows: _Rows) -> bytes:
+        """The library escapes names and labels. That is the slow part, and rarely changes."""
         help_text, full_name = self._describe(name).help, PREFIX + name
         if is_counter(name):
-            family = Family(full_name.removesuffix("_total"), help_text, "counter")
+            family = MetricFamily(full_name.removesuffix("_total"), help_text, "counter")
         else:
-            family = Family(full_name, help_text, "gauge")
+            family = MetricFamily(full_name, help_text, "gauge")
         for labels, sample in rows:
-            family.add_sample(full_name, labels | sample.labels, sample.value)
-        return rows, generate_latest(_OneFamily(family))
+            family.add_sample(full_name, labels | sample.labels, 0)
+        *head, lines = generate_latest(_OneFamily(family)).replace(b"%", b"%%").split(b"\n", 2)
+        return b"\n".join([*head, lines.replace(b" 0.0\n", b" %r\n")])
+
+
+def _by_metric(groups: Iterable[Group]) -> dict[str, _Rows]:
+    rows: dict[str, _Rows] = defaultdict(list)
+    for labels, samples in groups:
+        for sample in samples:
+            rows[sample.metric].append((labels, sample))
+    return rows
+
+
+def _labels(rows: _Rows) -> list[tuple[Labels, Labels]]:
+    return [(labels, sample.labels) for labels, sample in rows]
 
 
 def is_counter(name: str) -> bool:
@@ -49,8 +96,8 @@ def is_counter(name: str) -> bool:
 
 
 class _OneFamily:
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: MetricFamily) -> None:
         self._family = family
 
-    def collect(self) -> Iterable[Family]:
+    def collect(self) -> Iterable[MetricFamily]:
         return (self._family,)

@@ -14,7 +14,7 @@ def topology_samples(
     settings: ProbeSettings, address: str, fallback_numa_node: int | None = None
 ) -> list[Sample]:
     """The fallback is for a GPU that sysfs does not list."""
-    return _cached(settings, address, fallback_numa_node, tuple(find_adapters(settings)))
+    return _cached(settings, address, fallback_numa_node, find_adapters(settings))
 
 
 @functools.lru_cache(maxsize=256)

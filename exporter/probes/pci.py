@@ -64,10 +64,10 @@ def nearest(place: Place, others: dict[str, Place]) -> tuple[str, str] | None:
     return None if name is None else (name, _SHARED[distance(name)[0]])
 
 
-def link_samples(prefix: str, device: Path) -> Iterator[Sample]:
+def link_samples(prefix: str, device: Path | str) -> Iterator[Sample]:
     for state, infix in (("current", ""), ("max", "max_")):
-        speed = (read_text(device / f"{state}_link_speed") or "").partition(" ")[0]
-        width = read_count(device / f"{state}_link_width")
+        speed = (read_text(f"{device}/{state}_link_speed") or "").partition(" ")[0]
+        width = read_count(f"{device}/{state}_link_width")
         values = {
             "generation": _GENERATIONS.get(speed.removesuffix(".0")),
             "width": None if width in _NO_LINK_WIDTHS else width,

@@ -1,6 +1,7 @@
 """What probes declare and what they return."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -64,12 +65,14 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     labels: Labels
     monotonic: float
     samples: list[Sample] = []
+    slow_samples: list[Sample] = []  # the same list until they are read again
     processes: list[GpuProcess] = []
     events: list[Sample] = []  # what has happened to it stays true while it is down
     error: str | None = None  # why it has no values
 
     def find(self, metric: str) -> Sample | None:
-        return next((sample for sample in self.samples if sample.metric == metric), None)
+        samples = chain(self.samples, self.slow_samples)
+        return next((sample for sample in samples if sample.metric == metric), None)
 
     def value(self, metric: str) -> float | None:
         sample = self.find(metric)

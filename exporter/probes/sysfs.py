@@ -35,8 +35,8 @@ def list_names(folder: Path | str) -> list[str]:
 
 def list_folder(folder: Path) -> list[Path]:
     """Entries in natural order: mlx5_2 comes before mlx5_10."""
-    return [folder / name for name in sorted(list_names(folder), key=_natural_key)]
+    return [folder / name for name in sorted(list_names(folder), key=natural_key)]
 
 
-def _natural_key(name: str) -> str:
+def natural_key(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name)

@@ -13,7 +13,8 @@ NOT_READ_YET = "not read yet"
 
 _SLOW_INTERVALS = 10
 _SLOW_SECONDS_MAX = 10.0
-_DISCOVERY_SECONDS_MAX = 3.0
+_DISCOVERY_SECONDS_MAX = 5.0
+_TURN_SECONDS = 0.01
 
 
 class _Errand:
@@ -76,9 +77,11 @@ class _Reader:
             if started >= self._slow_due:
                 self._slow = list(device.read_slow())
                 self._slow_due = started + self._slow_seconds
-            samples = [*device.read_fast(), *self._slow]
+            samples = list(device.read_fast())
             # Dated by its start: values read before a long hang must not come back as new.
-            self.reading = Reading(device.labels, started, samples, list(device.processes()))
+            self.reading = Reading(
+                device.labels, started, samples, self._slow, list(device.processes())
+            )
         except Exception as error:  # noqa: BLE001 - whatever it is, it concerns this device only
             self._slow_due = 0.0
             self.reading = Reading(device.labels, started, error=str(error) or repr(error))
@@ -134,8 +137,15 @@ class Poller:
             if device.key not in self._readers:
                 self._readers[device.key] = _Reader(device, self._slow_seconds)
         readers = [self._readers[device.key] for device in devices]
-        for reader in [reader for reader in readers if reader.errand.ask()]:
-            reader.errand.wait(deadline)
+        # In turn, because threads that run together spend three times as long passing the GIL
+        # around. One that takes long is left to it, and the next one starts.
+        asked = []
+        for reader in readers:
+            if reader.errand.ask():
+                asked.append(reader.errand)
+                reader.errand.wait(min(deadline, time.monotonic() + _TURN_SECONDS))
+        for errand in asked:
+            errand.wait(deadline)
         # While discovery hangs the report does not get any newer, and the sampler calls that hung.
         as_of = time.monotonic() if self._answered_at >= self._asked_at else self._asked_at
         return Report(reason, detail, as_of, [reader.latest() for reader in readers])

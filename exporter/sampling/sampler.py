@@ -86,7 +86,9 @@ def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Repo
         if error in {None, NOT_READ_YET}:
             devices.append(device)
         else:
-            devices.append(Reading(device.labels, device.monotonic, down, [], device.events, error))
+            devices.append(
+                Reading(device.labels, device.monotonic, down, events=device.events, error=error)
+            )
     all_silent = devices and all(device.error == _SILENT for device in devices)
     if report.monotonic < oldest or all_silent:
         return Report("hung", _HUNG, report.monotonic, devices)

@@ -13,11 +13,10 @@ import msgspec
 
 from exporter.probes.base import Probe
 from exporter.probes.readings import Report
+from exporter.sampling.wire import Decoder
 
 _RESTART_SECONDS = 3.0
 _FROZEN_SECONDS = 30.0
-
-_decode_report = msgspec.json.Decoder(Report).decode
 
 
 class Supervisor:
@@ -56,8 +55,8 @@ class Supervisor:
         with subprocess.Popen(self._command, stdin=pipe, stdout=pipe, start_new_session=True) as p:
             self._process = p
             try:
-                for line in self._lines(p):
-                    self._publish(_decode_report(line))
+                for report in map(Decoder().decode, self._lines(p)):
+                    self._publish(report)
                 with suppress(subprocess.TimeoutExpired):
                     p.wait(timeout=1)
             finally:

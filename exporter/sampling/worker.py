@@ -11,6 +11,7 @@ from exporter.probes.base import ProbeSettings
 from exporter.probes.readings import Report
 from exporter.probes.registry import PROBES
 from exporter.sampling.poller import Poller
+from exporter.sampling.wire import Encoder
 
 # A process keeps the library that it first loaded, so only a new one can get past these.
 NEEDS_NEW_PROCESS = {"version_mismatch", "error"}
@@ -22,13 +23,15 @@ def _exit_with_parent() -> NoReturn:
 
 
 def main(probe_name: str, settings_json: str) -> None:
-    """Writes each report to standard output as a line of JSON."""
+    """Writes each report to standard output."""
     reports = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # in case the driver prints
 
+    encoder = Encoder()
+
     def publish(report: Report) -> None:
         try:
-            reports.write(msgspec.json.encode(report) + b"\n")
+            reports.write(encoder.encode(report))
             reports.flush()
         except BrokenPipeError:
             os._exit(0)

@@ -1,27 +1,27 @@
 """The routes that are open to whoever can reach the port, and the application as a whole."""
 
 import time
-import zlib
 from http import HTTPStatus
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from exporter.archive import Archive
 from exporter.config import Config
-from exporter.metrics.hardware import HARDWARE_METRICS, hardware_series
+from exporter.metrics.hardware import HARDWARE_METRICS, moving_series, steady_series
 from exporter.metrics.render import CONTENT_TYPE, Renderer
-from exporter.probes.readings import Report, Snapshot
+from exporter.probes.readings import Reading, Report, Snapshot
 from exporter.results.record import MAX_RECORD_BYTES
 from exporter.sampling.sampler import Sampler
 from exporter.web.access import AccessRule
+from exporter.web.compression import PrefixGzip
 from exporter.web.page import render_page
 from exporter.web.runs_api import RunsApi, json_response
 from exporter.web.security import WebSecurity
 
 _LOG_IN = {"error": "This exporter needs a password. For a runner, set RIGSCOPE_TOKEN on both."}
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-_GZIP_LEVEL = 1  # level 9 saves an eighth of the bytes, for half as much CPU again in all
 
 
 def make_app(
@@ -56,29 +56,11 @@ def make_app(
     return app
 
 
-class _Gzip:
-    """Compresses a start that rarely changes only once. One member: curl reads no more."""
-
-    def __init__(self) -> None:
-        self._begin(b"")
-
-    def compress(self, start: bytes, rest: bytes) -> bytes:
-        if start is not self._start:
-            self._begin(start)
-        stream = self._stream.copy()
-        return b"".join((self._compressed_start, stream.compress(rest), stream.flush()))
-
-    def _begin(self, start: bytes) -> None:
-        self._start = start
-        self._stream = zlib.compressobj(_GZIP_LEVEL, wbits=16 + zlib.MAX_WBITS)
-        self._compressed_start = self._stream.compress(start)
-
-
 class _Views:
     def __init__(self, config: Config, sampler: Sampler, archive: Archive) -> None:
         self._config, self._sampler, self._archive = config, sampler, archive
         self._renderer = Renderer(HARDWARE_METRICS.__getitem__)
-        self._gzip = _Gzip()
+        self._gzip = PrefixGzip()
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -86,13 +68,16 @@ class _Views:
     async def metrics(self, request: web.Request) -> web.Response:
         await self._archive.refresh()
         results = self._archive.exposition
-        hardware = self._renderer.render(hardware_series(self._states(), self._config))
+        states = self._states()
+        steady, moving = self._renderer.render(
+            list(steady_series(states, self._config)), moving_series(states)
+        )
         headers = {"Content-Type": CONTENT_TYPE}
         if "gzip" in request.headers.get("Accept-Encoding", ""):
-            body = self._gzip.compress(results, hardware)
+            body = self._gzip.compress([results, steady], moving)
             headers["Content-Encoding"] = "gzip"
         else:
-            body = results + hardware
+            body = results + steady + moving
         return web.Response(body=body, headers=headers)
 
     async def page(self, _: web.Request) -> web.Response:
@@ -102,7 +87,7 @@ class _Views:
 
     async def snapshot(self, _: web.Request) -> web.Response:
         clocks = {"wall_time": time.time(), "monotonic": time.monotonic()}
-        probes = self._sampler.snapshot()
+        probes = {name: _public(report) for name, report in self._sampler.snapshot().items()}
         return json_response({"hostname": self._config.hostname, **clocks, "probes": probes})
 
     def _states(self) -> Snapshot:
@@ -112,3 +97,12 @@ class _Views:
             for name in self._config.disabled_probes
         }
         return self._sampler.snapshot() | disabled | {"store": self._archive.report()}
+
+
+def _public(report: Report) -> Report:
+    """Each device with one list of samples, and without its process ids."""
+    devices = [
+        Reading(d.labels, d.monotonic, [*d.samples, *d.slow_samples, *d.events], error=d.error)
+        for d in report.devices
+    ]
+    return msgspec.structs.replace(report, devices=devices)

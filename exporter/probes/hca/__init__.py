@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from exporter.probes.base import Device, Probe, ProbeDownError
-from exporter.probes.hca.adapters import find_adapters
+from exporter.probes.hca.adapters import FOLDER, find_adapters
 from exporter.probes.hca.port import HcaPort
 from exporter.probes.hca.tables import HCA_METRICS
-from exporter.probes.sysfs import list_folder
+from exporter.probes.sysfs import list_names
 
 
 class HcaProbe(Probe):
@@ -16,10 +16,10 @@ class HcaProbe(Probe):
 
     def discover(self) -> Sequence[Device]:
         adapters = find_adapters(self.settings)
-        ports = [HcaPort(port) for adapter in adapters for port in list_folder(adapter / "ports")]
+        ports = [HcaPort(a, number) for a in adapters for number in list_names(f"{a}/ports")]
         if ports:
             return ports
-        folder = self.settings.sys_path("class/infiniband")
-        if list_folder(folder) and not adapters:
+        folder = self.settings.sys_path(FOLDER)
+        if list_names(folder) and not adapters:
             raise ProbeDownError("no_device", "Every RDMA adapter is left out by the patterns.")
         raise ProbeDownError("no_device", f"There is no RDMA adapter under {folder}.")

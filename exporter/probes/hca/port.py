@@ -7,7 +7,7 @@ from pathlib import Path
 
 from exporter.probes import pci
 from exporter.probes.base import Device
-from exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, Source
+from exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, WAIT_METRIC, Source
 from exporter.probes.readings import Sample, known
 from exporter.probes.sysfs import list_names, read_count, read_text
 
@@ -18,10 +18,12 @@ _BACK_OFF_SECONDS = (1.0, 300.0)  # first, longest
 
 
 class HcaPort(Device):
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._adapter = str(folder), folder.parent.parent
-        super().__init__(self._folder, {"device": self._adapter.name, "port": folder.name})
+    def __init__(self, adapter: Path, port: str) -> None:
+        # Strings, because joining Paths would cost more than reading the files.
+        self._adapter, self._folder = str(adapter), f"{adapter}/ports/{port}"
+        super().__init__(self._folder, {"device": adapter.name, "port": port})
         self._paths: dict[str, str] = {}  # the counter files present, by "folder/name"
+        self._attachment: tuple[pci.Place | None, str] | None = None
         self._sources: dict[str, Source] = {}
         self._failures: dict[str, tuple[float, float]] = {}  # file: next try, last pause
 
@@ -34,36 +36,40 @@ class HcaPort(Device):
                     self._sources[metric] = source
                     break
         yield from self._identity()
+        if (gigabits := self._leading_number("rate")) is not None:
+            yield Sample("hca_rate_bytes_per_second", gigabits * _BYTES_PER_GIGABIT)
         yield from self._health()
 
     def read_fast(self) -> Iterator[Sample]:
         if (state := self._leading_number("state")) is not None:
             yield Sample("hca_up", int(state in _ACTIVE_STATES))
             yield Sample("hca_state", state)
-        if (gigabits := self._leading_number("rate")) is not None:
-            yield Sample("hca_rate_bytes_per_second", gigabits * _BYTES_PER_GIGABIT)
         for metric, (files, scale) in self._sources.items():
             counts = [count for file in files if (count := self._count(file)) is not None]
             if len(counts) == len(files):
                 yield Sample(metric, sum(counts) * scale)
-                yield from _saturation(files[0], counts[0])
+                if counts[0] == MAXIMA.get(files[0]) or metric == WAIT_METRIC:
+                    yield from _saturation(files[0], counts[0])
+
+    def _find_attachment(self) -> tuple[pci.Place | None, str]:
+        """Its place and its driver, which never change."""
+        driver = Path(self._adapter, "device/driver")
+        return pci.place_of(driver.parent), driver.readlink().name if driver.is_symlink() else ""
 
     def _identity(self) -> Iterator[Sample]:
-        device = self._adapter / "device"
-        place = pci.place_of(device)
-        driver = device / "driver"
+        place, driver = self._attachment = self._attachment or self._find_attachment()
         info = {
             "link_layer": read_text(f"{self._folder}/link_layer") or "",
-            "model": read_text(self._adapter / "hca_type") or "",
-            "firmware": read_text(self._adapter / "fw_ver") or "",
-            "driver": driver.readlink().name if driver.is_symlink() else "",
+            "model": read_text(f"{self._adapter}/hca_type") or "",
+            "firmware": read_text(f"{self._adapter}/fw_ver") or "",
+            "driver": driver,
             "pci_address": place.address if place else "",
         }
         yield Sample("hca_info", 1, info)
         yield from known([("hca_physical_state", self._leading_number("phys_state"))])
         if place:
             yield from known([("hca_numa_node", place.numa_node)])
-            yield from pci.link_samples("hca", device)
+            yield from pci.link_samples("hca", f"{self._adapter}/device")
 
     def _health(self) -> Iterator[Sample]:
         seen = set()

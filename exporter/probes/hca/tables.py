@@ -62,12 +62,14 @@ def _traffic(standard: str, short: str, irdma: str) -> dict[str, tuple[Source, .
     }
 
 
+WAIT_METRIC = "hca_transmit_wait_ticks_total"
+
 # Read every interval, each from the first of its sources that works.
 TRAFFIC = {
     f"hca_{way}_{unit}_total": sources
     for way, names in {"transmit": ("xmit", "tx", "Out"), "receive": ("rcv", "rx", "In")}.items()
     for unit, sources in _traffic(*names).items()
-} | {"hca_transmit_wait_ticks_total": (Source(("counters/port_xmit_wait",)),)}
+} | {WAIT_METRIC: (Source(("counters/port_xmit_wait",)),)}
 
 # Read less often. An allow-list, because hw_counters/ holds gauges and settings too.
 _HEALTH_FILES = {
@@ -98,7 +100,7 @@ _FILES_BY_BITS = {
     8: "link_downed link_error_recovery port_xmit_constraint_errors port_rcv_constraint_errors",
     16: """symbol_error port_rcv_errors port_rcv_remote_physical_errors
            port_rcv_switch_relay_errors port_xmit_discards VL15_dropped""",
-    # The last four have 64 bits on most devices, and pass this value in an instant.
+    # The last four have 64 bits on most devices, so they get a flag only while they are stuck.
     32: "port_xmit_wait port_xmit_data port_rcv_data port_xmit_packets port_rcv_packets",
 }
 MAXIMA = {

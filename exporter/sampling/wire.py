@@ -1,0 +1,37 @@
+"""Reports on their way from a worker: lines of JSON, without the slow samples already sent."""
+
+import msgspec
+from msgspec.structs import replace
+
+from exporter.probes.readings import Report, Sample
+
+_decode = msgspec.json.Decoder(tuple[Report, set[int]]).decode
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self._sent: dict[int, list[Sample]] = {}  # by the device's place in the report
+
+    def encode(self, report: Report) -> bytes:
+        slow = {place: device.slow_samples for place, device in enumerate(report.devices)}
+        same = {place for place, samples in slow.items() if samples is self._sent.get(place)}
+        self._sent = slow
+        devices = [
+            replace(device, slow_samples=[]) if place in same else device
+            for place, device in enumerate(report.devices)
+        ]
+        return msgspec.json.encode((replace(report, devices=devices), same)) + b"\n"
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._received: list[list[Sample]] = []
+
+    def decode(self, line: bytes) -> Report:
+        report, same = _decode(line)
+        for place in same:
+            report.devices[place] = replace(
+                report.devices[place], slow_samples=self._received[place]
+            )
+        self._received = [device.slow_samples for device in report.devices]
+        return report

@@ -110,6 +110,7 @@ services:
     <<: *sees-host
     build: { context: ., target: runner }
     profiles: [runner]
+    pull_policy: build # `up --build` skips a profile, and its image would go stale
     network_mode: host # reaches an Ollama that listens on 127.0.0.1
     environment:
       <<: *environment

@@ -2,11 +2,11 @@
 
 import argparse
 import importlib
-import os
-import signal
 import sys
 from collections.abc import Sequence
 
+from bench_runner import interrupts
+from bench_runner.output.streams import forgiving
 from exporter import __version__
 from exporter.errors import UsageError, did_you_mean
 from exporter.redact import redact_text
@@ -28,23 +28,21 @@ _EXAMPLES = """examples:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    # A scheduler's SIGTERM keeps what was measured, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupts.install()
+    sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     try:
         options = parse_arguments(arguments)
         status: int = options.run(options)
-        sys.stdout.flush()
     except KeyboardInterrupt:
         return _complain("Interrupted.", EXIT_INTERRUPTED)
-    except BrokenPipeError:  # the reader has seen enough, as `head` has
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return EXIT_OK
     except Exception as error:
         if "--debug" in arguments:
             raise
         if isinstance(error, UsageError):
             return _complain(str(error), EXIT_USAGE)
         return _complain(f"Unexpected {error!r}. Add --debug for the traceback.", EXIT_FAILED)
+    finally:
+        interrupts.ignore()
     return status
 
 
@@ -60,7 +58,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
-    name = next((word for word in arguments if not word.startswith("-")), None)
+    words = [word for word in arguments if not word.startswith("-")]
+    name = next((word for word in words if word in COMMANDS), words[0] if words else None)
     if name is None or arguments[0] in {"-h", "--help", "--version"}:
         parser = _overview()
         parser.parse_args(arguments)

@@ -3,20 +3,22 @@
 import secrets
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
 
+from bench_runner import interrupts
 from bench_runner.analysis.statistics import summarise
 from bench_runner.output.folders import RunFolders
-from bench_runner.output.push import Outbox
+from bench_runner.output.push import Outbox, send
 from bench_runner.output.terminal import Terminal
 from bench_runner.settings import S
 from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
 from exporter import __version__
+from exporter.errors import UsageError
 from exporter.probes.base import ProbeSettings
 from exporter.probes.inventory import take_inventory
 from exporter.probes.registry import GPU_PROBES
@@ -46,7 +48,8 @@ class RunOptions:
     token: str = ""
     name: str | None = None
     variant: str | None = None
-    hostname: str | None = None
+    hostname: str | None = None  # of the machine measured, wherever that is
+    own_hostname: str = field(default_factory=socket.gethostname)
     tags: dict[str, str] = field(default_factory=dict)
     sysfs: str = "/sys"
     rootfs: str = "/"
@@ -56,6 +59,7 @@ class RunOptions:
 class Runner:
     def __init__(self, options: RunOptions, terminal: Terminal) -> None:
         self._options, self._terminal = options, terminal
+        self.finished: list[Document] = []
         self._folders = RunFolders(options.data_dir)
         self._outbox = Outbox(self._folders, options.token)
         self._probe_settings = ProbeSettings(
@@ -65,22 +69,32 @@ class Runner:
             interval_seconds=_SAMPLE_SECONDS,
         )
 
-    def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> Iterator[Document]:
-        """Yields each run once it is on disk, and stops after one that was interrupted."""
+    def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> None:
+        """Adds each run to `finished`, and stops after one that was interrupted."""
         group_id = _new_id() if len(jobs) > 1 else None
         any_local = any(job.remote_host is None for job in jobs)
         with Sampler(self._probe_settings, GPU_PROBES if any_local else ()) as sampler:
             sampler.first_snapshot(_INVENTORY_WAIT_SECONDS)
             for job in jobs:
-                document = self._run_one(workload, job, sampler, group_id)
-                self._folders.save(document)
-                if self._options.push_url:
-                    self._outbox.add(document.record.run_id, self._options.push_url)
-                yield document
+                with interrupts.held():
+                    document = self._run_one(workload, job, sampler, group_id)
+                    self.finished.append(document)
+                    self._keep(document)
                 if self._options.push_url:
                     self._terminal.pushed(self._outbox.flush())
                 if document.record.status == "interrupted":
                     return
+
+    def _keep(self, document: Document) -> None:
+        url = self._options.push_url
+        try:
+            self._folders.save(document)
+            if url:
+                self._outbox.add(document.record.run_id, url)
+        except UsageError:
+            if url:  # the exporter may be the only place left for it
+                self._terminal.pushed([send(document, url, self._options.token)], "It cannot wait.")
+            raise
 
     def _run_one(
         self, workload: Workload[S], job: Job[S], sampler: Sampler, group_id: str | None
@@ -106,7 +120,7 @@ class Runner:
             subject=subject,
             case=job.settings.case(),
             variant=options.variant,
-            hostname=options.hostname or job.remote_host or socket.gethostname(),
+            hostname=options.hostname or job.remote_host or options.own_hostname,
             status=status,
             error=error and redact_text(error)[:_MAX_ERROR_CHARACTERS],
             started_at=started_at,
@@ -124,7 +138,8 @@ class Runner:
         self, workload: Workload[S], job: Job[S], measurement: Measurement
     ) -> tuple[Status, str | None]:
         try:
-            workload.measure(job.settings, measurement)
+            with interrupts.allowed():
+                workload.measure(job.settings, measurement)
         except KeyboardInterrupt:
             return "interrupted", None
         except RunFailedError as error:

@@ -64,7 +64,7 @@ def add_flags(parser: argparse.ArgumentParser, settings_type: type[Settings]) ->
     for field in fields(settings_type):
         default = "" if field.default is None else f" Default: {field.default}"
         how: dict[str, Any] = {
-            "type": _converter(field.annotation),
+            "type": _converter(field),
             "metavar": field.metavar,
             "help": field.help + default,
         }
@@ -89,13 +89,16 @@ def from_flags(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
     ]
 
 
-def _converter(annotation: Any) -> Callable[[str], Any]:
+def _converter(field: Field) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
+        is_decimal = isinstance(field.default, float)
+        number_text = f"0{text}" if is_decimal and text.startswith(".") else text
         try:
-            return msgspec.convert(text, annotation, strict=False)
+            return msgspec.convert(number_text, field.annotation, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             wanted = re.sub(r", got `str`|`| \| null", "", str(error))
             wanted = wanted.replace("int", "a whole number").replace("float", "a number")
-            raise argparse.ArgumentTypeError(f"{wanted.lower()}, not {text!r}") from None
+            hint = " (names go before the flags)" if field.sweep and text[:1].isalpha() else ""
+            raise argparse.ArgumentTypeError(f"{wanted.lower()}, not {text!r}{hint}") from None
 
     return convert

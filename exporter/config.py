@@ -147,6 +147,8 @@ def _file_settings(path: Path) -> dict[str, str]:
     settings = {}
     for key, text in read_config_file(path).items():
         field = _CONFIG_FILE._replace(name=key).field
+        if not text:  # such as a section with all its lines commented out
+            continue
         if field not in fields:
             hint = did_you_mean(key.lower(), (option.name for option in OPTIONS))
             raise UsageError(f"{path}: there is no setting {key}.{hint or ' See --help.'}")

@@ -49,13 +49,13 @@ def _decode(data: bytes) -> str:
 def _flatten(node: Any, keys: tuple[str, ...], path: Path) -> Iterator[tuple[str, str | None]]:
     key, place = ".".join(keys), f"{path}, line {node.start_mark.line + 1}"
     if node.tag.endswith(":null"):
-        yield key, None
+        yield key, "" if keys else None
     elif node.id == "scalar" and keys:
         yield key, node.value.strip()
     elif node.id == "sequence" and keys and all(item.id == "scalar" for item in node.value):
         yield key, ",".join(item.value for item in node.value)
     elif node.id == "mapping" and len(keys) < _MAX_DEPTH:
-        yield key, None
+        yield key, None  # counted, so that even a bomb of empty mappings is stopped
         for name, value in node.value:
             if name.id != "scalar":
                 raise UsageError(f"{place}: a key must be plain text.")

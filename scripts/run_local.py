@@ -2,14 +2,14 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from bench_runner import interrupts
 from bench_runner.workloads.ollama.address import server_url
 from bench_runner.workloads.ollama.client import Client, OllamaError
 from exporter.addresses import join_host_port
@@ -23,7 +23,7 @@ _START_SECONDS = 30
 
 
 def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupts.install()
     try:
         with ExitStack() as servers:
             return _run(servers)
@@ -89,7 +89,8 @@ def _start_prometheus(servers: ExitStack, data_dir: Path, exporter: tuple[str, i
 def _start(
     servers: ExitStack, command: list[str], address: tuple[str, int]
 ) -> subprocess.Popen[bytes]:
-    process = servers.enter_context(subprocess.Popen(command))
+    # Out of the terminal's reach, so that a run cut short by Ctrl-C can still be pushed.
+    process = servers.enter_context(subprocess.Popen(command, start_new_session=True))
     servers.callback(process.terminate)
     deadline = time.monotonic() + _START_SECONDS
     while not _answers(address):
@@ -122,7 +123,10 @@ def _benchmark(command: str, url: str) -> None:
         try:
             process.wait()
         except KeyboardInterrupt:
-            process.wait()  # it had the same Ctrl-C, and is saving what it measured
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)  # after Ctrl-C it has had the same signal, and is saving its run
+            process.terminate()
+            process.wait()
             raise
 
 

@@ -1,8 +1,10 @@
 """`rigscope ollama` against a stand-in server with known speeds and planted faults."""
 
 import json
+import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -33,7 +35,7 @@ def test_memory_that_cannot_be_seen_is_the_apis_and_is_marked(fake_ollama):
     assert values(record)["peak_vram_bytes"] == truth.SIZE_VRAM
     assert values(record)["peak_ram_bytes"] == truth.SIZE - truth.SIZE_VRAM
     assert values(record)["model_on_gpu_ratio"] == 0.75
-    assert record["sources"] == {"peak_ram_bytes": "api", "peak_vram_bytes": "api"}
+    assert record["sources"]["peak_ram_bytes"] == record["sources"]["peak_vram_bytes"] == "api"
 
 
 @pytest.mark.parametrize(
@@ -101,17 +103,19 @@ def test_several_values_make_several_cases(fake_ollama):
     assert len({record["group_id"] for record in records}) == 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_keeps_what_it_measured(fake_ollama, tmp_path, number):
     fake_ollama.models = ["alpha:latest", "never:1b"]
     fake_ollama.faults["alpha:latest"] = [None, None, None, "trickle"]
     command = [COMMANDS / "rigscope", *SMALL, "--json"]
     # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-    hear = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    hear = {"preexec_fn": lambda: signal.signal(number, signal.SIG_DFL)}
 
     with running(command, tmp_path / "log", stdout=subprocess.PIPE, **hear) as process:
         assert fake_ollama.stalling.wait(60)
-        process.send_signal(number)
+        for _ in range(5):  # an impatient user
+            process.send_signal(number)
+            time.sleep(0.002)
         (record,) = json.loads(process.communicate(timeout=60)[0])
 
     assert (process.returncode, record["status"]) == (130, "interrupted")
@@ -127,3 +131,14 @@ def test_a_password_in_the_url_is_in_no_file_or_output(fake_ollama, data_dir, de
 
     texts = [path.read_text() for path in data_dir.rglob("*") if path.is_file()]
     assert "hunter2" not in "".join(texts + [done.stdout + done.stderr for done in outputs])
+
+
+def test_a_failed_run_exits_1_even_when_nobody_reads_its_output(fake_ollama):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [COMMANDS / "rigscope", *SMALL, "missing", "alpha"]
+
+    status = subprocess.run(command, stdout=writing, stderr=writing, check=False).returncode
+
+    os.close(writing)
+    assert (status, len(records_of("runs"))) == (1, 2)

@@ -48,7 +48,7 @@ def test_what_the_user_had_loaded_under_another_tag_is_put_back(ollama, small):
 
     assert [(m["name"], m["context_length"]) for m in ollama.loaded()] == [("twin:latest", 512)]
     assert not before.is_running()  # so the load was a cold one
-    assert record["sources"] == {"peak_ram_bytes": "processes"}
+    assert set(record["sources"].values()) == {"processes"}
 
 
 def test_memory_is_that_of_ollamas_processes_on_every_gpu(ollama, small):
@@ -67,6 +67,7 @@ def test_memory_is_that_of_ollamas_processes_on_every_gpu(ollama, small):
     assert peaks.vram_bytes == 6 << 30
     kernel = [_status_bytes(p.pid) for p in (server, *server.children())]
     assert 0.9 * sum(k["VmRSS"] for k in kernel) < peaks.ram_bytes
+    assert 0.9 * kernel[1]["VmRSS"] < peaks.model_ram_bytes < 1.1 * kernel[1]["VmHWM"]
     assert peaks.ram_bytes < 1.1 * sum(k["VmHWM"] for k in kernel)
 
 

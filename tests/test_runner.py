@@ -2,7 +2,9 @@
 
 import json
 import os
+import resource
 import socket
+import subprocess
 import time
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 
 from bench_runner.workloads import baseline
 from tests.rig.exporter import a_record
-from tests.rig.processes import free_port, records_of, rigscope
+from tests.rig.processes import COMMANDS, free_port, records_of, rigscope
 
 QUICK = ("baseline", "--seconds=0.1", "--repeats=3", "--matrix-size=128")
 
@@ -120,7 +122,7 @@ def test_another_servers_answer_is_no_acknowledgement(fake_ollama, data_dir):
 
 
 def test_a_file_can_be_pushed_past_a_proxy_setting(exporter, tmp_path, dead_url):
-    (tmp_path / "mine.json").write_text(json.dumps(a_record()), encoding="utf-8-sig")
+    (tmp_path / "mine.json").write_text(json.dumps([a_record()]), encoding="utf-8-sig")
 
     env = {"http_proxy": dead_url, "no_proxy": "", "NO_PROXY": ""}
     rigscope("push", tmp_path / "mine.json", f"--push={exporter.url}", env=env)
@@ -133,6 +135,25 @@ def test_the_first_baseline_runs_only_while_the_store_is_empty(exporter):
         rigscope(*QUICK, "--if-store-empty", f"--push={exporter.url}")
 
     assert len(exporter.run_ids()) == 1
+
+
+def test_the_first_baseline_stands_down_where_it_may_not_push(start_exporter):
+    exporter = start_exporter(env={"RIGSCOPE_TOKEN": "sesame-123"})
+
+    assert records_of(*QUICK, "--if-store-empty", f"--push={exporter.url}") == []
+
+
+def test_a_run_that_cannot_be_saved_is_still_shown_and_pushed(exporter):
+    def fill_the_disk():  # room for the samples, and none for the record
+        resource.setrlimit(resource.RLIMIT_FSIZE, (700, 700))
+
+    command = [COMMANDS / "rigscope", *QUICK, "--repeats=1", "--json", f"--push={exporter.url}"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, preexec_fn=fill_the_disk
+    )
+
+    assert (done.returncode, "The run is not saved" in done.stderr) == (2, True)
+    assert exporter.run_ids() == [json.loads(done.stdout)[0]["run_id"]]
 
 
 def test_runs_lists_and_shows_text_as_text(data_dir):

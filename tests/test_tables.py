@@ -46,3 +46,13 @@ def test_results_at_80_columns():
 
 def test_on_a_wide_terminal_the_name_stands_beside_its_figures():
     assert lines(120)[2].split()[:3] == ["llama3.2:3b", "150", "tok/s"]
+
+
+def test_a_wait_in_the_server_is_pointed_out():
+    def remarks(wait_seconds):
+        metrics = {"ttft_seconds": {"value": 0.7}, "server_wait_seconds": {"value": wait_seconds}}
+        record = parse_record(json.dumps(a_record(metrics=metrics)).encode()).record
+        return "".join(map(str, tables.results([record], OLLAMA.headline, 80)))
+
+    assert "400 ms of the first token was a wait" in remarks(0.4)
+    assert "wait" not in remarks(0.015)

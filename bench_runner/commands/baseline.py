@@ -17,9 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.if_store_empty and count_stored_runs(common.push_url(options), common.token()):
+    stored: int | None = 0
+    if options.if_store_empty:
+        stored = count_stored_runs(common.push_url(options), common.token())
+    if stored != 0:
         terminal = Terminal()
-        terminal.note("The exporter has results already, so nothing was measured.")
+        why = "has results already" if stored else "takes pushes only with RIGSCOPE_TOKEN"
+        terminal.note(f"The exporter {why}, so nothing was measured.")
         if options.json:
             terminal.show_json([])
         return EXIT_OK

@@ -2,19 +2,18 @@
 
 import argparse
 import os
+import socket
 
 from bench_runner import settings
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
 from bench_runner.commands import common
 from bench_runner.lifecycle import Runner, RunOptions
 from bench_runner.output import tables
-from bench_runner.output.folders import UnsavedRunError
 from bench_runner.output.terminal import Terminal
 from bench_runner.settings import S
 from bench_runner.workloads.base import Workload
 from exporter import config_values
 from exporter.errors import UsageError
-from exporter.results.record import Document
 
 
 def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
@@ -33,20 +32,21 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
         metavar="KEY=VALUE",
         help="Recorded with each run. May be repeated.",
     )
-    for flag, parse, metavar, help_text in (
-        ("hostname", label, "NAME", "The name of the machine measured"),
-        ("path.sysfs", folder, "DIR", "Where the host's sysfs is mounted"),
-        ("path.rootfs", folder, "DIR", "Where the host's root filesystem is mounted"),
-    ):
-        field = flag.replace(".", "_")
-        variable = f"RIGSCOPE_{field.upper()}"
+    parser.add_argument(
+        "--hostname",
+        type=label,
+        metavar="NAME",
+        help="The name of the machine measured. RIGSCOPE_HOSTNAME names this one.",
+    )
+    for name, what in {"sysfs": "sysfs", "rootfs": "root filesystem"}.items():
+        variable = f"RIGSCOPE_PATH_{name.upper()}"
         parser.add_argument(
-            f"--{flag}",
-            dest=field,
-            type=parse,
+            f"--path.{name}",
+            dest=f"path_{name}",
+            type=folder,
             default=os.environ.get(variable) or None,
-            metavar=metavar,
-            help=f"{help_text} ({variable}).",
+            metavar="DIR",
+            help=f"Where the host's {what} is mounted ({variable}).",
         )
 
 
@@ -55,13 +55,10 @@ def run(options: argparse.Namespace, workload: Workload[S]) -> int:
     jobs = workload.plan(settings.from_flags(options, workload.settings), terminal.note)
     if options.name and len({job.subject for job in jobs}) > 1:
         raise UsageError("--name would make several subjects look like one. Measure one at a time.")
-    documents: list[Document] = []
+    runner = Runner(run_options, terminal)
+    documents = runner.finished
     try:
-        for document in Runner(run_options, terminal).run(workload, jobs):
-            documents.append(document)  # noqa: PERF402 - an error must not lose the earlier ones
-    except UnsavedRunError as error:
-        documents.append(error.document)
-        raise
+        runner.run(workload, jobs)
     finally:
         if options.json:
             terminal.show_json(documents)
@@ -82,6 +79,7 @@ def _run_options(options: argparse.Namespace) -> RunOptions:
         name=options.name,
         variant=options.variant,
         hostname=options.hostname,
+        own_hostname=os.environ.get("RIGSCOPE_HOSTNAME") or socket.gethostname(),
         tags=dict(options.tag or ()),
         sysfs=options.path_sysfs or RunOptions.sysfs,
         rootfs=options.path_rootfs or RunOptions.rootfs,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench_runner.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE
 from bench_runner.commands import common
-from bench_runner.output.folders import RunFolders, read_record
+from bench_runner.output.folders import RunFolders, read_records
 from bench_runner.output.push import Outbox, send
 from bench_runner.output.terminal import Terminal
 
@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "runs",
         nargs="*",
         metavar="RUN",
-        help="A run id, a run folder or a record's file. Default: the runs that wait, each to "
+        help="A run id, a run folder or a file of records. Default: the runs that wait, each to "
         "its own destination unless --push names another.",
     )
     parser.add_argument("--all", action="store_true", help="Every run in the data folder.")
@@ -29,19 +29,19 @@ def run(options: argparse.Namespace) -> int:
     outbox = Outbox(folders, token)
     # Everything is read first, so that one bad argument sends nothing.
     paths = [Path(text) for text in options.runs if _is_path(text)]
-    from_files = list(map(read_record, paths))
+    from_files = [document for path in paths for document in read_records(path)]
     run_ids = [folders.find(text).record.run_id for text in options.runs if not _is_path(text)]
     if options.all:
         run_ids += folders.run_ids()
-    if options.push and not options.runs:
-        run_ids += outbox.waiting()
-    for run_id in run_ids:
-        outbox.add(run_id, url)
+    destinations = dict.fromkeys(run_ids, url)
+    if not (options.runs or options.all):
+        waiting = outbox.waiting()
+        destinations = dict.fromkeys(waiting, url) if options.push else waiting
     sent_files = [send(document, url, token) for document in from_files]
     terminal.pushed(sent_files, then="Try again when it is back.")
-    flushed = outbox.flush()
-    terminal.pushed(flushed)
-    outcomes = {delivery.outcome for delivery in sent_files + flushed}
+    sent_runs = outbox.deliver(destinations)
+    terminal.pushed(sent_runs)
+    outcomes = {delivery.outcome for delivery in sent_files + sent_runs}
     if not outcomes:
         terminal.note("No run is waiting. `rigscope push --all` sends every run.")
     if "undelivered" in outcomes:

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from itertools import islice
+from typing import get_args
 
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
@@ -12,10 +13,9 @@ from bench_runner.output.push import Outbox
 from bench_runner.output.terminal import Terminal
 from exporter import config_values
 from exporter.errors import UsageError
-from exporter.results.record import Document
+from exporter.results.record import Document, Status
 
 _FILTERS = ("kind", "subject", "hostname", "status")
-_NONE = "No runs found in {}. `rigscope baseline` makes one."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "run_id", nargs="?", help="For show: an id, or its start or end. Default: the latest run."
     )
     for name in _FILTERS:
-        parser.add_argument(f"--{name}", help=f"Only runs with this {name}.")
+        choices = get_args(Status) if name == "status" else None
+        parser.add_argument(f"--{name}", choices=choices, help=f"Only runs with this {name}.")
     parser.add_argument(
         "--limit",
         type=common.flag_type(config_values.number(int, 0, 10**9)),
@@ -52,7 +53,7 @@ def _show(
 ) -> None:
     document = folders.find(options.run_id) if options.run_id else next(runs, None)
     if document is None:
-        raise UsageError(_NONE.format(folders.root))
+        raise UsageError(_nothing_found(folders))
     if options.json:
         terminal.show_json([document])
     else:
@@ -74,6 +75,12 @@ def _list(
         if any(document.record.run_id in waiting for document in documents):
             terminal.note("* waits to be pushed: `rigscope push` sends it.")
     else:
-        terminal.note(_NONE.format(folders.root))
+        terminal.note(_nothing_found(folders))
     if next(runs, None):
         terminal.note("There are older runs: --limit 0 lists them all.")
+
+
+def _nothing_found(folders: RunFolders) -> str:
+    if folders.run_ids():
+        return "No run matches. `rigscope runs` lists what there is."
+    return f"There are no runs in {folders.root}. `rigscope baseline` makes one."

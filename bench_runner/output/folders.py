@@ -12,26 +12,23 @@ from bench_runner.output.files import write_atomically
 from bench_runner.workloads.base import RunFailedError
 from exporter.errors import UsageError
 from exporter.redact import redact
-from exporter.results.record import MAX_RECORD_BYTES, Document, RecordError, parse_record
+from exporter.results.record import Document, RecordError, parse_records
 
 RECORD_FILE = "run.json"
 SAMPLES_FILE = "samples.jsonl"
 
-
-class UnsavedRunError(UsageError):
-    """A finished run could not be written. It travels with the error, so that it can be shown."""
-
-    def __init__(self, message: str, document: Document) -> None:
-        super().__init__(message)
-        self.document = document
+_MAX_FILE_BYTES = 32 << 20
 
 
-def read_record(path: Path) -> Document:
-    """Reads a record's file, or a run folder."""
+def read_records(path: Path) -> list[Document]:
+    """Reads a run folder, or a file with one record or an array of them, as --json prints."""
     path = path / RECORD_FILE if path.is_dir() else path
     try:
         with path.open("rb") as file:
-            return parse_record(file.read(MAX_RECORD_BYTES + 1))
+            data = file.read(_MAX_FILE_BYTES + 1)
+        if len(data) > _MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB. Split it.")
+        return parse_records(data)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except RecordError as error:
@@ -66,7 +63,7 @@ class RunFolders:
         try:
             write_atomically(path, msgspec.json.format(document.json) + b"\n")
         except OSError as error:
-            raise UnsavedRunError(self._cannot_write(error), document) from None
+            raise UsageError(f"The run is not saved. {self._cannot_write(error)}") from None
 
     def run_ids(self) -> list[str]:
         """The finished runs, oldest first: an id begins with its time."""
@@ -80,7 +77,10 @@ class RunFolders:
         return [n for n in names if os.path.exists(self.root / n / RECORD_FILE)]  # noqa: PTH110
 
     def read(self, run_id: str) -> Document:
-        return read_record(self.root / run_id / RECORD_FILE)
+        documents = read_records(self.root / run_id / RECORD_FILE)
+        if len(documents) != 1:
+            raise UsageError(f"{self.root / run_id / RECORD_FILE} must hold one record.")
+        return documents[0]
 
     def read_newest_first(self, warn: Callable[[str], None]) -> Iterator[Document]:
         for run_id in reversed(self.run_ids()):

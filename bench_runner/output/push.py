@@ -1,6 +1,7 @@
 """Sends runs to exporters. A run that cannot be delivered waits in this host's outbox."""
 
 import socket
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Literal, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -59,11 +60,14 @@ def send(document: Document, url: str, token: str) -> Delivery:
     return Delivery(run_id, url, "undelivered", reason)
 
 
-def count_stored_runs(url: str, token: str) -> int:
+def count_stored_runs(url: str, token: str) -> int | None:
+    """None if the exporter does not let this caller in."""
     try:
         response = _request("GET", url, "?limit=0", token)
     except requests.RequestException as error:
         raise UsageError(f"No exporter answers at {url} ({cause_of(error)}). Start it.") from None
+    if response.status_code in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
+        return None
     total = _json_field(response, "total")
     if not isinstance(total, int):
         raise UsageError(f"{url} does not list its runs ({error_text(response)}). Check --push.")
@@ -126,21 +130,27 @@ class Outbox:
         return found
 
     def flush(self) -> list[Delivery]:
-        """Tries every waiting run, but no destination again once it has failed."""
+        return self.deliver(self.waiting())
+
+    def deliver(self, destinations: dict[str, str]) -> list[Delivery]:
+        """Tries each run, but no destination again once it has failed. The undelivered wait."""
         deliveries: list[Delivery] = []
         failures: dict[str, Delivery] = {}
-        for run_id, url in self.waiting().items():
-            if url in failures:
-                deliveries.append(failures[url]._replace(run_id=run_id))
-                continue
-            deliveries.append(self._deliver(run_id, url))
-            if deliveries[-1].outcome == "undelivered":
-                failures[url] = deliveries[-1]
+        waiting = self.waiting()
+        for run_id, url in destinations.items():
+            failure = failures.get(url)
+            delivery = failure._replace(run_id=run_id) if failure else self._send(run_id, url)
+            deliveries.append(delivery)
+            if delivery.outcome == "undelivered":
+                failures[url] = delivery
+                if waiting.get(run_id) != url:
+                    self.add(run_id, url)
             else:
-                (self._folder / run_id).unlink(missing_ok=True)
+                with suppress(OSError):  # left there, it is only sent once more
+                    (self._folder / run_id).unlink()
         return deliveries
 
-    def _deliver(self, run_id: str, url: str) -> Delivery:
+    def _send(self, run_id: str, url: str) -> Delivery:
         try:
             return send(self._folders.read(run_id), url, self._token)
         except UsageError as error:

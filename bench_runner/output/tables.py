@@ -15,6 +15,7 @@ from exporter.results.units import format_metric
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow"}
 _ESTIMATED = "api"
+_NOTABLE_WAIT_SECONDS = 0.05
 _WIDE_COLUMNS = 120
 
 
@@ -160,6 +161,14 @@ def _remarks(record: Record) -> Iterator[Text]:
         return
     if record.status == "interrupted":
         yield plain(f"{name} was interrupted; what it had measured is kept.", "yellow")
+    wait, first = (
+        record.metrics.get(f"{m}_seconds", Stat(0)).value for m in ("server_wait", "ttft")
+    )
+    if wait > max(_NOTABLE_WAIT_SECONDS, first / 5):
+        spent = format_metric("server_wait_seconds", wait)
+        yield plain(
+            f"{name}: {spent} of the first token was a wait. Is the server shared?", "yellow"
+        )
     if invalid := (record.params or {}).get("invalid_samples"):
         reasons = ", ".join(f"{count} {why.replace('_', ' ')}" for why, count in invalid.items())
         yield plain(f"{name}: samples left out: {reasons}.", "yellow")

@@ -39,6 +39,7 @@ class Terminal:
     def show_json(self, documents: Sequence[Document]) -> None:
         array = b"[" + b",".join(document.json for document in documents) + b"]"
         sys.stdout.buffer.write(msgspec.json.format(array) + b"\n")
+        sys.stdout.flush()
 
     def note(self, message: str, style: str = "dim") -> None:
         self._err.print(plain(redact_text(message), style), soft_wrap=True)
@@ -48,7 +49,7 @@ class Terminal:
 
     def pushed(self, deliveries: Sequence[Delivery], then: str = "") -> None:
         """One line for each destination and outcome. `then` says what becomes of the rest."""
-        then = then or "Waiting for the next push, or `rigscope push`."
+        then = then or "Waiting for the next push, or `rigscope push [--push URL]`."
         for delivery in deliveries:
             if delivery.outcome == "rejected":
                 self.warn(f"Run {delivery.run_id} cannot go to {delivery.url}: {delivery.reason}")

@@ -99,13 +99,34 @@ class Document(NamedTuple):
 def parse_record(data: bytes) -> Document:
     if len(data) > MAX_RECORD_BYTES:
         raise RecordError("it is over 1 MiB; keep raw samples out of the record")
+    return _validate(_load(data))
+
+
+def parse_records(data: bytes) -> list[Document]:
+    """One record, or an array of them."""
+    loaded = _load(data)
+    if not isinstance(loaded, list):
+        return [_validate(loaded)]
+    documents = []
+    for number, fields in enumerate(loaded, 1):
+        try:
+            documents.append(_validate(fields))
+        except RecordError as error:
+            raise RecordError(f"in item {number}, {error}") from None
+    return documents
+
+
+def _load(data: bytes) -> Any:
     try:
-        # Unlike msgspec, json takes a BOM and UTF-16, and lets NaN through to be named below.
-        fields = json.loads(data)
+        # Unlike msgspec, json takes a BOM and UTF-16, and lets NaN through to be named later.
+        return json.loads(data)
     except RecursionError:
         raise RecordError(f"it nests deeper than {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise RecordError(f"it is not JSON: {error}") from None
+
+
+def _validate(fields: Any) -> Document:
     if not isinstance(fields, dict):
         raise RecordError("it must be one JSON object")
     _check_values(fields, "$", 1)

@@ -84,6 +84,7 @@ class WebSecurity(NamedTuple):
 def load_web_security(file_name: str) -> WebSecurity:
     path = Path(file_name)
     settings = read_config_file(path) if file_name else {}
+    settings = {k: v for k, v in settings.items() if v or k.startswith(_USERS)}
     for key in settings.keys() - _KNOWN - _HARMLESS:
         if _UNSUPPORTED.fullmatch(key):
             raise UsageError(f"{path}: {key} is not supported. Remove it, or put a proxy in front.")
@@ -102,7 +103,7 @@ def load_web_security(file_name: str) -> WebSecurity:
 
 
 def _section(settings: dict[str, str], prefix: str) -> dict[str, str]:
-    return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix) and v}
+    return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
 
 
 class _Certificates:

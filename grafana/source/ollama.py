@@ -98,8 +98,8 @@ def _rankings() -> list[Panel]:
             "load_seconds",
         ),
         _ranking(
-            About("Peak RAM", "Of Ollama's server and the model's process.", "bytes", _NOT_RUN),
-            "peak_ram_bytes",
+            About("Model RAM", "Without Ollama's server, whose size varies.", "bytes", _NOT_RUN),
+            "peak_model_ram_bytes",
         ),
         _ranking(
             About("Peak VRAM", "GPU memory that the model took.", "bytes", "No model ran on a GPU"),

@@ -46,9 +46,9 @@ class Client:
     def show(self, model: str) -> Shown:
         return self._ask("show", Shown, {"model": model})
 
-    def ask_to_unload(self, model: str) -> None:
+    def ask_to_unload(self, model: str, seconds: float = _QUICK_SECONDS) -> None:
         """Returns before the model is gone."""
-        self._ask("generate", Chunk, {"model": model, "keep_alive": 0, "stream": False})
+        self._ask("generate", Chunk, {"model": model, "keep_alive": 0, "stream": False}, seconds)
 
     def generate(self, request: dict[str, Any]) -> Reply:
         """Streams one reply. The time limit is on all of it, however steadily it trickles."""
@@ -67,8 +67,14 @@ class Client:
             raise self._timed_out()
         return reply
 
-    def _ask(self, route: str, reply_type: type[_T], body: dict[str, Any] | None = None) -> _T:
-        with self._send(route, body, _QUICK_SECONDS) as response:
+    def _ask(
+        self,
+        route: str,
+        reply_type: type[_T],
+        body: dict[str, Any] | None = None,
+        seconds: float = _QUICK_SECONDS,
+    ) -> _T:
+        with self._send(route, body, seconds) as response:
             try:
                 return msgspec.json.decode(response.content, type=reply_type)
             except (msgspec.DecodeError, UnicodeError, requests.RequestException):

@@ -178,6 +178,7 @@ def _record_memory(run: Measurement, peaks: Peaks, loaded: Listed | None) -> Non
         run.figures["model_on_gpu_ratio"] = loaded.size_vram / loaded.size
     for metric, measured, reported in (
         ("peak_ram_bytes", peaks.ram_bytes, loaded.size - loaded.size_vram),
+        ("peak_model_ram_bytes", peaks.model_ram_bytes, loaded.size - loaded.size_vram),
         ("peak_vram_bytes", peaks.vram_bytes, loaded.size_vram),
     ):
         if measured or reported > 0:

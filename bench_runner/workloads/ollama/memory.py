@@ -20,6 +20,7 @@ _SAMPLE_SECONDS = 0.1
 
 class Peaks(NamedTuple):
     ram_bytes: int | None = None
+    model_ram_bytes: int | None = None
     vram_bytes: int | None = None
 
 
@@ -29,6 +30,7 @@ class _Server:
     older: set[psutil.Process]
     started: set[psutil.Process] = field(default_factory=set)
     ram_bytes: int = 0
+    model_ram_bytes: int = 0
     vram_bytes: int = 0
 
 
@@ -60,7 +62,9 @@ class MemoryWatch:
             return Peaks()
         server = self._servers[0]
         self._sample(server)
-        return Peaks(server.ram_bytes or None, server.vram_bytes or None)
+        return Peaks(
+            server.ram_bytes or None, server.model_ram_bytes or None, server.vram_bytes or None
+        )
 
     def _watch(self) -> None:
         while not self._stopping.wait(_SAMPLE_SECONDS):
@@ -73,8 +77,9 @@ class MemoryWatch:
             _find_started(server)
         processes = {server.process, *server.started}
         with suppress(psutil.Error):  # one that has just ended spoils only this sample
-            ram_bytes = sum(process.memory_info().rss for process in processes)
-            server.ram_bytes = max(server.ram_bytes, ram_bytes)
+            model_bytes = sum(process.memory_info().rss for process in server.started)
+            server.model_ram_bytes = max(server.model_ram_bytes, model_bytes)
+            server.ram_bytes = max(server.ram_bytes, model_bytes + server.process.memory_info().rss)
         pids = {process.pid for process in processes}
         vram_bytes = sum(
             process.memory_bytes or 0

@@ -9,6 +9,7 @@ from bench_runner.workloads.ollama.api import Listed
 from bench_runner.workloads.ollama.client import Client, OllamaError
 
 _UNLOAD_SECONDS = 20.0
+_PARTING_SECONDS = 2.0  # the run is not saved yet, and the server may be frozen
 _YEAR_SECONDS = 365 * 86_400
 
 
@@ -35,7 +36,8 @@ class Residency:
             raise
         finally:
             with suppress(OllamaError):  # the run's own outcome matters more
-                self._client.ask_to_unload(self._model)  # it may still be loading, and unlisted
+                # By name, since it may still be loading, and unlisted.
+                self._client.ask_to_unload(self._model, _PARTING_SECONDS)
                 if not interrupted:
                     self._unload()
                     self._restore(before)

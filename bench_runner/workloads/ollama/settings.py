@@ -14,7 +14,7 @@ _MOST_TOKENS = 1 << 21
 
 class OllamaSettings(Settings, frozen=True, kw_only=True):
     model: Annotated[
-        str | None,
+        Annotated[str, Meta(min_length=1)] | None,
         option(
             "The models to measure. Default: every local one that can generate.",
             "MODEL",

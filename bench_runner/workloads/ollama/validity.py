@@ -47,7 +47,7 @@ def why_invalid(reply: Reply, expected: Expectation) -> str | None:
         <= 0,
         "wrong_length": _is_wrong_length(last.prompt_eval_count, expected.prompt_tokens),
         "reloaded": last.load_duration / NANOSECONDS > expected.reload_seconds,
-        "queued": _waited(reply),
+        "queued": _waited_long(reply),
     }
     return next((reason for reason, found in faults.items() if found), None)
 
@@ -63,6 +63,7 @@ def figures(reply: Reply) -> dict[str, float]:
         / last.prompt_eval_duration,
         "ttft_seconds": reply.first_token_seconds,
         "e2e_latency_seconds": reply.seconds,
+        "server_wait_seconds": _unexplained_seconds(reply),
         "request_tokens": last.prompt_eval_count,
         "reply_tokens": last.eval_count,
     }
@@ -75,17 +76,21 @@ def _is_wrong_length(counted: int, wanted: int | None) -> bool:
     return abs(counted - wanted) > max(_LENGTH_TOLERANCE_TOKENS, _LENGTH_TOLERANCE * wanted)
 
 
-def _waited(reply: Reply) -> bool:
-    """Time before the first token that was neither loading nor the prompt went to a queue."""
-    last = reply.last
+def _unexplained_seconds(reply: Reply) -> float | None:
+    """Time before the first token that the server spent neither loading nor on the prompt."""
     if reply.first_token_seconds is None:
-        return False
-    # On the server's clock, so that a slow network is not taken for a queue.
-    decoding_seconds = reply.seconds - reply.first_token_seconds
-    accounted = last.total_duration - last.load_duration - last.prompt_eval_duration
-    token_seconds = decoding_seconds / max(1, last.eval_count)
-    allowed_seconds = max(_LEAST_WAIT_SECONDS, _HELD_BACK_TOKENS * token_seconds)
-    waited_seconds = accounted / NANOSECONDS - max(
-        decoding_seconds, last.eval_duration / NANOSECONDS
+        return None
+    last = reply.last
+    # From the server's own total, so that a slow network is not taken for a queue.
+    rest = (last.total_duration - last.load_duration - last.prompt_eval_duration) / NANOSECONDS
+    decoding = max(reply.seconds - reply.first_token_seconds, last.eval_duration / NANOSECONDS)
+    return max(0.0, rest - decoding)
+
+
+def _waited_long(reply: Reply) -> bool:
+    """A shorter wait may be the server's own work, so it is reported and not held against it."""
+    token_seconds = (reply.seconds - (reply.first_token_seconds or 0)) / max(
+        1, reply.last.eval_count
     )
-    return waited_seconds > allowed_seconds
+    allowed_seconds = max(_LEAST_WAIT_SECONDS, _HELD_BACK_TOKENS * token_seconds)
+    return (_unexplained_seconds(reply) or 0) > allowed_seconds

@@ -1,0 +1,60 @@
+"""Turns Ctrl-C, SIGTERM and a closed terminal into KeyboardInterrupt, except while saving."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _Gate:
+    """Signals belong to the process, so there is one of these."""
+
+    open = True
+    pending = False
+
+
+def _on_signal(*_: object) -> None:
+    if not _Gate.open:
+        _Gate.pending = True
+        return
+    _Gate.open = False  # an impatient second Ctrl-C must not cut the tidying up short
+    raise KeyboardInterrupt
+
+
+def install() -> None:
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _on_signal)
+
+
+def ignore() -> None:
+    """For the very end, when Python would let a late signal replace the exit status."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    """A signal that comes inside this block takes effect at its end."""
+    _Gate.open = False
+    yield
+    _reopen()
+
+
+@contextmanager
+def allowed() -> Iterator[None]:
+    """For the long part of a `held` block."""
+    try:
+        _reopen()
+        yield
+    finally:
+        _Gate.open = False
+
+
+def _reopen() -> None:
+    _Gate.open = True
+    if _Gate.pending:
+        _Gate.pending = False
+        _on_signal()

@@ -1,0 +1,107 @@
+"""The running exporter while its store or its clients misbehave."""
+
+import resource
+import socket
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+
+from tests.rig.exporter import a_record
+
+
+@contextmanager
+def locked(_, path):
+    with closing(sqlite3.connect(path, timeout=30)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+@contextmanager
+def full(exporter, _):
+    before = resource.prlimit(exporter.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(exporter.process.pid, resource.RLIMIT_FSIZE, (0, before[1]))
+    yield
+    resource.prlimit(exporter.process.pid, resource.RLIMIT_FSIZE, before)
+
+
+@contextmanager
+def _holding(path, change):
+    good = path.read_bytes()
+    path.write_bytes(change(good))
+    yield
+    assert path.read_bytes() == change(good)
+    path.write_bytes(good)
+
+
+def corrupt(_, path):
+    return _holding(path, lambda good: b"not a database " * (len(good) // 15))
+
+
+def read_only(_, path):
+    """Marked so in its header, since root may write to any file. Byte 27 counts changes."""
+    return _holding(path, lambda good: good[:18] + b"\3" + good[19:27] + b"\xff" + good[28:])
+
+
+@pytest.mark.parametrize(
+    ("fault", "at_start"),
+    [
+        (locked, False),
+        (locked, True),
+        (full, False),
+        (read_only, True),
+        (corrupt, False),
+        (corrupt, True),
+    ],
+)
+def test_a_broken_store_refuses_pushes_and_nothing_else(exporter, fault, at_start):
+    exporter.put(a_record("before"))
+    exporter.scrape()
+    if at_start:
+        exporter.kill()
+
+    with fault(exporter, exporter.store / "runs.sqlite3"):
+        if at_start:
+            exporter.start()
+        assert exporter.put(a_record("during")).status_code == 503
+        scrape = exporter.until(lambda s: s.find("hca_up") and s.find("host_memory_total_bytes"))
+        assert scrape.reason("store") == "error"
+        assert "runs.sqlite3" in exporter.get("/").text
+
+    exporter.until(lambda s: s.reason("store") == "ok" and s.find("run_info", run_id="before"))
+    assert exporter.put(a_record("after", minute=30)).ok
+    assert exporter.run_ids() == ["after", "before"]
+
+
+def test_no_push_is_acknowledged_into_a_deleted_file(exporter):
+    exporter.put(a_record("before"))
+    (exporter.store / "runs.sqlite3").unlink()
+
+    acknowledged = [name for name in ("c", "b", "a") if exporter.put(a_record(name)).ok]
+
+    exporter.kill()
+    assert acknowledged
+    assert exporter.start().run_ids() == acknowledged[::-1]
+
+
+def test_crowds_keep_neither_scrapes_nor_pushes_out(exporter):
+    host, port = exporter.address.split(":")
+    openings = [
+        b"",
+        b"GET /metr",
+        b"PUT /api/v1/runs/x HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{",
+    ]
+    run_ids = [f"run-{number}" for number in range(250)]
+
+    with ExitStack() as idlers, ThreadPoolExecutor(50) as pushers:
+        for number in range(200):
+            idler = idlers.enter_context(socket.create_connection((host, port)))
+            idler.sendall(openings[number % 3])
+        pushes = [pushers.submit(exporter.put, a_record(run_id)) for run_id in run_ids]
+        while not all(push.done() for push in pushes):
+            assert exporter.scrape().find("probe_up")
+
+    assert {push.result().status_code for push in pushes} == {201}
+    exporter.kill()
+    assert set(exporter.start().run_ids()) == set(run_ids)

@@ -8,11 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from exporter.metrics.render import Renderer
-from exporter.metrics.results import Window, describe_result_series, result_series
+from exporter.metrics.window import ResultsWindow
 from exporter.probes.readings import Report
-from exporter.results.record import Case, Document
-from exporter.results.store import CaseHistory, Store, StoreError
+from exporter.results.record import Document
+from exporter.results.store import Store, StoreError
 
 _T = TypeVar("_T")
 _REFRESH_WAIT_SECONDS = 1.0
@@ -24,15 +23,11 @@ log = logging.getLogger(__name__)
 
 class Archive:
     def __init__(self, store: Store, max_cases: int, max_runs: int) -> None:
-        self._store, self._max_cases, self._max_runs = store, max_cases, max_runs
+        self._store = store
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="store")
-        self._renderer = Renderer(describe_result_series)
-        self._histories: dict[Case, CaseHistory] = {}
-        self._changed = True
         self._refreshing: asyncio.Future[None] | None = None
         self._problems: dict[str, str] = {}  # by activity: a good read does not cure a full disk
-        self.window = Window({}, [], 0, 0)
-        self.exposition = b""
+        self.window = ResultsWindow(store, max_cases, max_runs)
 
     def report(self) -> Report:
         problem = next(iter(self._problems.copy().values()), None)
@@ -45,7 +40,7 @@ class Archive:
 
         def put() -> bool:
             replaced = self._store.put(document)
-            self._forget(document.record.case_key, replaced)
+            self.window.forget(document.record.run_id, document.record.case_key, replaced)
             return replaced is None
 
         return await self._submit("write", put)
@@ -53,7 +48,7 @@ class Archive:
     async def delete(self, run_id: str) -> bool:
         def delete() -> bool:
             case = self._store.delete(run_id)
-            self._forget(case)
+            self.window.forget(run_id, case)
             return case is not None
 
         return await self._submit("write", delete)
@@ -67,8 +62,9 @@ class Archive:
         return await self._submit("read", lambda: self._store.page(filters, limit, offset))
 
     async def refresh(self) -> None:
-        """Brings `window` and `exposition` up to date, unless the store is slow or broken."""
-        if (self._changed or self._problems) and (not self._refreshing or self._refreshing.done()):
+        """Brings `window` up to date, unless the store is slow or broken."""
+        wanted = self.window.is_stale or self._problems
+        if wanted and (not self._refreshing or self._refreshing.done()):
             self._refreshing = self._submit("refresh", self._refresh)
             self._refreshing.add_done_callback(lambda done: done.cancelled() or done.exception())
         if self._refreshing and not self._refreshing.done() and not self._problems:
@@ -96,22 +92,12 @@ class Archive:
 
         return asyncio.wrap_future(self._thread.submit(watched))
 
-    def _forget(self, *cases: Case | None) -> None:
-        self._changed = True
-        for case in filter(None, cases):
-            self._histories.pop(case, None)
-
     def _refresh(self) -> None:
-        if self._changed or self._problems.keys() - {"write"}:
-            cases, stored_cases = self._store.latest_cases(self._max_cases)
-            runs, stored_runs = self._store.latest_runs(self._max_runs)
-            known = self._histories
-            self._histories = {case: known.get(case) or self._store.history(case) for case in cases}
-            self.window = Window(dict(self._histories), runs, stored_cases, stored_runs)
-            self.exposition = self._renderer.render([], result_series(self.window)).moving
-            self._changed = False
+        if self.window.is_stale or "read" in self._problems:
+            self.window.refresh()
             self._problems.pop("read", None)
         if "write" in self._problems:  # so that the probe recovers without waiting for a push
             with suppress(StoreError):
                 self._store.try_writing()
                 del self._problems["write"]
+                self.window.forget_all()  # the cure may have been another file

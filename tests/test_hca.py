@@ -36,12 +36,25 @@ def first_port(sysfs):
             {"hw_counters/tx_bytes": 7, "hw_counters/rx_bytes": 8, "hw_counters/tx_pkts": 2},
             (7, 8, 2),
         ),
+        (
+            {"counters/port_xmit_packets": 9, "counters_ext/port_xmit_packets_64": 0},
+            (None, None, 9),
+        ),
         ({"../../hw_counters/tx_bytes": 7}, (7, None, None)),
         ({"counters/port_xmit_data": "N/A (no PMA)", "hw_counters/tx_bytes": 7}, (7, None, None)),
         ({"hw_counters/ip4OutOctets": 5, "hw_counters/ip6OutOctets": 6}, (11, None, None)),
         ({"hw_counters/ip4OutOctets": 5, "hw_counters/ip6OutOctets": "?"}, (None, None, None)),
     ],
-    ids=["infiniband", "mlx4", "efa", "old efa", "bnxt_re", "irdma", "half of irdma"],
+    ids=[
+        "infiniband",
+        "mlx4",
+        "efa",
+        "dead extension",
+        "old efa",
+        "bnxt_re",
+        "irdma",
+        "half of irdma",
+    ],
 )
 def test_one_pair_of_byte_counters_for_every_driver(tmp_path, files, traffic):
     add_port(tmp_path, "any", files)

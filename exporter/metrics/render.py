@@ -1,5 +1,6 @@
 """Turns samples into Prometheus's text format, redoing only what changed."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -39,7 +40,7 @@ class Renderer:
         self._moving_names: list[str] | None = None
         self._steady_text = b""
 
-    def render(self, steady: list[Group], moving: Iterable[Group] = ()) -> Exposition:
+    def render(self, steady: list[Group], moving: Iterable[Group]) -> Exposition:
         """`steady` costs next to nothing while it holds the same lists as last time."""
         rows = _by_metric(moving)
         names = sorted(rows)
@@ -67,15 +68,31 @@ class Renderer:
 
     def _template(self, name: str, rows: _Rows) -> bytes:
         """The library escapes names and labels. That is the slow part, and rarely changes."""
-        help_text, full_name = self._describe(name).help, PREFIX + name
-        if is_counter(name):
-            family = MetricFamily(full_name.removesuffix("_total"), help_text, "counter")
-        else:
-            family = MetricFamily(full_name, help_text, "gauge")
-        for labels, sample in rows:
-            family.add_sample(full_name, labels | sample.labels, 0)
-        *head, lines = generate_latest(_OneFamily(family)).replace(b"%", b"%%").split(b"\n", 2)
-        return b"\n".join([*head, lines.replace(b" 0.0\n", b" %r\n")])
+        zeros = [(labels, Sample(name, 0, sample.labels)) for labels, sample in rows]
+        header = header_of(self._describe(name)).replace(b"%", b"%%")
+        return header + _lines(name, zeros).replace(b"%", b"%%").replace(b" 0.0\n", b" %r\n")
+
+
+def header_of(metric: Metric) -> bytes:
+    return generate_latest(_OneFamily(_empty_family(metric.name, metric.help)))
+
+
+def lines_of(group: Group) -> dict[str, bytes]:
+    """Each metric's lines, without its header."""
+    return {sys.intern(name): _lines(name, rows) for name, rows in _by_metric([group]).items()}
+
+
+def _lines(name: str, rows: _Rows) -> bytes:
+    family = _empty_family(name, "")
+    for labels, sample in rows:
+        family.add_sample(PREFIX + name, labels | sample.labels, sample.value)
+    return generate_latest(_OneFamily(family)).split(b"\n", 2)[2]
+
+
+def _empty_family(name: str, help_text: str) -> MetricFamily:
+    if is_counter(name):
+        return MetricFamily(PREFIX + name.removesuffix("_total"), help_text, "counter")
+    return MetricFamily(PREFIX + name, help_text, "gauge")
 
 
 def _by_metric(groups: Iterable[Group]) -> dict[str, _Rows]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from exporter.metrics.render import Group
 from exporter.probes.readings import Metric, Sample
@@ -37,33 +36,26 @@ RESULT_METRICS = (
 _BY_NAME = {metric.name: metric for metric in RESULT_METRICS}
 
 
-class Window(NamedTuple):
-    """The bounded part of the store that /metrics shows."""
-
-    cases: dict[Case, CaseHistory]
-    runs: list[Record]
-    stored_cases: int
-    stored_runs: int
-
-
 def describe_result_series(name: str) -> Metric:
     if name.startswith(_BENCH):
         return Metric(name, catalogue.describe(name.removeprefix(_BENCH)).help, (*_CASE, "stat"))
     return _BY_NAME[name]
 
 
-def result_series(window: Window) -> Iterator[Group]:
-    # Sorted, so that a family whose figures did not change is not rendered again.
-    for case, history in sorted(window.cases.items()):
-        yield case._asdict(), _case_samples(history)
-    for record in window.runs:
-        yield {"run_id": record.run_id}, _run_samples(record)
-    counts = [
-        Sample("store_runs", window.stored_runs),
-        Sample("store_omitted_runs", window.stored_runs - len(window.runs)),
-        Sample("store_omitted_cases", window.stored_cases - len(window.cases)),
+def case_series(case: Case, history: CaseHistory) -> Group:
+    return case._asdict(), _case_samples(history)
+
+
+def run_series(record: Record) -> Group:
+    return {"run_id": record.run_id}, _run_samples(record)
+
+
+def count_series(stored_runs: int, omitted_runs: int, omitted_cases: int) -> Group:
+    return {}, [
+        Sample("store_runs", stored_runs),
+        Sample("store_omitted_runs", omitted_runs),
+        Sample("store_omitted_cases", omitted_cases),
     ]
-    yield {}, counts
 
 
 def _case_samples(history: CaseHistory) -> Iterator[Sample]:

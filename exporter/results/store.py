@@ -102,12 +102,16 @@ class Store:
             query = f"SELECT document {matching} {_NEWEST_FIRST} LIMIT ? OFFSET ?"
             return [row[0] for row in db.execute(query, (*values, limit, offset))], total
 
-    def latest_runs(self, limit: int) -> tuple[list[Record], int]:
+    def latest_run_ids(self, limit: int) -> tuple[list[str], int]:
         """The runs received last, and the number of runs."""
         with self._transaction() as db:
-            rows = db.execute("SELECT document FROM runs ORDER BY arrival DESC LIMIT ?", (limit,))
-            records = [_read_summary(row[0]) for row in rows]
-            return records, db.execute("SELECT count(*) FROM runs").fetchone()[0]
+            rows = db.execute("SELECT run_id FROM runs ORDER BY arrival DESC LIMIT ?", (limit,))
+            return [row[0] for row in rows], db.execute("SELECT count(*) FROM runs").fetchone()[0]
+
+    def summary(self, run_id: str) -> Record:
+        with self._transaction() as db:
+            row = db.execute("SELECT document FROM runs WHERE run_id = ?", (run_id,)).fetchone()
+            return _read_summary(row[0] if row else b"")
 
     def latest_cases(self, limit: int) -> tuple[list[Case], int]:
         """The cases that last received a run, and the number of cases."""

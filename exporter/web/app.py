@@ -67,7 +67,7 @@ class _Views:
 
     async def metrics(self, request: web.Request) -> web.Response:
         await self._archive.refresh()
-        results = self._archive.exposition
+        results = self._archive.window.exposition
         states = self._states()
         steady, moving = self._renderer.render(
             list(steady_series(states, self._config)), moving_series(states)
@@ -82,7 +82,7 @@ class _Views:
 
     async def page(self, _: web.Request) -> web.Response:
         await self._archive.refresh()
-        html = render_page(self._config.hostname, self._states(), self._archive.window.runs)
+        html = render_page(self._config.hostname, self._states(), self._archive.window.latest)
         return web.Response(text=html, content_type="text/html", headers=_PAGE_HEADERS)
 
     async def snapshot(self, _: web.Request) -> web.Response:

@@ -10,7 +10,6 @@ from exporter.results.catalogue import Unit, describe
 from exporter.results.record import Record
 from exporter.results.units import format_metric, format_quantity
 
-_LATEST_RUNS = 20
 _FIGURES_PER_RUN = 3
 _HARMLESS = {"no_device", "disabled", "starting"}
 _STYLE = """
@@ -30,7 +29,7 @@ def render_page(hostname: str, snapshot: Snapshot, runs: Sequence[Record]) -> st
     probes = [(_mood(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
     gpus = list(map(_gpu_row, devices_with(snapshot, "gpu")))
     ports = list(map(_port_row, devices_with(snapshot, "port")))
-    results = list(map(_run_row, runs[:_LATEST_RUNS]))
+    results = list(map(_run_row, runs))
     run_columns = ("Ended (UTC)", "Status", "Host", "Kind", "Subject", "Case", "Figures")
     no_results = "<h2>Latest results</h2><p>None yet. Try <code>rigscope baseline</code>.</p>"
     return f"""<!doctype html>

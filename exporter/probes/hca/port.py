@@ -31,10 +31,9 @@ class HcaPort(Device):
         self._paths = self._list_counters()
         # A source is kept once chosen: another would have another count, and rate() would spike.
         for metric in TRAFFIC.keys() - self._sources.keys():
-            for source in TRAFFIC[metric]:
-                if all(self._count(file) is not None for file in source.files):
-                    self._sources[metric] = source
-                    break
+            totals = {s: total for s in TRAFFIC[metric] if (total := self._total(s)) is not None}
+            if totals:  # one that lags is narrower, or is not kept up by this driver
+                self._sources[metric] = max(totals, key=totals.__getitem__)
         yield from self._identity()
         if (gigabits := self._leading_number("rate")) is not None:
             yield Sample("hca_rate_bytes_per_second", gigabits * _BYTES_PER_GIGABIT)
@@ -44,12 +43,16 @@ class HcaPort(Device):
         if (state := self._leading_number("state")) is not None:
             yield Sample("hca_up", int(state in _ACTIVE_STATES))
             yield Sample("hca_state", state)
-        for metric, (files, scale) in self._sources.items():
-            counts = [count for file in files if (count := self._count(file)) is not None]
-            if len(counts) == len(files):
-                yield Sample(metric, sum(counts) * scale)
-                if counts[0] == MAXIMA.get(files[0]) or metric == WAIT_METRIC:
-                    yield from _saturation(files[0], counts[0])
+        for metric, source in self._sources.items():
+            if (total := self._total(source)) is not None:
+                yield Sample(metric, total)
+                file, count = source.files[0], total // source.scale
+                if count == MAXIMA.get(file) or metric == WAIT_METRIC:
+                    yield from _saturation(file, count)
+
+    def _total(self, source: Source) -> int | None:
+        counts = [count for file in source.files if (count := self._count(file)) is not None]
+        return sum(counts) * source.scale if len(counts) == len(source.files) else None
 
     def _find_attachment(self) -> tuple[pci.Place | None, str]:
         """Its place and its driver, which never change."""

@@ -64,7 +64,7 @@ def _traffic(standard: str, short: str, irdma: str) -> dict[str, tuple[Source, .
 
 WAIT_METRIC = "hca_transmit_wait_ticks_total"
 
-# Read every interval, each from the first of its sources that works.
+# Read every interval, each from one of its sources: the one with the highest count, or the first.
 TRAFFIC = {
     f"hca_{way}_{unit}_total": sources
     for way, names in {"transmit": ("xmit", "tx", "Out"), "receive": ("rcv", "rx", "In")}.items()

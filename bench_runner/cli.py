@@ -16,6 +16,8 @@ EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 0, 1, 2, 130
 COMMANDS = {
     "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
     "ollama": "Benchmark the models of an Ollama server.",
+    "inventory": "Describe this machine.",
+    "announce": "Tell the exporter about a running model server.",
     "runs": "List the runs on this machine, or show one.",
     "push": "Send runs to an exporter.",
 }
@@ -78,7 +80,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
 
 
 def _overview() -> argparse.ArgumentParser:
-    listing = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
+    listing = "".join(f"  {name:11}{summary}\n" for name, summary in COMMANDS.items())
     parser = _Parser(
         "rigscope",
         usage="%(prog)s COMMAND [options]",

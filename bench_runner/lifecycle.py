@@ -1,7 +1,6 @@
 """The life of every run: inventory, measure, record, run folder, then push or wait."""
 
 import secrets
-import socket
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import msgspec
 
 from bench_runner import interrupts
 from bench_runner.analysis.statistics import summarise
+from bench_runner.machine import FIRST_READING_SECONDS
 from bench_runner.output.folders import RunFolders
 from bench_runner.output.push import Outbox, send
 from bench_runner.output.terminal import Terminal
@@ -21,10 +21,10 @@ from exporter import __version__
 from exporter.errors import UsageError
 from exporter.probes.base import ProbeSettings
 from exporter.probes.inventory import take_inventory
-from exporter.probes.registry import GPU_PROBES
+from exporter.probes.registry import DEVICE_PROBES
 from exporter.redact import redact, redact_text
+from exporter.results.checks import MAX_LABEL_CHARACTERS
 from exporter.results.record import (
-    MAX_LABEL_CHARACTERS,
     SCHEMA_VERSION,
     Document,
     Record,
@@ -35,7 +35,6 @@ from exporter.results.record import (
 from exporter.sampling.sampler import Sampler
 
 _SAMPLE_SECONDS = 0.5
-_INVENTORY_WAIT_SECONDS = 6.0  # just past the point where the sampler calls a driver hung
 _MAX_ERROR_CHARACTERS = 2000
 
 
@@ -44,15 +43,13 @@ class RunOptions:
     """What is the same for every kind of run."""
 
     data_dir: Path
+    machine: ProbeSettings
     push_url: str | None = None
     token: str = ""
     name: str | None = None
     variant: str | None = None
     hostname: str | None = None  # of the machine measured, wherever that is
-    own_hostname: str = field(default_factory=socket.gethostname)
     tags: dict[str, str] = field(default_factory=dict)
-    sysfs: str = "/sys"
-    rootfs: str = "/"
     debug: bool = False
 
 
@@ -62,19 +59,16 @@ class Runner:
         self.finished: list[Document] = []
         self._folders = RunFolders(options.data_dir)
         self._outbox = Outbox(self._folders, options.token)
-        self._probe_settings = ProbeSettings(
-            sysfs=options.sysfs,
-            rootfs=options.rootfs,
-            state_dir=str(options.data_dir),
-            interval_seconds=_SAMPLE_SECONDS,
+        self._probe_settings = msgspec.structs.replace(
+            options.machine, interval_seconds=_SAMPLE_SECONDS
         )
 
     def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> None:
         """Adds each run to `finished`, and stops after one that was interrupted."""
         group_id = _new_id() if len(jobs) > 1 else None
         any_local = any(job.remote_host is None for job in jobs)
-        with Sampler(self._probe_settings, GPU_PROBES if any_local else ()) as sampler:
-            sampler.first_snapshot(_INVENTORY_WAIT_SECONDS)
+        with Sampler(self._probe_settings, DEVICE_PROBES if any_local else ()) as sampler:
+            sampler.first_snapshot(FIRST_READING_SECONDS)
             for job in jobs:
                 with interrupts.held():
                     document = self._run_one(workload, job, sampler, group_id)
@@ -120,7 +114,7 @@ class Runner:
             subject=subject,
             case=job.settings.case(),
             variant=options.variant,
-            hostname=options.hostname or job.remote_host or options.own_hostname,
+            hostname=options.hostname or job.remote_host or options.machine.hostname,
             status=status,
             error=error and redact_text(error)[:_MAX_ERROR_CHARACTERS],
             started_at=started_at,

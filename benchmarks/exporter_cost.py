@@ -8,7 +8,6 @@ It exits 1 if a target is missed. Run it on a quiet machine.
 import argparse
 import json
 import os
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from benchmarks.scrape_cost import Cost, Target, measure, started
+from exporter.results.database import Database
 from exporter.results.record import parse_record
 from exporter.results.store import Store
 from tests.rig import fakesys
@@ -130,9 +130,10 @@ def _fill(folder: Path, runs: int, cases: int) -> None:
     metrics = {f"repeated_{n}": stat for n in range(6)} | {
         f"one_{n}": {"value": n} for n in range(5)
     }
-    store = Store(folder)
-    store.try_writing()
-    connection: sqlite3.Connection = store._connection  # type: ignore[assignment]  # noqa: SLF001
+    database = Database(folder)
+    store = Store(database)
+    with database.transaction() as connection:
+        pass
     connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
     for number in range(runs):
         fields = {
@@ -141,7 +142,7 @@ def _fill(folder: Path, runs: int, cases: int) -> None:
             "params": {"x": "x" * 900},
         }
         store.put(parse_record(json.dumps(a_record(f"run-{number}", **fields)).encode()))
-    store.close()
+    database.close()
 
 
 def _median(name: str, costs: list[Cost]) -> Cost:

@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
+from exporter.config import Config
+from exporter.deployments.registry import Registry
 from exporter.metrics.window import ResultsWindow
 from exporter.probes.readings import Report
+from exporter.results.database import Database, StoreError
 from exporter.results.record import Document
-from exporter.results.store import Store, StoreError
+from exporter.results.store import Store
 
 _T = TypeVar("_T")
 _REFRESH_WAIT_SECONDS = 1.0
@@ -22,12 +26,14 @@ log = logging.getLogger(__name__)
 
 
 class Archive:
-    def __init__(self, store: Store, max_cases: int, max_runs: int) -> None:
-        self._store = store
+    def __init__(self, config: Config) -> None:
+        self._database = Database(Path(config.storage_path))
+        self._store = Store(self._database)
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="store")
         self._refreshing: asyncio.Future[None] | None = None
         self._problems: dict[str, str] = {}  # by activity: a good read does not cure a full disk
-        self.window = ResultsWindow(store, max_cases, max_runs)
+        self.window = ResultsWindow(self._store, config.results_max_cases, config.results_max_runs)
+        self.deployments = Registry(self._database, config.deployments_expire_seconds)
 
     def report(self) -> Report:
         problem = next(iter(self._problems.copy().values()), None)
@@ -43,7 +49,7 @@ class Archive:
             self.window.forget(document.record.run_id, document.record.case_key, replaced)
             return replaced is None
 
-        return await self._submit("write", put)
+        return await self.submit("write", put)
 
     async def delete(self, run_id: str) -> bool:
         def delete() -> bool:
@@ -51,21 +57,21 @@ class Archive:
             self.window.forget(run_id, case)
             return case is not None
 
-        return await self._submit("write", delete)
+        return await self.submit("write", delete)
 
     async def get(self, run_id: str) -> bytes | None:
-        return await self._submit("read", lambda: self._store.get(run_id))
+        return await self.submit("read", lambda: self._store.get(run_id))
 
     async def page(
         self, filters: Mapping[str, str], limit: int, offset: int
     ) -> tuple[list[bytes], int]:
-        return await self._submit("read", lambda: self._store.page(filters, limit, offset))
+        return await self.submit("read", lambda: self._store.page(filters, limit, offset))
 
     async def refresh(self) -> None:
         """Brings `window` up to date, unless the store is slow or broken."""
         wanted = self.window.is_stale or self._problems
         if wanted and (not self._refreshing or self._refreshing.done()):
-            self._refreshing = self._submit("refresh", self._refresh)
+            self._refreshing = self.submit("refresh", self._refresh)
             self._refreshing.add_done_callback(lambda done: done.cancelled() or done.exception())
         if self._refreshing and not self._refreshing.done() and not self._problems:
             await asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
@@ -73,7 +79,8 @@ class Archive:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def _submit(self, activity: str, work: Callable[[], _T]) -> asyncio.Future[_T]:
+    def submit(self, activity: str, work: Callable[[], _T]) -> asyncio.Future[_T]:
+        """Runs the work on the store's thread. `activity` is "read", "write" or "refresh"."""
         asked = time.monotonic()
 
         def watched() -> _T:
@@ -94,10 +101,13 @@ class Archive:
 
     def _refresh(self) -> None:
         if self.window.is_stale or "read" in self._problems:
+            if not self.deployments.is_loaded:
+                self.deployments.load()
             self.window.refresh()
             self._problems.pop("read", None)
         if "write" in self._problems:  # so that the probe recovers without waiting for a push
             with suppress(StoreError):
-                self._store.try_writing()
+                self._database.try_writing()
                 del self._problems["write"]
                 self.window.forget_all()  # the cure may have been another file
+                self.deployments.is_loaded = False

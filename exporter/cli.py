@@ -9,7 +9,6 @@ import signal
 import ssl
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from aiohttp import web
 
@@ -18,7 +17,6 @@ from exporter.archive import Archive
 from exporter.config import Config, load_config
 from exporter.errors import UsageError
 from exporter.probes.registry import PROBES
-from exporter.results.store import Store
 from exporter.sampling.sampler import Sampler
 from exporter.web.app import make_app
 from exporter.web.security import WebSecurity, load_web_security
@@ -61,8 +59,7 @@ async def _serve(config: Config, sampler: Sampler, security: WebSecurity) -> Non
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    store = Store(Path(config.storage_path))
-    archive = Archive(store, config.results_max_cases, config.results_max_runs)
+    archive = Archive(config)
     app = make_app(config, sampler, archive, security)
     runner = web.AppRunner(
         app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS, keepalive_timeout=_IDLE_SECONDS

@@ -51,6 +51,8 @@ OPTIONS = (
            "How many cases get bench and case series."),
     Option("results.max-runs", values.number(int, 0, 100_000), "200",
            "How many runs get run series."),
+    Option("deployments.expire-seconds", values.number(float, 0, 10**9), "86400",
+           "Forget a deployment that has been silent this long, and for three of its intervals."),
     Option("expect.gpus", values.number(int, 0, 1024), "", "How many GPUs the node should have."),
     Option("expect.hca-ports", values.number(int, 0, 1024), "",
            "How many active RDMA ports it should have."),
@@ -80,6 +82,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     path_rootfs: str
     results_max_cases: int
     results_max_runs: int
+    deployments_expire_seconds: float
     expect_gpus: int | None = None
     expect_hca_ports: int | None = None
     expect_hca_rate_gbps: float | None = None

@@ -1,33 +1,24 @@
-"""Reads a YAML file of settings."""
+"""Reads the YAML and JSON files that users bring."""
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from exporter.errors import UsageError
 
-MAX_FILE_BYTES = 64 << 10
+MAX_SETTINGS_BYTES = 64 << 10
+MAX_DOCUMENT_BYTES = 4 << 20
+_MAX_YAML_CHARACTERS = 256 << 10  # PyYAML takes about a second for this
+_MAX_NODES = 100_000
 _MAX_SETTINGS = 1000  # counted with aliases expanded, which stops a YAML bomb
 _MAX_DEPTH = 8
 
 
 def read_config_file(path: Path) -> dict[str, str]:
     """Each setting's text by its dotted key: `web: {listen-address: x}` is `web.listen-address`."""
-    import yaml  # noqa: PLC0415 - a megabyte that an exporter without a file can do without
-
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over 64 KiB, so it is no settings file. Check the path.")
-    try:
-        # Nodes rather than values: `no` and `1.10` stay the text that was typed.
-        root = yaml.compose(_decode(data), Loader=yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    root = _compose(path, _read(path, MAX_SETTINGS_BYTES))
     settings: dict[str, str] = {}
     for count, (key, text) in enumerate(_flatten(root, (), path) if root else ()):
         if count > _MAX_SETTINGS:
@@ -39,7 +30,68 @@ def read_config_file(path: Path) -> dict[str, str]:
     return settings
 
 
-def _decode(data: bytes) -> str:
+def read_document(path: Path) -> dict[Any, Any]:
+    """Any JSON or YAML mapping."""
+    text = _read(path, MAX_DOCUMENT_BYTES)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if path.suffix.lower() == ".json":
+            raise UsageError(f"{path} is not valid JSON: {error}") from None
+        document = _load_yaml(path, text)
+    if not isinstance(document, dict):
+        raise UsageError(f"{path} must hold `name: value` lines, or one JSON object.")
+    return document
+
+
+def _load_yaml(path: Path, text: str) -> Any:
+    import yaml  # noqa: PLC0415
+
+    if len(text) > _MAX_YAML_CHARACTERS:
+        raise UsageError(f"{path} is over 256 KiB, the limit for YAML. Check the path.")
+    root = _compose(path, text)
+    nodes = [root] if root else []
+    for node in nodes:
+        if node.id != "scalar":
+            nodes += node.value if node.id == "sequence" else chain.from_iterable(node.value)
+        elif not node.tag.endswith((":int", ":float", ":bool", ":null", ":merge")):
+            node.tag = "tag:yaml.org,2002:str"  # a date stays the text that was typed
+        if len(nodes) > _MAX_NODES:
+            raise UsageError(f"{path} has over {_MAX_NODES} values once its aliases are expanded.")
+    try:
+        return root and yaml.SafeLoader("").construct_document(root)
+    except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
+        raise _invalid(path, error) from None
+
+
+def _compose(path: Path, text: str) -> Any:
+    """Nodes rather than values: `no` and `1.10` stay as typed, and aliases stay unexpanded."""
+    import yaml  # noqa: PLC0415 - a megabyte that an exporter without a file can do without
+
+    try:
+        # A no-break space comes with text pasted from a web page.
+        return yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "), Loader=yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise _invalid(path, error) from None
+
+
+def _invalid(path: Path, error: Exception) -> UsageError:
+    """Without the excerpt that PyYAML would show, since that line may hold a secret."""
+    mark = getattr(error, "problem_mark", None)
+    problem = getattr(error, "problem", None) or "it has an odd value, or nests too deeply"
+    return UsageError(
+        f"{path} is not valid YAML{f', line {mark.line + 1}' if mark else ''}: {problem}."
+    )
+
+
+def _read(path: Path, most_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > most_bytes:
+        raise UsageError(f"{path} is over {most_bytes >> 10} KiB, the limit. Check the path.")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:

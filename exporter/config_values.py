@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from exporter.results.record import MAX_LABEL_CHARACTERS
+from exporter.results.checks import MAX_LABEL_CHARACTERS
 
 _LOG_LEVELS = {
     "debug": logging.DEBUG,

@@ -1,43 +1,147 @@
-"""The one place that decides what looks secret, and masks it."""
+"""The one place that decides what is secret, and what identifies a machine or its owner."""
 
+import functools
+import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 MASK = "***"
 
-# Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets. Nor is a bare `key`,
-# except in a URL's query.
+# Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets.
 _SECRET_WORD = re.compile(
-    r"(?:^|[^a-z])(?:(?:api|access|secret|private)key|(?<=[^a-z])key|(?:auth|access|api)token|secrets?"
-    r"|password|passwd|passphrase|pwd|credentials?|auth|authorization|cookie|signature)(?:$|[^a-z])"
-    r"|(?:^|[^a-z])(?<!per.)token$"
+    r"(?:^|[^a-z])(?:(?:api|access|secret|private)_?keys?|(?:auth|access|api)_?tokens?|secrets?"
+    r"|[a-z]*password|passwd|passphrase|pwd|credentials?|authorization|cookies?|dsn)(?:$|[^a-z])"
+)
+# These name counts as often as secrets (`num_key_value_heads`, `time_to_first_token`), so under
+# them numbers stay. A bare `key` is one only in a URL's query.
+_DOUBTFUL_WORD = re.compile(
+    r"(?:(?:^|[^a-z])(?:token|auth|pass|signature)|[^a-z]keys?|_[as]k)(?:$|[^a-z])"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
-_ASSIGNMENT = re.compile(r"((?:[?&]|(?<![\w.-]))[\w.-]{1,64})=([^\s&;,'\"?=]*=*(?![^\s&;,'\"]))")
+_PLAIN_VALUE = re.compile(r"-?\d{0,7}(?:\.\d+)?|true|false|none|null", re.IGNORECASE)
+
+_CREDENTIALS = re.compile(
+    r"(?<=://)(?:[^/\s]+|[^/\s:@]+:(?!\d+/)[^\s@]{1,256})@"  # the password may hold a slash
+    r"|(?<![\w.:/-])[\w.-]{1,64}:[^\s/]{1,256}@(?!sha256)"  # with no scheme
+)
+# The value is only looked at, so that a secret inside a harmless one, such as a URL, is found too.
+_ASSIGNMENT = re.compile(
+    r"""(?:(?<![\w-])(--[\w-]{1,64})[ ]+(?!-)|((?:[?&]|(?<![\w.-]))[\w.-]{1,64})(?:=|["']:[ ]*))"""
+    r"""(?=("[^"]*"|'[^']*'|[^\s&;,'"}]+))"""
+)
 _KNOWN_SHAPES = re.compile(
-    r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}|\b(?:sk-[\w-]{16,}|(?:hf|gh[pousr])_[A-Za-z0-9]{20,})"
+    r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}"
+    r"|\b(?:sk-[\w-]{16,}|(?:hf|gh[pousr])_[A-Za-z0-9]{20,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]+)"
+)
+_LEAST_SECRET_CHARACTERS = 8
+
+_IDENTIFYING_FIELDS = {"hostname", "user", "uuid", "serial", "guid", "pci_address"}
+_IDENTIFYING_NAME = re.compile(
+    r"(?:^|_)(?:HOSTS?|HOSTNAME|HOSTID|ADDRS?|ADDRESS|IPS?|URLS?|ENDPOINTS?|ORIGINS|SERVERS?|USER"
+    r"|USERNAME|NODES?|NODELIST|REMOTES|ID|NAME|PATH|DIR|FILE|HOME|ROOT)(?:$|_)"
+)
+# A path, URL or e-mail; a dotted name or address; a host and port; an IPv6 or MAC address; a UUID.
+_IDENTIFYING_TEXT = re.compile(
+    r"[/\\@~]|\w\.[A-Za-z]|\d\.\d+\.\d+\.\d|\w:\d{3}|:\w*:|[0-9a-fA-F]{8}-|\b(?:GPU|MIG)-"
 )
 
 
-def is_secret_name(name: str) -> bool:
-    return _SECRET_WORD.search(_CAMEL_HUMP.sub("_", name).lower()) is not None
-
-
-def redact_text(text: str) -> str:
-    """Mask credentials in URLs, secret-looking `name=value` pairs and well-known token shapes."""
-    text = _URL_CREDENTIALS.sub(f"{MASK}@", text)
-    text = _ASSIGNMENT.sub(lambda m: f"{m[1]}={MASK}" if is_secret_name(m[1]) else m[0], text)
-    return _KNOWN_SHAPES.sub(MASK, text)
+def is_secret(name: str, value: object) -> bool:
+    if value is None or isinstance(value, bool):
+        return False
+    surely, perhaps = _judge_name(name)
+    return surely or (perhaps and not _is_plain(value))
 
 
 def redact(value: Any) -> Any:
     """A copy of JSON-like data with its secrets masked."""
+    return _redact(value, _secrets_in_environment())
+
+
+def redact_text(text: str) -> str:
+    return _redact_text(text, _secrets_in_environment())
+
+
+def anonymise(value: Any, own_names: Iterable[str]) -> Any:
+    """A copy of an inventory without host and user names, serials, UUIDs, addresses and paths."""
+    names = [
+        re.escape(part) for name in own_names for part in {name, name.partition(".")[0]} if part
+    ]
+    own_name = re.compile(rf"(?<![^\W_])(?:{'|'.join(names) or '(?!)'})(?![^\W_])", re.IGNORECASE)
+
+    def identifies(text: str) -> bool:
+        return bool(_IDENTIFYING_TEXT.search(text) or own_name.search(text))
+
+    def clean(item: Any, field: str) -> Any:
+        if field == "environment":
+            kept = (n for n in item if not _IDENTIFYING_NAME.search(n) and not identifies(item[n]))
+            return {name: item[name] for name in kept}
+        if field == "probe_problems":
+            return {name: clean(detail, "error") for name, detail in item.items()}
+        if field == "error" and item:
+            return " ".join(MASK if identifies(word) else word for word in item.split())
+        if field == "kernel":  # a kernel built at home often carries its builder's name
+            return own_name.sub(MASK, item)
+        if isinstance(item, dict):
+            return {k: clean(v, k) for k, v in item.items() if k not in _IDENTIFYING_FIELDS}
+        return [clean(member, "") for member in item] if isinstance(item, list) else item
+
+    return clean(value, "")
+
+
+@functools.lru_cache(maxsize=4096)
+def _judge_name(name: str) -> tuple[bool, bool]:
+    words = _CAMEL_HUMP.sub("_", name[:256]).lower()
+    return bool(_SECRET_WORD.search(words)), bool(_DOUBTFUL_WORD.search(words))
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return (
+        bool(_PLAIN_VALUE.fullmatch(value))
+        if isinstance(value, str)
+        else not isinstance(value, dict)
+    )
+
+
+def _secrets_in_environment() -> list[str]:
+    """These are masked wherever they turn up, under whatever name."""
+    found = (
+        value
+        for name, value in os.environ.copy().items()
+        if len(value) >= _LEAST_SECRET_CHARACTERS and value[0] != "/" and is_secret(name, value)
+    )
+    return sorted(found, key=len, reverse=True)
+
+
+def _redact(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
         return {
-            name: MASK if is_secret_name(str(name)) else redact(item)
+            _redact(name, secrets): MASK if is_secret(str(name), item) else _redact(item, secrets)
             for name, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [redact(item) for item in value]
-    return redact_text(value) if isinstance(value, str) else value
+        flags = [
+            "",
+            *(v if isinstance(v, str) and re.fullmatch(r"--[\w-]+", v) else "" for v in value),
+        ]
+        return [
+            MASK if flag and is_secret(flag[2:], item) else _redact(item, secrets)
+            for flag, item in zip(flags, value, strict=False)
+        ]
+    return _redact_text(value, secrets) if isinstance(value, str) else value
+
+
+def _redact_text(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    text = _CREDENTIALS.sub(f"{MASK}@", _KNOWN_SHAPES.sub(MASK, text))
+    pieces, done = [], 0
+    for match in _ASSIGNMENT.finditer(text):
+        name = match[1][2:] if match[1] else match[2]
+        if match.start() >= done and is_secret(name, match[3].strip("\"'")):
+            pieces += [text[done : match.start(3)], MASK]
+            done = match.end(3)
+    return "".join([*pieces, text[done:]])

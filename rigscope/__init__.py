@@ -1,5 +1,20 @@
 """rigscope's public Python interface. The packages beside this one are internal."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from exporter import __version__
 
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from bench_runner.announce.handle import announce
+
+__all__ = ["__version__", "announce"]
+
+# Imported when first used, so that `import rigscope` costs a host program nothing.
+_HOMES = {"announce": "bench_runner.announce.handle"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -7,6 +7,7 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from exporter.config import OPTIONS
+from exporter.metrics.deployments import DEPLOYMENT_METRICS
 from exporter.metrics.hardware import EXPORTER_METRICS
 from exporter.metrics.render import PREFIX, is_counter
 from exporter.metrics.results import RESULT_METRICS
@@ -59,6 +60,9 @@ def _metrics_page() -> list[str]:
         _table(("Metric", "Unit", "Better", "Meaning"), results),
         "## Cases and runs",
         _metric_table(RESULT_METRICS),
+        "## Deployments",
+        "All have the labels `deployment` (its name), `hostname` and `deployment_id`.",
+        _metric_table(DEPLOYMENT_METRICS),
     ]
 
 

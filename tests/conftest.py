@@ -35,7 +35,9 @@ def dead_url():
 def _away_from_the_users_things(dead_url, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("RIGSCOPE_", "OLLAMA_", "FAKENVML_", "COMPOSE_", "FORCE_COLOR")):
+            if name.startswith(
+                ("RIGSCOPE_", "OLLAMA_", "FAKENVML_", "COMPOSE_", "FORCE_COLOR", "DO_NOT_TRACK")
+            ):
                 patch.delenv(name)
         patch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         patch.setenv("RIGSCOPE_PUSH_URL", dead_url)

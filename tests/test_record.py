@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.results.record import RecordError, parse_record
+from exporter.results.checks import RecordError
+from exporter.results.record import parse_record
 from tests.rig.exporter import a_record
 
 JSON_VALUES = st.recursive(

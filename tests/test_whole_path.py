@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
+from scripts.get_servers import MODEL_DIR
 from tests.rig import fakesys
 from tests.rig.exporter import Exporter, a_record
 from tests.rig.processes import (
@@ -24,6 +25,7 @@ from tests.rig.processes import (
     is_gone,
     real_program,
     records_of,
+    rigscope,
     running,
 )
 from tests.rig.servers import MODEL, Prometheus, real_prometheus
@@ -157,6 +159,20 @@ def test_an_estimate_of_vram_is_shown_as_one(prometheus, node):
 
     marked = {s["metric"]["subject"]: "(estimate)" in s["metric"]["title"] for s in result}
     assert marked == {"guessed": True, "measured": False}
+
+
+def test_the_real_ollama_is_announced_as_its_runs_describe_it(benchmark, ollama, node, prometheus):
+    flags = (f"--from-server={ollama.url}", f"--model={MODEL}", f"--push={node.url}")
+
+    rigscope("announce", "smol", "--once", *flags)
+
+    (series,) = eventually(lambda: prometheus.query('rigscope_deployment_info{deployment="smol"}'))
+    config = json.loads((MODEL_DIR / "config.json").read_text())
+    labels, described = series["metric"], benchmark[0]["params"]["server"]
+    assert (labels["model"], labels["engine"]) == (MODEL, "ollama")
+    assert (labels["architecture"], int(labels["layers"])) == ("llama", config["num_hidden_layers"])
+    for name in ("architecture", "layers", "quantization", "engine", "engine_version"):
+        assert labels[name] == str(described[name])
 
 
 def test_make_run_shows_a_real_result_and_ends_cleanly(tmp_path):

@@ -25,6 +25,6 @@ def run(options: argparse.Namespace) -> int:
         why = "has results already" if stored else "takes pushes only with RIGSCOPE_TOKEN"
         terminal.note(f"The exporter {why}, so nothing was measured.")
         if options.json:
-            terminal.show_json([])
+            terminal.show_records([])
         return EXIT_OK
     return benchmark.run(options, BASELINE)

@@ -1,8 +1,6 @@
 """Makes a command of any workload."""
 
 import argparse
-import os
-import socket
 
 from bench_runner import settings
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
@@ -21,33 +19,12 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
     common.add_json(parser)
     common.add_data_dir(parser)
     common.add_push(parser)
-    label, folder = map(common.flag_type, (config_values.label, config_values.folder))
+    label = common.flag_type(config_values.label)
     parser.add_argument("--no-push", action="store_true", help="Keep the runs on disk only.")
     parser.add_argument("--name", type=label, help="The subject to record.")
     parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
-    parser.add_argument(
-        "--tag",
-        type=common.flag_type(_tag),
-        action="append",
-        metavar="KEY=VALUE",
-        help="Recorded with each run. May be repeated.",
-    )
-    parser.add_argument(
-        "--hostname",
-        type=label,
-        metavar="NAME",
-        help="The name of the machine measured. RIGSCOPE_HOSTNAME names this one.",
-    )
-    for name, what in {"sysfs": "sysfs", "rootfs": "root filesystem"}.items():
-        variable = f"RIGSCOPE_PATH_{name.upper()}"
-        parser.add_argument(
-            f"--path.{name}",
-            dest=f"path_{name}",
-            type=folder,
-            default=os.environ.get(variable) or None,
-            metavar="DIR",
-            help=f"Where the host's {what} is mounted ({variable}).",
-        )
+    common.add_pairs(parser, "--tag", "Recorded with each run.")
+    common.add_machine(parser)
 
 
 def run(options: argparse.Namespace, workload: Workload[S]) -> int:
@@ -61,7 +38,7 @@ def run(options: argparse.Namespace, workload: Workload[S]) -> int:
         runner.run(workload, jobs)
     finally:
         if options.json:
-            terminal.show_json(documents)
+            terminal.show_records(documents)
         else:
             records = [document.record for document in documents]
             terminal.show(tables.results(records, workload.headline, terminal.width))
@@ -79,16 +56,7 @@ def _run_options(options: argparse.Namespace) -> RunOptions:
         name=options.name,
         variant=options.variant,
         hostname=options.hostname,
-        own_hostname=os.environ.get("RIGSCOPE_HOSTNAME") or socket.gethostname(),
         tags=dict(options.tag or ()),
-        sysfs=options.path_sysfs or RunOptions.sysfs,
-        rootfs=options.path_rootfs or RunOptions.rootfs,
+        machine=common.probe_settings(options),
         debug=options.debug,
     )
-
-
-def _tag(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise ValueError("KEY=VALUE")
-    return config_values.label(key), config_values.label(value)

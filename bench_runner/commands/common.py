@@ -2,14 +2,16 @@
 
 import argparse
 import os
+import socket
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_runner.output.push import exporter_url
-from exporter import DEFAULT_ADDRESS
+from bench_runner.output.delivery import exporter_url
+from exporter import DEFAULT_ADDRESS, config_values
 from exporter.config import default_data_dir
 from exporter.errors import UsageError
+from exporter.probes.base import ProbeSettings
 
 DEFAULT_PUSH_URL = f"http://{DEFAULT_ADDRESS}"
 
@@ -40,10 +42,46 @@ def push_url(options: argparse.Namespace) -> str:
     return exporter_url(options.push or os.environ.get("RIGSCOPE_PUSH_URL") or DEFAULT_PUSH_URL)
 
 
-def token() -> str:
-    text = os.environ.get("RIGSCOPE_TOKEN", "").strip()
+def add_machine(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hostname",
+        type=flag_type(config_values.label),
+        metavar="NAME",
+        help="The name of the machine measured. RIGSCOPE_HOSTNAME names this one.",
+    )
+    for name, what in {"sysfs": "/sys", "procfs": "/proc", "rootfs": "/"}.items():
+        variable = f"RIGSCOPE_PATH_{name.upper()}"
+        parser.add_argument(
+            f"--path.{name}",
+            dest=name,
+            type=flag_type(config_values.folder),
+            default=os.environ.get(variable) or None,
+            metavar="DIR",
+            help=f"Where the host's {what} is mounted ({variable}).",
+        )
+
+
+def probe_settings(options: argparse.Namespace) -> ProbeSettings:
+    paths = {name: path for name in ("sysfs", "procfs", "rootfs") if (path := vars(options)[name])}
+    hostname = options.hostname or os.environ.get("RIGSCOPE_HOSTNAME") or socket.gethostname()
+    return ProbeSettings(hostname=hostname, state_dir=str(options.data_dir), **paths)
+
+
+def add_pairs(parser: argparse.ArgumentParser, flag: str, help_text: str) -> None:
+    def pair(text: str) -> tuple[str, str]:
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise ValueError("KEY=VALUE")
+        return config_values.label(key), config_values.label(value)
+
+    how: dict[str, Any] = {"type": flag_type(pair), "action": "append", "metavar": "KEY=VALUE"}
+    parser.add_argument(flag, help=f"{help_text} May be repeated.", **how)
+
+
+def token(variable: str = "RIGSCOPE_TOKEN") -> str:
+    text = os.environ.get(variable, "").strip()
     if not text.isprintable():
-        raise UsageError("RIGSCOPE_TOKEN holds a line break or control character. Remove it.")
+        raise UsageError(f"{variable} holds a line break or control character. Remove it.")
     return text
 
 

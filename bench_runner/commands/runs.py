@@ -55,7 +55,7 @@ def _show(
     if document is None:
         raise UsageError(_nothing_found(folders))
     if options.json:
-        terminal.show_json([document])
+        terminal.show_records([document])
     else:
         terminal.show(tables.run_details(document.record))
 
@@ -68,7 +68,7 @@ def _list(
     documents = list(islice(runs, options.limit or None))
     documents.sort(key=lambda document: document.record.started_at, reverse=True)
     if options.json:
-        terminal.show_json(documents)
+        terminal.show_records(documents)
     elif documents:
         waiting = Outbox(folders, token="").waiting()
         terminal.show([tables.run_list([d.record for d in documents], waiting, terminal.width)])

@@ -12,7 +12,8 @@ from bench_runner.output.files import write_atomically
 from bench_runner.workloads.base import RunFailedError
 from exporter.errors import UsageError
 from exporter.redact import redact
-from exporter.results.record import Document, RecordError, parse_records
+from exporter.results.checks import RecordError
+from exporter.results.record import Document, parse_records
 
 RECORD_FILE = "run.json"
 SAMPLES_FILE = "samples.jsonl"

@@ -3,12 +3,12 @@
 import socket
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Literal, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import requests
 
 from bench_runner.http import cause_of, error_text, session_for
+from bench_runner.output.delivery import Delivery
 from bench_runner.output.files import write_atomically
 from bench_runner.output.folders import RunFolders
 from exporter.errors import UsageError
@@ -23,36 +23,13 @@ _REJECTIONS = {
 }
 
 
-class Delivery(NamedTuple):
-    run_id: str
-    url: str
-    outcome: Literal["pushed", "undelivered", "rejected"]
-    reason: str = ""
-
-
-def exporter_url(text: str) -> str:
-    """The base URL of an exporter, from what a user typed."""
-    url = text.strip().rstrip("/")
-    url = url if "://" in url else f"http://{url}"
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or parts.query or parts.fragment:
-        raise UsageError(f"{text!r} is no exporter's URL. Give one like http://127.0.0.1:24835.")
-    if "@" in parts.netloc:
-        raise UsageError("A push URL is kept on disk, so it takes no password. Set RIGSCOPE_TOKEN.")
-    return url
-
-
 def send(document: Document, url: str, token: str) -> Delivery:
     run_id = document.record.run_id
     try:
-        response = _request("PUT", url, f"/{run_id}", token, document.json)
+        response = call_exporter("PUT", url, f"runs/{run_id}", token, document.json)
     except requests.RequestException as error:
         return Delivery(run_id, url, "undelivered", cause_of(error))
-    if _json_field(response, "run_id") == run_id:
+    if json_field(response, "run_id") == run_id:
         return Delivery(run_id, url, "pushed")
     if response.status_code in _REJECTIONS:
         return Delivery(run_id, url, "rejected", error_text(response))
@@ -63,18 +40,20 @@ def send(document: Document, url: str, token: str) -> Delivery:
 def count_stored_runs(url: str, token: str) -> int | None:
     """None if the exporter does not let this caller in."""
     try:
-        response = _request("GET", url, "?limit=0", token)
+        response = call_exporter("GET", url, "runs?limit=0", token)
     except requests.RequestException as error:
         raise UsageError(f"No exporter answers at {url} ({cause_of(error)}). Start it.") from None
     if response.status_code in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
         return None
-    total = _json_field(response, "total")
+    total = json_field(response, "total")
     if not isinstance(total, int):
         raise UsageError(f"{url} does not list its runs ({error_text(response)}). Check --push.")
     return total
 
 
-def _request(method: str, url: str, path: str, token: str, body: bytes = b"") -> requests.Response:
+def call_exporter(
+    method: str, url: str, path: str, token: str, body: bytes = b""
+) -> requests.Response:
     def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {token}".encode().decode("latin-1")
         return request
@@ -82,7 +61,7 @@ def _request(method: str, url: str, path: str, token: str, body: bytes = b"") ->
     with session_for(url) as session:
         return session.request(
             method,
-            f"{url}/api/v1/runs{path}",
+            f"{url}/api/v1/{path}",
             data=body,
             headers={"Content-Type": "application/json"},
             auth=authorise if token else None,  # as `auth`, or ~/.netrc would replace it
@@ -91,7 +70,7 @@ def _request(method: str, url: str, path: str, token: str, body: bytes = b"") ->
         )
 
 
-def _json_field(response: requests.Response, name: str) -> object:
+def json_field(response: requests.Response, name: str) -> object:
     try:
         return response.json()[name] if response.ok else None
     except (ValueError, KeyError, TypeError):

@@ -68,7 +68,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
         "Host": record.hostname,
         "Started": f"{record.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}",
     }
-    yield _pairs(facts)
+    yield pairs(facts)
     table = _table("Metric", "Value", "95% interval", "Min", "Max", "n", numbers=True)
     for metric, stat in record.metrics.items():
         low, high, least, most = (
@@ -84,7 +84,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
     for title, section in sections.items():
         if section:
             yield Text(f"\n{title}", "bold")
-            yield _pairs(dict(_flatten(section)))
+            yield pairs(dict(_flatten(section)))
     for finding in record.findings or ():
         yield plain(f"{finding.severity}: {finding.message or finding.code}", "yellow")
 
@@ -96,13 +96,14 @@ def _table(*titles: str, numbers: bool = False) -> Table:
     return table
 
 
-def _pairs(facts: dict[str, Any]) -> Table:
+def pairs(facts: dict[str, Any]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", overflow="fold")
     table.add_column(overflow="fold")
     for name, value in facts.items():
         if value is not None:
-            table.add_row(plain(name), plain(value))
+            lines = value if isinstance(value, list) else [value]
+            table.add_row(plain(name), Text("\n").join(map(plain, lines)))
     return table
 
 

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 
 import msgspec
 from rich.console import Console, RenderableType
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from bench_runner.output.push import Delivery
+from bench_runner.output.delivery import Delivery
 from exporter.redact import redact_text
 from exporter.results.record import Document
 
@@ -36,9 +35,11 @@ class Terminal:
         for part in parts:
             self._out.print(part)
 
-    def show_json(self, documents: Sequence[Document]) -> None:
-        array = b"[" + b",".join(document.json for document in documents) + b"]"
-        sys.stdout.buffer.write(msgspec.json.format(array) + b"\n")
+    def show_records(self, documents: Sequence[Document]) -> None:
+        self.show_json([msgspec.Raw(document.json) for document in documents])
+
+    def show_json(self, data: object) -> None:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(data)) + b"\n")
         sys.stdout.flush()
 
     def note(self, message: str, style: str = "dim") -> None:
@@ -68,6 +69,8 @@ class Terminal:
             self.note(f"Measuring {title}")
             yield lambda *_: None
             return
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn  # noqa: PLC0415
+
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=16),

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from bench_runner.settings import Settings, option
 from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
+from exporter.probes.base import ProbeSettings
+from exporter.probes.inventory.limits import read_limits
 from exporter.probes.sysfs import read_text
 
 _MIN_BUFFER_BYTES = 512 << 20
@@ -133,7 +135,9 @@ def _last_level_cache_bytes() -> int:
 
 
 def _check_memory(needed_bytes: int) -> None:
-    available_bytes = psutil.virtual_memory().available
+    memory = psutil.virtual_memory()
+    limit_bytes = read_limits(ProbeSettings(), None, memory.total).memory_bytes
+    available_bytes = min(memory.available, limit_bytes or memory.available)
     if needed_bytes > available_bytes:
         raise RunFailedError(
             f"It needs {needed_bytes >> 20} MiB of memory and {available_bytes >> 20} MiB are "

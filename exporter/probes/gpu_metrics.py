@@ -12,6 +12,7 @@ _MIG = ("mig_instance",)
 GPU_METRICS = (
     Metric("gpu_up", "1 if the GPU answers; 0 if it is lost, forbidden or hung."),
     Metric("gpu_info", "What the GPU is.", ("vendor", "model", "driver", "pci_address")),
+    Metric("gpu_cuda_info", "The newest CUDA that its driver can run.", ("version",)),
     Metric("gpu_numa_node", "The NUMA node that the GPU is attached to."),
     Metric("gpu_nearest_hca_info", "The closest RDMA adapter, and the least that they share.",
            ("device", "shared")),

@@ -9,13 +9,11 @@ from pathlib import Path
 import psutil
 
 from exporter.probes.base import Device, Probe, ProbeSettings
-from exporter.probes.inventory import describe_machine
+from exporter.probes.host_identity import IDENTITY_METRICS, Identity
 from exporter.probes.readings import Metric, Sample
 
-_INFO_LABELS = ("hostname", "host_id", "cpu", "os", "kernel", "architecture")
-
 HOST_METRICS = (
-    Metric("host_info", "What the machine is. Joins results to hardware.", _INFO_LABELS),
+    *IDENTITY_METRICS,
     Metric("host_cpus", "Logical CPUs online."),
     Metric("host_cpu_seconds_total", "Time spent in each mode, summed over CPUs.", ("mode",)),
     Metric("host_load1", "Load average over 1 minute."),
@@ -50,19 +48,18 @@ class HostProbe(Probe):
         if sys.platform == "linux":
             psutil.PROCFS_PATH = self.settings.procfs  # psutil offers no other way
         parts: list[tuple[str, _Reader | None, _Reader | None]] = [
-            ("identity", None, _identity),
             ("cpu", _cpu, _load),
             ("memory", _memory, _swap),
             ("disks", _disks, None),
             ("filesystems", None, _filesystems),
             ("network", _network, None),
         ]
-        return [_Part(key, self.settings, fast, slow) for key, fast, slow in parts]
+        return [Identity(self.settings), *(_Part(self.settings, *part) for part in parts)]
 
 
 class _Part(Device):
     def __init__(
-        self, key: str, settings: ProbeSettings, fast: _Reader | None, slow: _Reader | None
+        self, settings: ProbeSettings, key: str, fast: _Reader | None, slow: _Reader | None
     ) -> None:
         super().__init__(key, {})
         self._settings, self._fast, self._slow = settings, fast, slow
@@ -72,19 +69,6 @@ class _Part(Device):
 
     def read_slow(self) -> Iterator[Sample]:
         return self._slow(self._settings) if self._slow else iter(())
-
-
-def _identity(settings: ProbeSettings) -> Iterator[Sample]:
-    machine = describe_machine(settings)
-    values = (
-        settings.hostname,
-        machine.host_id,
-        machine.cpu.model,
-        machine.os,
-        machine.kernel,
-        machine.architecture,
-    )
-    yield Sample("host_info", 1, {k: v or "" for k, v in zip(_INFO_LABELS, values, strict=True)})
 
 
 def _cpu(_: ProbeSettings) -> Iterator[Sample]:

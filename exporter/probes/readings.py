@@ -74,6 +74,10 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
         samples = chain(self.samples, self.slow_samples)
         return next((sample for sample in samples if sample.metric == metric), None)
 
+    def label(self, metric: str, name: str) -> str | None:
+        sample = self.find(metric)
+        return (sample.labels.get(name) or None) if sample else None
+
     def value(self, metric: str) -> float | None:
         sample = self.find(metric)
         return sample.value if sample else None

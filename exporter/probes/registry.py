@@ -10,4 +10,4 @@ from exporter.probes.nvidia import NvidiaProbe
 _ALL: tuple[type[Probe], ...] = (HostProbe, NvidiaProbe, AmdProbe, KunlunProbe, HcaProbe)
 
 PROBES = {probe.name: probe for probe in _ALL}
-GPU_PROBES = tuple(probe.name for probe in _ALL if probe.up_metric == "gpu_up")
+DEVICE_PROBES = tuple(probe.name for probe in _ALL if probe.up_metric)

@@ -40,3 +40,9 @@ def list_folder(folder: Path) -> list[Path]:
 
 def natural_key(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name)
+
+
+def first_match(pattern: str, text: str) -> str | None:
+    """The pattern's first group. `^` and `$` match on every line."""
+    match = re.search(pattern, text, re.MULTILINE)
+    return match[1].strip() if match else None

@@ -1,7 +1,5 @@
 """The run record: what a runner writes, an exporter stores, and every report reads."""
 
-import json
-import math
 import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
@@ -9,26 +7,20 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from exporter.results.checks import Label, Name, RecordError, check_object, convert, load_json
+
 # 1: the first format. Readers keep unknown fields, so adding one needs no new version.
 SCHEMA_VERSION = 1
 
 MAX_RECORD_BYTES = 1 << 20
-MAX_DEPTH = 32
 MAX_METRICS = 200
-MAX_LABEL_CHARACTERS = 256
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _METRIC_NAME = re.compile(r"[a-z][a-z0-9_]{0,99}")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
 
 Status = Literal["ok", "failed", "interrupted"]
-_Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARACTERS, pattern=r"^[^\x00]*$")]
-_Name = Annotated[_Label, Meta(min_length=1)]
 _Time = Annotated[datetime, Meta(tz=True)]
-
-
-class RecordError(ValueError):
-    """Not a valid record. The message names the field."""
 
 
 class Stat(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -46,8 +38,8 @@ class Stat(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    code: _Name
-    severity: _Name
+    code: Name
+    severity: Name
     message: str = ""
     evidence: Any = None
 
@@ -65,19 +57,19 @@ class Case(NamedTuple):
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     schema_version: int
     run_id: str
-    kind: _Name
-    subject: _Name
-    case: _Label
-    variant: _Label | None = None
-    hostname: _Name
+    kind: Name
+    subject: Name
+    case: Label
+    variant: Label | None = None
+    hostname: Name
     status: Status
     error: str | None = None
     started_at: _Time
     ended_at: _Time
     metrics: dict[str, Stat]
-    sources: dict[str, _Name] | None = None  # metric: where its figure came from
-    group_id: _Label | None = None
-    nodes: Annotated[list[_Name], Meta(max_length=4096)] | None = None
+    sources: dict[str, Name] | None = None  # metric: where its figure came from
+    group_id: Label | None = None
+    nodes: Annotated[list[Name], Meta(max_length=4096)] | None = None
     params: dict[str, Any] | None = None
     tags: dict[str, Any] | None = None
     inventory: dict[str, Any] | None = None
@@ -99,12 +91,12 @@ class Document(NamedTuple):
 def parse_record(data: bytes) -> Document:
     if len(data) > MAX_RECORD_BYTES:
         raise RecordError("it is over 1 MiB; keep raw samples out of the record")
-    return _validate(_load(data))
+    return _validate(load_json(data))
 
 
 def parse_records(data: bytes) -> list[Document]:
     """One record, or an array of them."""
-    loaded = _load(data)
+    loaded = load_json(data)
     if not isinstance(loaded, list):
         return [_validate(loaded)]
     documents = []
@@ -116,55 +108,14 @@ def parse_records(data: bytes) -> list[Document]:
     return documents
 
 
-def _load(data: bytes) -> Any:
-    try:
-        # Unlike msgspec, json takes a BOM and UTF-16, and lets NaN through to be named later.
-        return json.loads(data)
-    except RecursionError:
-        raise RecordError(f"it nests deeper than {MAX_DEPTH} levels") from None
-    except ValueError as error:
-        raise RecordError(f"it is not JSON: {error}") from None
-
-
 def _validate(fields: Any) -> Document:
-    if not isinstance(fields, dict):
-        raise RecordError("it must be one JSON object")
-    _check_values(fields, "$", 1)
-    if fields.get("schema_version", SCHEMA_VERSION) != SCHEMA_VERSION:
-        raise RecordError(
-            f"`$.schema_version` must be {SCHEMA_VERSION}; a later one needs an upgrade"
-        )
+    check_object(fields, SCHEMA_VERSION)
     _check_metrics(fields.get("metrics"))
-    record: Record = _convert(fields, Record, "$")
+    record: Record = convert(fields, Record, "$")
     if not RUN_ID.fullmatch(record.run_id):
         raise RecordError(f"`$.run_id` must match {RUN_ID.pattern}")
     _check_times(record)
     return Document(record, msgspec.json.encode(fields))
-
-
-def _convert(fields: Any, target: type[Any], path: str) -> Any:
-    try:
-        return msgspec.convert(fields, target)
-    except msgspec.ValidationError as error:
-        message = str(error)
-        placed = (
-            message.replace("`$", f"`{path}") if "`$" in message else f"{message} - at `{path}`"
-        )
-        raise RecordError(placed) from None
-
-
-def _check_values(value: Any, path: str, depth: int) -> None:
-    if isinstance(value, dict | list):
-        if depth > MAX_DEPTH:
-            raise RecordError(f"`{path[:200]}` nests deeper than {MAX_DEPTH} levels")
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_values(key, path, depth)
-            _check_values(item, f"{path}.{key}"[:300], depth + 1)
-    elif isinstance(value, str):
-        if _HALF_CHARACTER.search(value):
-            raise RecordError(f"`{path}` holds text that is not valid Unicode")
-    elif isinstance(value, int | float) and not (abs(value) < 1e308 and math.isfinite(value)):
-        raise RecordError(f"`{path}` is not a finite number; leave an unknown value out")
 
 
 def _check_metrics(metrics: Any) -> None:
@@ -176,7 +127,7 @@ def _check_metrics(metrics: Any) -> None:
     for name, stat in metrics.items():
         if not _METRIC_NAME.fullmatch(name):
             raise RecordError(f"`$.metrics` name {name[:100]!r} must match {_METRIC_NAME.pattern}")
-        _convert(stat, Stat, f"$.metrics.{name}")
+        convert(stat, Stat, f"$.metrics.{name}")
 
 
 def _check_times(record: Record) -> None:

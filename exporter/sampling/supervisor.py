@@ -26,7 +26,8 @@ class Supervisor:
         settings = msgspec.json.encode(probe.settings).decode()
         # -P: a file named exporter.py in the user's folder must not shadow this package.
         module = "exporter.sampling.worker"
-        self._command = [sys.executable, "-P", "-m", module, probe.name, settings]
+        home = f"{type(probe).__module__}:{type(probe).__name__}"
+        self._command = [sys.executable, "-P", "-m", module, home, settings]
         self._frozen_seconds = _FROZEN_SECONDS + probe.settings.interval_seconds
         self._publish = publish
         self._stopping = threading.Event()

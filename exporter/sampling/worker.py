@@ -1,6 +1,7 @@
 """A probe in a process of its own. A driver can crash, or hang beyond the reach of signals."""
 
 import os
+import pkgutil
 import sys
 import threading
 from typing import NoReturn
@@ -9,7 +10,6 @@ import msgspec
 
 from exporter.probes.base import ProbeSettings
 from exporter.probes.readings import Report
-from exporter.probes.registry import PROBES
 from exporter.sampling.poller import Poller
 from exporter.sampling.wire import Encoder
 
@@ -22,7 +22,7 @@ def _exit_with_parent() -> NoReturn:
     os._exit(0)
 
 
-def main(probe_name: str, settings_json: str) -> None:
+def main(probe_class: str, settings_json: str) -> None:
     """Writes each report to standard output."""
     reports = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # in case the driver prints
@@ -40,7 +40,7 @@ def main(probe_name: str, settings_json: str) -> None:
 
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     settings = msgspec.json.decode(settings_json, type=ProbeSettings)
-    Poller(PROBES[probe_name](settings), publish).run()
+    Poller(pkgutil.resolve_name(probe_class)(settings), publish).run()
 
 
 if __name__ == "__main__":

@@ -9,15 +9,18 @@ from aiohttp.typedefs import Handler
 
 from exporter.archive import Archive
 from exporter.config import Config
+from exporter.metrics.deployments import DEPLOYMENT_METRICS, deployment_series
 from exporter.metrics.hardware import HARDWARE_METRICS, moving_series, steady_series
 from exporter.metrics.render import CONTENT_TYPE, Renderer
 from exporter.probes.readings import Reading, Report, Snapshot
 from exporter.results.record import MAX_RECORD_BYTES
 from exporter.sampling.sampler import Sampler
 from exporter.web.access import AccessRule
+from exporter.web.api import json_response
 from exporter.web.compression import PrefixGzip
+from exporter.web.deployments_api import DeploymentsApi
 from exporter.web.page import render_page
-from exporter.web.runs_api import RunsApi, json_response
+from exporter.web.runs_api import RunsApi
 from exporter.web.security import WebSecurity
 
 _LOG_IN = {"error": "This exporter needs a password. For a runner, set RIGSCOPE_TOKEN on both."}
@@ -51,6 +54,7 @@ def make_app(
             web.get("/-/healthy", views.healthy),
             web.get("/api/v1/snapshot", views.snapshot),
             *RunsApi(archive, rule).routes(),
+            *DeploymentsApi(archive, rule).routes(),
         ]
     )
     return app
@@ -59,7 +63,8 @@ def make_app(
 class _Views:
     def __init__(self, config: Config, sampler: Sampler, archive: Archive) -> None:
         self._config, self._sampler, self._archive = config, sampler, archive
-        self._renderer = Renderer(HARDWARE_METRICS.__getitem__)
+        metrics = HARDWARE_METRICS | {metric.name: metric for metric in DEPLOYMENT_METRICS}
+        self._renderer = Renderer(metrics.__getitem__)
         self._gzip = PrefixGzip()
 
     async def healthy(self, _: web.Request) -> web.Response:
@@ -69,8 +74,9 @@ class _Views:
         await self._archive.refresh()
         results = self._archive.window.exposition
         states = self._states()
+        deployments = deployment_series(self._archive.deployments.current(), time.time())
         steady, moving = self._renderer.render(
-            list(steady_series(states, self._config)), moving_series(states)
+            [*steady_series(states, self._config), *deployments], moving_series(states)
         )
         headers = {"Content-Type": CONTENT_TYPE}
         if "gzip" in request.headers.get("Accept-Encoding", ""):
@@ -82,7 +88,12 @@ class _Views:
 
     async def page(self, _: web.Request) -> web.Response:
         await self._archive.refresh()
-        html = render_page(self._config.hostname, self._states(), self._archive.window.latest)
+        html = render_page(
+            self._config.hostname,
+            self._states(),
+            self._archive.window.latest,
+            self._archive.deployments.current(),
+        )
         return web.Response(text=html, content_type="text/html", headers=_PAGE_HEADERS)
 
     async def snapshot(self, _: web.Request) -> web.Response:

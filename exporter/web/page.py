@@ -1,17 +1,19 @@
 """The page at `/`: what works, what does not and why, and the latest results."""
 
+import time
 from collections.abc import Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from html import escape
 
 from exporter import __version__
+from exporter.deployments.registry import Deployment
 from exporter.probes.readings import Reading, Snapshot, devices_with
 from exporter.results.catalogue import Unit, describe
 from exporter.results.record import Record
 from exporter.results.units import format_metric, format_quantity
 
 _FIGURES_PER_RUN = 3
-_HARMLESS = {"no_device", "disabled", "starting"}
+_HARMLESS = {"no_device", "disabled", "starting", "closed"}
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.4 system-ui, sans-serif }
 body { margin: 2rem auto; max-width: 72rem; padding: 0 1rem }
@@ -25,12 +27,15 @@ td { overflow-wrap: anywhere; vertical-align: top }
 _Row = tuple[str, Sequence[str]]  # CSS class, cells
 
 
-def render_page(hostname: str, snapshot: Snapshot, runs: Sequence[Record]) -> str:
+def render_page(
+    hostname: str, snapshot: Snapshot, runs: Sequence[Record], deployments: Sequence[Deployment]
+) -> str:
     probes = [(_mood(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
     gpus = list(map(_gpu_row, devices_with(snapshot, "gpu")))
     ports = list(map(_port_row, devices_with(snapshot, "port")))
     results = list(map(_run_row, runs))
     run_columns = ("Ended (UTC)", "Status", "Host", "Kind", "Subject", "Case", "Figures")
+    deployment_columns = ("Name", "State", "Host", "Engine", "Model", "Last seen (UTC)")
     no_results = "<h2>Latest results</h2><p>None yet. Try <code>rigscope baseline</code>.</p>"
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -41,6 +46,7 @@ def render_page(hostname: str, snapshot: Snapshot, runs: Sequence[Record]) -> st
 {_table("Probes", ("Probe", "State", "Why"), probes)}
 {_table("GPUs", ("GPU", "State", "Model", "Busy", "Memory", "Power", "Temperature"), gpus)}
 {_table("RDMA ports", ("Port", "State", "Link", "Rate"), ports)}
+{_table("Deployments", deployment_columns, list(map(_deployment_row, deployments)))}
 {_table("Latest results", run_columns, results) or no_results}
 </body></html>
 """
@@ -69,7 +75,7 @@ def _gpu_row(gpu: Reading) -> _Row:
     return _mood(state), (
         gpu.labels["gpu"],
         state,
-        _info(gpu, "gpu_info", "model"),
+        gpu.label("gpu_info", "model") or "",
         _shown(gpu, "gpu_utilization_ratio", "ratio"),
         f"{used} of {total}" if total else "",
         "" if watts is None else f"{watts:.0f} W",
@@ -84,7 +90,7 @@ def _port_row(port: Reading) -> _Row:
     return _mood(state), (
         f"{port.labels['device']}/{port.labels['port']}",
         state,
-        _info(port, "hca_info", "link_layer"),
+        port.label("hca_info", "link_layer") or "",
         "" if rate is None else f"{rate * 8 / 1e9:g} Gb/s",
     )
 
@@ -105,11 +111,16 @@ def _run_row(run: Record) -> _Row:
     )
 
 
+def _deployment_row(deployment: Deployment) -> _Row:
+    about, model = deployment.description, deployment.description.model
+    state = (
+        "closed" if deployment.closed else "silent" if deployment.is_overdue(time.time()) else "up"
+    )
+    engine = " ".join(filter(None, (model.engine, model.engine_version)))
+    seen = f"{datetime.fromtimestamp(deployment.last_seen, UTC):%Y-%m-%d %H:%M}"
+    return _mood(state), (about.name, state, about.hostname, engine, model.name or "", seen)
+
+
 def _shown(device: Reading, metric: str, unit: Unit) -> str:
     value = device.value(metric)
     return "" if value is None else format_quantity(value, unit)
-
-
-def _info(device: Reading, metric: str, label: str) -> str:
-    sample = device.find(metric)
-    return sample.labels[label] if sample else ""

@@ -31,7 +31,7 @@ def server_url(text: str, *, strict: bool = False) -> str:
     good_port = port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536
     good_host = parse_ip(host) is not None or all(c.isalnum() or c in ".-_" for c in host)
     if scheme not in _DEFAULT_PORTS or not good_host or (strict and port and not good_port):
-        raise UsageError(f"{text!r} is no Ollama address. Give one like http://127.0.0.1:11434.")
+        raise UsageError(f"{text!r} is no server's address. Give one like http://127.0.0.1:11434.")
     number = int(port) if good_port else _DEFAULT_PORTS[scheme]
     # People paste the OpenAI-style address, or the API's; the native routes are beside those.
     path = f"/{path}".rstrip("/").removesuffix("/v1").removesuffix("/api")

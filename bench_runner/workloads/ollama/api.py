@@ -9,7 +9,6 @@ NANOSECONDS = 1e9
 
 
 class Details(msgspec.Struct):
-    family: str = ""
     quantization_level: str = ""
 
 

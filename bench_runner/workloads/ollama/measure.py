@@ -9,8 +9,8 @@ from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.ollama.address import remote_host
 from bench_runner.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
 from bench_runner.workloads.ollama.client import Client, OllamaError
+from bench_runner.workloads.ollama.describe import not_installed, ollama_facts
 from bench_runner.workloads.ollama.memory import MemoryWatch, Peaks
-from bench_runner.workloads.ollama.plan import not_installed
 from bench_runner.workloads.ollama.prompts import MadeUpPrompts, OwnPrompt, Prompts
 from bench_runner.workloads.ollama.residency import Residency
 from bench_runner.workloads.ollama.settings import OllamaSettings
@@ -34,7 +34,10 @@ def measure(settings: OllamaSettings, run: Measurement) -> None:
                 trial.load()
                 watch.loaded()
                 loaded = residency.find()
-                trial.repeat(loaded.context_length if loaded else 0)
+                context_tokens = loaded.context_length if loaded else 0
+                version = run.params["ollama_version"]
+                run.params["server"] = ollama_facts(version, model, shown, context_tokens)
+                trial.repeat(context_tokens)
             finally:
                 _record_memory(run, watch.peaks(), loaded)
 
@@ -51,7 +54,6 @@ def _describe(client: Client, model: str, run: Measurement) -> Shown:
         "size_bytes": listed.size,
         "parameter_count": shown.info("general.parameter_count"),
         "quantization": shown.details.quantization_level,
-        "family": shown.details.family,
     }
     run.params |= {name: value for name, value in facts.items() if value}
     return shown

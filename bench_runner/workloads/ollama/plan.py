@@ -9,8 +9,9 @@ from bench_runner.workloads.base import Job
 from bench_runner.workloads.ollama.address import remote_host, server_url
 from bench_runner.workloads.ollama.api import Listed
 from bench_runner.workloads.ollama.client import Client, OllamaError
+from bench_runner.workloads.ollama.describe import find_installed
 from bench_runner.workloads.ollama.settings import DEFAULT_PROMPT_TOKENS, OllamaSettings
-from exporter.errors import UsageError, did_you_mean
+from exporter.errors import UsageError
 
 _SUGGESTED_MODEL = "llama3.2:1b"
 
@@ -51,10 +52,7 @@ def plan(asked: Sequence[OllamaSettings], note: Callable[[str], None]) -> list[J
 
 def _choose(name: str | None, installed: list[Listed]) -> list[Listed]:
     """A name that is not installed stays in the plan, to become a failed run with its reason."""
-    if name is None:
-        return installed
-    spellings = {name.lower(), f"{name.lower()}:latest"}
-    return [model for model in installed if model.name.lower() in spellings][:1] or [Listed(name)]
+    return installed if name is None else [find_installed(name, installed) or Listed(name)]
 
 
 def _why_skipped(client: Client, model: Listed) -> str | None:
@@ -74,9 +72,3 @@ def _why_skipped(client: Client, model: Listed) -> str | None:
 def _complete(settings: OllamaSettings, model: str, url: str) -> OllamaSettings:
     length = None if settings.prompt else settings.prompt_tokens or DEFAULT_PROMPT_TOKENS
     return msgspec.structs.replace(settings, model=model, url=url, prompt_tokens=length)
-
-
-def not_installed(name: str, installed: Sequence[Listed]) -> OllamaError:
-    names = [model.name for model in installed]
-    hint = did_you_mean(name, names) or did_you_mean(f"{name}:latest", names)
-    return OllamaError(f"It is not installed.{hint} `ollama pull {name}` would get it.")

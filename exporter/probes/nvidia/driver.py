@@ -1,12 +1,12 @@
 """Starts NVML, and says why it cannot be started."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import pynvml
 
 from exporter.probes.base import ProbeDownError
+from exporter.probes.inventory.surroundings import in_container
 from exporter.probes.pci import PciScan
 from exporter.probes.readings import Reason
 
@@ -51,7 +51,7 @@ def count_gpus(cards: PciScan) -> int:
         raise _explain(error, cards) from error
     if count:
         return count
-    if cards.finds(_PCI_VENDOR, _PCI_CLASSES) and _in_container():
+    if cards.finds(_PCI_VENDOR, _PCI_CLASSES) and in_container(os.environ):
         raise ProbeDownError("not_in_container", _NOT_GIVEN)
     raise ProbeDownError("no_device", "The NVIDIA driver sees no GPU.")
 
@@ -60,13 +60,7 @@ def _explain(error: Any, cards: PciScan) -> ProbeDownError:
     if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
         if not cards.finds(_PCI_VENDOR, _PCI_CLASSES):
             return ProbeDownError("no_device", "This machine has no NVIDIA GPU.")
-        if _in_container():
+        if in_container(os.environ):
             return ProbeDownError("not_in_container", _NOT_GIVEN)
     unknown: tuple[Reason, str] = ("error", f"NVML failed: {error}. See what nvidia-smi says.")
     return ProbeDownError(*_INIT_FAILURES.get(error.value, unknown))
-
-
-def _in_container() -> bool:
-    # `container` is the variable that Podman, LXC and our own image set.
-    variables = ("container", "KUBERNETES_SERVICE_HOST")
-    return any(map(os.environ.get, variables)) or Path("/.dockerenv").exists()

@@ -9,6 +9,7 @@ from exporter.probes.base import Device, ProbeSettings
 from exporter.probes.gpu_history import GpuHistory
 from exporter.probes.gpu_owners import GpuOwners
 from exporter.probes.gpu_topology import topology_samples
+from exporter.probes.inventory.software import cuda_version
 from exporter.probes.nvidia import health, sensors
 from exporter.probes.nvidia.calls import SampleBuffer, memory_info, optional, scaled
 from exporter.probes.nvidia.gpm import GPU_ACTIVITY, ActivityMeter
@@ -107,5 +108,7 @@ class _Parts:
             "pci_address": address,
         }
         yield Sample("gpu_info", 1, info)
+        if cuda := optional(pynvml.nvmlSystemGetCudaDriverVersion):
+            yield Sample("gpu_cuda_info", 1, {"version": cuda_version(cuda)})
         node = optional(pynvml.nvmlDeviceGetNumaNodeId, self._handle)
         yield from topology_samples(self._settings, address, node)

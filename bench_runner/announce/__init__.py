@@ -1,0 +1,1 @@
+"""Lets a model server, or a sidecar beside it, tell the exporter what it is."""

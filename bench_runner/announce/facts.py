@@ -1,0 +1,102 @@
+"""Finds a model's facts in any engine's configuration. Only the standard library is used."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from bench_runner.announce.objects import members, plain, scalar
+
+_MOST_OBJECTS = 2000
+_MOST_DEPTH = 5
+# These describe another model than the one served.
+_OTHER_MODELS = ("vision", "audio", "speculative", "draft", "lora", "encoder")
+_ENGINES = ("vllm", "sglang", "fastdeploy")
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+
+
+def _text(value: Any) -> str | None:
+    known = isinstance(value, str) and value not in {"None", "auto"}
+    return plain(value).removeprefix("torch.") if known else None
+
+
+def _count(value: Any) -> int | None:
+    return int(value) if not isinstance(value, bool) and 1 <= float(value) <= 2**53 else None
+
+
+def _share(value: Any) -> float | None:
+    return float(value) if 0 < float(value) <= 1 else None
+
+
+def _on(value: Any) -> bool | None:
+    return _BOOLEANS.get(str(value).lower())
+
+
+def _off(value: Any) -> bool | None:
+    return {True: False, False: True, None: None}[_on(value)]
+
+
+_Parse = Callable[[Any], Any]
+
+# Each fact, then what Hugging Face, vLLM, SGLang and FastDeploy call it, the best name first.
+_NAMES: tuple[tuple[str, _Parse, str], ...] = (
+    ("name", _text, "served_model_name model model_path model_name model_id _name_or_path"),
+    ("architecture", _text, "architectures architecture model_type"),
+    ("layers", _count, "num_hidden_layers num_layers n_layer n_layers layers"),
+    ("parameter_count", _count, "parameter_count"),
+    ("quantization", _text, "quantization quant_method quant_algo"),
+    ("dtype", _text, "dtype torch_dtype"),
+    ("context_length", _count, "max_model_len context_length max_position_embeddings"),
+    ("tensor_parallel", _count, "tensor_parallel_size tp_size tensor_parallel tp"),
+    ("pipeline_parallel", _count, "pipeline_parallel_size pp_size pipeline_parallel"),
+    ("data_parallel", _count, "data_parallel_size dp_size data_parallel dp"),
+    ("expert_parallel", _count, "expert_parallel_size ep_size expert_parallel ep"),
+    ("block_size", _count, "block_size page_size"),
+    ("gpu_memory_ratio", _share, "gpu_memory_utilization mem_fraction_static"),
+    ("prefix_caching", _on, "enable_prefix_caching prefix_caching"),
+    ("prefix_caching", _off, "disable_radix_cache no_enable_prefix_caching"),
+    ("custom_all_reduce", _on, "enable_custom_all_reduce custom_all_reduce"),
+    ("custom_all_reduce", _off, "disable_custom_all_reduce"),
+    ("engine", _text, "engine"),
+    ("engine_version", _text, "engine_version"),
+)
+
+
+def model_facts(config: object) -> dict[str, Any]:
+    """Fields of `exporter.deployments.message.Model`. What the configuration lacks is left out."""
+    values = _flatten(config)
+    facts: dict[str, Any] = {}
+    for fact, parse, names in _NAMES:
+        for name in names.split():
+            with suppress(KeyError, ValueError, TypeError):
+                if (parsed := parse(values[name])) not in (None, ""):
+                    facts.setdefault(fact, parsed)
+    if _on(values.get("enable_expert_parallel")) and "tensor_parallel" in facts:
+        # vLLM has only a switch, which spreads the experts over all these ranks.
+        ranks = facts["tensor_parallel"] * facts.get("data_parallel", 1)
+        facts.setdefault("expert_parallel", _count(ranks))
+    if (package := type(config).__module__.partition(".")[0]) in _ENGINES:
+        facts.setdefault("engine", package)
+    return facts
+
+
+def _flatten(config: object) -> dict[str, Any]:
+    """Each name's plain value, from as near the top as it is found."""
+    values: dict[str, Any] = {}
+    queue, seen = deque([(config, 0)]), {id(config): config}
+    while queue:
+        parent, depth = queue.popleft()
+        for key, member in members(parent):
+            with suppress(Exception):  # it is the host's object
+                name = str(scalar(key)).lower().replace("-", "_")
+                simple = scalar(
+                    member[0] if isinstance(member, list | tuple) and member else member
+                )
+                if simple is ...:
+                    room = depth < _MOST_DEPTH and len(seen) < _MOST_OBJECTS
+                    if room and id(member) not in seen and not name.startswith(_OTHER_MODELS):
+                        seen[id(member)] = member
+                        queue.append((member, depth + 1))
+                elif simple is not None:
+                    values.setdefault(name, simple)
+    return values

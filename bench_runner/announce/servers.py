@@ -1,0 +1,114 @@
+"""Asks a running server what it is. Only the facts are kept: its full settings may hold its key."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import requests
+
+from bench_runner.announce.facts import model_facts
+from bench_runner.http import cause_of, session_for
+from bench_runner.workloads.ollama.client import Client, OllamaError
+from bench_runner.workloads.ollama.describe import describe_model
+from exporter.errors import UsageError
+
+_TIMEOUT_SECONDS = (3, 10)
+_Facts = dict[str, Any]
+
+
+class _Server:
+    def __init__(self, session: requests.Session, url: str) -> None:
+        self._session, self.url = session, url
+        self.refused = False
+
+    def text(self, path: str) -> str:
+        """Empty for a route that it does not have."""
+        response = self._session.get(
+            self.url + path, timeout=_TIMEOUT_SECONDS, allow_redirects=False
+        )
+        self.refused |= response.status_code in {401, 403}
+        return response.text if response.status_code == requests.codes.ok else ""
+
+    def json(self, path: str) -> dict[str, Any]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(found := json.loads(self.text(path)), dict):
+                return found
+        return {}
+
+    def listed_model(self) -> dict[str, Any]:
+        match self.json("/v1/models"):
+            case {"data": [dict() as first, *_]}:
+                return first
+        return {}
+
+
+def describe_server(url: str, model: str | None, api_key: str = "") -> _Facts:
+    """`model` chooses among an Ollama's models."""
+    askers: tuple[Callable[[_Server], _Facts | None], ...] = (
+        _sglang,
+        _llama_server,
+        _vllm,
+        lambda server: _ollama(server, model),
+    )
+    with session_for(url) as session:
+        if api_key:
+            session.headers["Authorization"] = f"Bearer {api_key}"
+        server = _Server(session, url)
+        try:
+            facts = next(filter(None, (ask(server) for ask in askers)), None)
+        except requests.RequestException as error:
+            cure = "Start it, or check --from-server."
+            raise UsageError(f"No server answers at {url} ({cause_of(error)}). {cure}") from None
+    if facts is None and server.refused:
+        raise UsageError(f"The server at {url} wants a key. Set RIGSCOPE_API_KEY to it.")
+    if facts is None:
+        raise UsageError(
+            f"{url} is not a ready Ollama, vLLM, SGLang or llama-server. Describe it with --config."
+        )
+    return facts
+
+
+def _sglang(server: _Server) -> _Facts | None:
+    info = server.json("/get_server_info") or server.json("/server_info")
+    if "model_path" not in info:
+        return None
+    model = server.json("/get_model_info") or server.json("/model_info")
+    more = {"model_info": model, "listed": server.listed_model()}
+    return model_facts(info | more | {"engine": "sglang", "engine_version": info.get("version")})
+
+
+def _llama_server(server: _Server) -> _Facts | None:
+    props = server.json("/props")
+    if "total_slots" not in props:
+        return None
+    listed = server.listed_model()
+    found = {"model": listed.get("id"), "engine": "llama-server"}
+    match props, listed:
+        case {"default_generation_settings": {"n_ctx": context}}, {"meta": {"n_params": count}}:
+            found |= {"context_length": context, "parameter_count": count}
+    return model_facts(found | {"engine_version": props.get("build_info")})
+
+
+def _vllm(server: _Server) -> _Facts | None:
+    version = server.json("/version").get("version")
+    if not version or not (listed := server.listed_model()):
+        return None
+    # The cache's settings are labels in /metrics. The rest is told only in development mode.
+    line = re.search(r"^vllm:cache_config_info\{(.*)\}", server.text("/metrics"), re.MULTILINE)
+    cache = dict(re.findall(r'(\w+)="([^"]*)"', line[1])) if line else {}
+    cache.pop("engine", None)  # there it is a number
+    full = server.json("/server_info?config_format=json").get("vllm_config")
+    found = {"served_model_name": listed.get("id"), "max_model_len": listed.get("max_model_len")}
+    return model_facts(cache | found | {"full": full, "engine": "vllm", "engine_version": version})
+
+
+def _ollama(server: _Server, wanted: str | None) -> _Facts | None:
+    if "version" not in server.json("/api/version"):
+        return None
+    try:
+        with Client(server.url, _TIMEOUT_SECONDS[1]) as client:
+            return describe_model(client, wanted)
+    except OllamaError as error:
+        raise UsageError(f"Cannot describe the Ollama at {server.url}: {error}") from None

@@ -1,0 +1,117 @@
+"""`rigscope announce`."""
+
+import argparse
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bench_runner.announce.facts import model_facts
+from bench_runner.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
+from bench_runner.announce.objects import plain
+from bench_runner.announce.sender import Sender, Subject
+from bench_runner.announce.servers import describe_server
+from bench_runner.cli import EXIT_OK, EXIT_USAGE
+from bench_runner.commands import common
+from bench_runner.output.tables import pairs
+from bench_runner.output.terminal import Terminal
+from bench_runner.workloads.ollama.address import remote_host, server_url
+from exporter import config_values
+from exporter.config_file import read_document
+from exporter.deployments.message import LONGEST_INTERVAL_SECONDS
+from exporter.errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    label = common.flag_type(config_values.label)
+    parser.add_argument("name", type=label, help="Unique on this host.")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="A Hugging Face config.json, or any YAML."
+    )
+    parser.add_argument(
+        "--from-server",
+        metavar="URL",
+        help="Ask this Ollama, vLLM, SGLang or llama-server. RIGSCOPE_API_KEY is its key.",
+    )
+    parser.add_argument("--model", help="Which of an Ollama's models to describe.")
+    common.add_pairs(parser, "--set", "Runtime data. A number becomes a series.")
+    parser.add_argument(
+        "--source", type=label, default="command", help="A tag for where this came from."
+    )
+    parser.add_argument(
+        "--interval",
+        type=common.flag_type(config_values.number(float, 0.05, LONGEST_INTERVAL_SECONDS)),
+        default=DEFAULT_INTERVAL_SECONDS,
+        metavar="S",
+        help="Seconds between heartbeats. Default: %(default)g",
+    )
+    parser.add_argument("--once", action="store_true", help="Send the description, and stop.")
+    common.add_push(parser)
+    common.add_data_dir(parser)
+    common.add_machine(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    terminal = Terminal()
+    if do_not_track():
+        terminal.warn("DO_NOT_TRACK is set, so nothing is announced and nothing is written.")
+        return EXIT_OK
+    if not options.name:
+        raise UsageError("The name is empty. Give the deployment one, such as chat-70b.")
+    url, config = common.push_url(options), options.config and read_document(options.config)
+    runtime = plain({key: _typed(text) for key, text in options.set or ()})
+    sender = Sender(
+        _subject(options, config), options.interval, url, common.token(), options.data_dir
+    )
+    sender.probe_settings = common.probe_settings(options)
+    sender.beat(runtime)
+    terminal.show([pairs({"deployment": sender.subject.name} | sender.subject.model)])
+    terminal.note(f"Each message is copied to {sender.journal}.")
+    _report(terminal, url, sender.problem)
+    if options.once:
+        return EXIT_USAGE if sender.problem else EXIT_OK
+    try:
+        problem = sender.problem
+        while True:
+            time.sleep(sender.pause_seconds)
+            if (now := _beat(options, config, sender, runtime)) != problem:
+                _report(terminal, url, problem := now)
+    except KeyboardInterrupt:
+        sender.close(runtime)
+        raise
+
+
+def _beat(options: argparse.Namespace, config: Any, sender: Sender, runtime: Any) -> str | None:
+    """What went wrong, if anything. A server that does not answer gets no heartbeat."""
+    try:
+        sender.subject = _subject(options, config)
+    except UsageError as error:
+        return str(error)
+    sender.beat(runtime)
+    return sender.problem
+
+
+def _report(terminal: Terminal, url: str, problem: str | None) -> None:
+    if problem:
+        terminal.warn(f"Not announced to {url}: {problem.rstrip('.')}.")
+    else:
+        terminal.note(f"Announced to {url}.")
+
+
+def _subject(options: argparse.Namespace, config: Any) -> Subject:
+    facts, elsewhere = model_facts(config), None
+    if options.from_server:
+        url = server_url(options.from_server, strict=True)
+        facts |= describe_server(url, options.model, common.token("RIGSCOPE_API_KEY"))
+        elsewhere = remote_host(url)
+    name, source = plain([options.name, options.source])
+    hostname = options.hostname or elsewhere
+    return Subject(name, source, facts, plain(config), None, hostname, is_local=not elsewhere)
+
+
+def _typed(text: str) -> Any:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text.lower()), int | float):
+            return value
+    return text

@@ -1,0 +1,14 @@
+"""The local machine, as the runner sees it through the exporter's probes."""
+
+from exporter.probes.base import ProbeSettings
+from exporter.probes.inventory import take_inventory
+from exporter.probes.inventory.model import Inventory
+from exporter.probes.registry import DEVICE_PROBES
+from exporter.sampling.sampler import Sampler
+
+FIRST_READING_SECONDS = 6.0  # just past the point where the sampler calls a driver hung
+
+
+def inventory_now(settings: ProbeSettings) -> Inventory:
+    with Sampler(settings, DEVICE_PROBES) as sampler:
+        return take_inventory(settings, sampler.first_snapshot(FIRST_READING_SECONDS))

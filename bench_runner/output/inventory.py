@@ -1,0 +1,84 @@
+"""An inventory as people read it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from rich.table import Table
+
+from bench_runner.output.tables import pairs
+from exporter.results.units import format_quantity
+
+_SURROUNDINGS = {
+    "virtual_machine": "virtual machine",
+    "container": "container",
+    "kubernetes": "Kubernetes",
+    "slurm": "Slurm job",
+}
+
+
+def inventory_table(inventory: dict[str, Any]) -> Table:
+    cpu, limits = inventory["cpu"], inventory["limits"]
+    model = [_say(f"{name} {{}}", cpu[name]) for name in ("family", "model", "stepping")]
+    hertz = cpu["max_clock_hertz"]
+    rows = {
+        "Host": _join([inventory.get("hostname"), _say("id {}", inventory["host_id"])]),
+        "Cloud": _join([inventory["cloud"], inventory["instance_type"]]) or "none",
+        "Runs in": _join(text for field, text in _SURROUNDINGS.items() if inventory[field]),
+        "System": _join(inventory[field] for field in ("os", "kernel", "architecture")),
+        "CPU": _join([cpu["brand"], *model]),
+        "Cores": _join(
+            [
+                _say("{} physical", cpu["physical_cores"]),
+                _say("{} logical", cpu["logical_cores"]),
+                _say("up to {:.2f} GHz", hertz and hertz / 1e9),
+                _say("governor {}", cpu["governor"]),
+            ]
+        ),
+        "Vectors": " ".join(cpu["vector_extensions"]),
+        "Memory": _size(inventory["memory_bytes"]),
+        "NUMA": [
+            _join([f"node {n['node']}: CPUs {n['cpus'] or 'none'}", _size(n["memory_bytes"])])
+            for n in inventory["numa"]
+        ],
+        "Limited to": _join([_say("{:g} CPUs", limits["cpus"]), _size(limits["memory_bytes"])]),
+        "GPUs": _counted(map(_gpu, inventory["gpus"])) or "none",
+        "CUDA": _join(
+            _say(f"{part} {{}}", inventory[f"cuda_{part}_version"])
+            for part in ("driver", "toolkit")
+        ),
+        "RDMA ports": _counted(map(_port, inventory["hcas"])) or "none",
+        "Packages": _join(f"{name} {version}" for name, version in inventory["packages"].items()),
+        "Variables": [f"{name}={value}" for name, value in inventory["environment"].items()],
+        "Problems": [f"{probe}: {text}" for probe, text in inventory["probe_problems"].items()],
+    }
+    return pairs({title: value for title, value in rows.items() if value})
+
+
+def _gpu(gpu: dict[str, Any]) -> str:
+    memory = _size(gpu["memory_bytes"])
+    memory = memory and memory + " shared with the CPU" * gpu["unified_memory"]
+    name = gpu["model"] or _say("{} GPU", gpu["vendor"]) or "GPU"
+    return _join([name, memory, _say("driver {}", gpu["driver"]), gpu["error"]])
+
+
+def _port(port: dict[str, Any]) -> str:
+    rate = port["rate_bytes_per_second"]
+    speed = "down" if port["active"] is False else _say("{:g} Gb/s", rate and rate * 8 / 1e9)
+    return _join([port["model"], port["link_layer"], speed, _say("firmware {}", port["firmware"])])
+
+
+def _counted(lines: Iterable[str]) -> list[str]:
+    return [f"{count} x {line}" for line, count in Counter(lines).items()]
+
+
+def _size(count: int | None) -> str | None:
+    return None if count is None else format_quantity(count, "bytes")
+
+
+def _say(template: str, value: object) -> str | None:
+    return None if value is None else template.format(value)
+
+
+def _join(parts: Iterable[str | None]) -> str:
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,102 @@
+"""Describes the machine, for the `_info` series and for every record. Uses no network."""
+
+import os
+import platform
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from exporter.probes.base import ProbeSettings
+from exporter.probes.inventory import cpu, mac, software, surroundings
+from exporter.probes.inventory.host_id import host_id
+from exporter.probes.inventory.limits import read_limits
+from exporter.probes.inventory.model import Gpu, Hca, Inventory
+from exporter.probes.readings import Reading, Snapshot, devices_with
+from exporter.probes.sysfs import first_match, read_text
+
+
+def take_inventory(
+    settings: ProbeSettings, snapshot: Snapshot, environ: Mapping[str, str] = os.environ
+) -> Inventory:
+    machine, found = describe_machine(settings, environ), devices_with(snapshot, "gpu")
+    gpus = [*machine.gpus, *map(_describe_gpu, found)]
+    cuda_versions = (gpu.label("gpu_cuda_info", "version") for gpu in found)
+    return replace(
+        machine,
+        gpu_count=len(gpus),
+        gpus=gpus,
+        cuda_driver_version=next(filter(None, cuda_versions), None),
+        hcas=list(map(_describe_port, devices_with(snapshot, "port"))),
+        environment=software.tuning_variables(environ),
+        probe_problems={
+            name: report.detail
+            for name, report in snapshot.items()
+            if report.reason not in {"ok", "no_device", "disabled"}
+        },
+    )
+
+
+def describe_machine(settings: ProbeSettings, environ: Mapping[str, str] = os.environ) -> Inventory:
+    """All that needs no driver."""
+    is_mac = platform.system() == "Darwin"
+    machine = mac.describe_mac(settings) if is_mac else _describe_linux(settings, environ)
+    return replace(
+        machine,
+        hostname=settings.hostname or socket.gethostname(),
+        packages=software.installed_packages(),
+        cuda_toolkit_version=software.cuda_toolkit_version(settings.rootfs, environ),
+    )
+
+
+def _describe_linux(settings: ProbeSettings, environ: Mapping[str, str]) -> Inventory:
+    cpuinfo, dmi = cpu.read_cpuinfo(settings), surroundings.read_dmi(settings)
+    processor, memory_bytes = cpu.describe_cpu(settings, cpuinfo), psutil.virtual_memory().total
+    release = read_text(Path(settings.rootfs, "etc/os-release")) or ""
+    cloud = surroundings.find_cloud(dmi, environ)
+    return Inventory(
+        hostname="",
+        host_id=host_id(settings),
+        cloud=cloud,
+        instance_type=surroundings.instance_type(cloud, dmi),
+        virtual_machine=surroundings.is_virtual_machine(dmi, cpuinfo),
+        container=surroundings.in_container(environ),
+        kubernetes=bool(environ.get("KUBERNETES_SERVICE_HOST")),
+        slurm=bool(environ.get("SLURM_JOB_ID")),
+        platform=platform.system(),
+        os=first_match(r"""^PRETTY_NAME=["']?([^"'\n]+)""", release) or platform.system(),
+        kernel=platform.release(),
+        architecture=platform.machine(),
+        cpu=processor,
+        numa=cpu.numa_nodes(settings),
+        memory_bytes=memory_bytes,
+        limits=read_limits(settings, processor.logical_cores, memory_bytes),
+    )
+
+
+def _describe_gpu(gpu: Reading) -> Gpu:
+    memory_bytes = gpu.value("gpu_memory_total_bytes")
+    return Gpu(
+        index=int(gpu.labels["gpu"]),
+        uuid=gpu.labels["uuid"] or None,
+        vendor=gpu.label("gpu_info", "vendor"),
+        model=gpu.label("gpu_info", "model"),
+        driver=gpu.label("gpu_info", "driver"),
+        memory_bytes=None if memory_bytes is None else int(memory_bytes),
+        error=gpu.error,
+    )
+
+
+def _describe_port(port: Reading) -> Hca:
+    up = port.value("hca_up")
+    return Hca(
+        device=port.labels["device"],
+        port=port.labels["port"],
+        model=port.label("hca_info", "model"),
+        firmware=port.label("hca_info", "firmware"),
+        link_layer=port.label("hca_info", "link_layer"),
+        rate_bytes_per_second=port.value("hca_rate_bytes_per_second"),
+        active=None if up is None else bool(up),
+    )

@@ -1,0 +1,84 @@
+"""Versions and tuning variables, found without importing or running anything."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from exporter.probes.sysfs import first_match
+from exporter.redact import redact
+
+MORE_VARIABLES = "RIGSCOPE_INVENTORY_ENV"
+
+_PACKAGES = (
+    "torch",
+    "vllm",
+    "sglang",
+    *(
+        f"{name}{build}"
+        for name in ("paddlepaddle", "fastdeploy")
+        for build in ("", "-gpu", "-xpu")
+    ),
+    "fastdeploy-python",
+    "fastdeploy-gpu-python",
+)
+_VARIABLES = (
+    "NCCL_*",
+    "CUDA_*",
+    "OLLAMA_*",
+    "VLLM_*",
+    "SGLANG_*",
+    "FD_*",
+    "ENABLE_V1_KVCACHE_SCHEDULER",
+)
+_MOST_VARIABLES, _MOST_CHARACTERS = 200, 500
+_TOOLKIT_FILES = {
+    "version.json": r'"cuda"\s*:\s*\{[^}]*?"version"\s*:\s*"([\d.]+)"',
+    "version.txt": r"CUDA Version ([\d.]+)",
+    "include/cuda.h": r"^#define CUDA_VERSION (\d+)",
+}
+
+
+def installed_packages() -> dict[str, str]:
+    """Of the Python environment that rigscope runs in."""
+    from importlib import metadata  # noqa: PLC0415 - NVML's worker would carry it for nothing
+
+    versions = {}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError, OSError, ValueError, KeyError, TypeError):
+            if version := metadata.version(name):
+                versions[name] = version
+    return versions
+
+
+def tuning_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    patterns = (*_VARIABLES, *environ.get(MORE_VARIABLES, "").replace(",", " ").split())
+    names = [name for name in sorted(environ) if any(fnmatchcase(name, p) for p in patterns)]
+    chosen = {_valid(name): _valid(environ[name]) for name in names[:_MOST_VARIABLES]}
+    return {name: value[:_MOST_CHARACTERS] for name, value in redact(chosen).items()}
+
+
+def cuda_toolkit_version(rootfs: str, environ: Mapping[str, str]) -> str | None:
+    for folder in _toolkit_folders(rootfs, environ):
+        for name, pattern in _TOOLKIT_FILES.items():
+            with suppress(OSError), (folder / name).open(errors="replace") as file:
+                if version := first_match(pattern, file.read(1 << 16)):
+                    return cuda_version(int(version)) if version.isdigit() else version
+    return None
+
+
+def cuda_version(number: int) -> str:
+    """12040 is 12.4."""
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def _toolkit_folders(rootfs: str, environ: Mapping[str, str]) -> Iterator[Path]:
+    yield from (Path(environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if environ.get(name))
+    if compiler := shutil.which("nvcc", path=environ.get("PATH", "")):
+        yield Path(compiler).resolve().parent.parent
+    yield Path(rootfs, "usr/local/cuda")
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,170 @@
+"""What is made of a host program's objects and a user's files."""
+
+import codecs
+import dataclasses
+import enum
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench_runner.announce.facts import model_facts
+from bench_runner.announce.objects import plain
+from exporter.config_file import read_document
+from exporter.deployments.message import parse_message
+from exporter.errors import UsageError
+
+HUGGING_FACE = {
+    "architectures": ["Qwen3VLForConditionalGeneration"],
+    "vision_config": {"num_hidden_layers": 27},
+    "text_config": {"num_hidden_layers": 64, "num_key_value_heads": 8, "torch_dtype": "bfloat16"},
+    "quantization_config": {"quant_method": "awq"},
+}
+FROM_THE_MODEL = {
+    "architecture": "Qwen3VLForConditionalGeneration",
+    "layers": 64,
+    "dtype": "bfloat16",
+    "quantization": "awq",
+}
+
+
+@dataclasses.dataclass(slots=True)
+class Parallel:
+    tensor_parallel_size: int = 4
+    data_parallel_size: int = 2
+    enable_expert_parallel: bool = True
+    disable_custom_all_reduce: bool = True
+
+
+class Hostile:
+    harmless = 1
+
+    @property
+    def costly(self):
+        raise SystemExit
+
+    def __repr__(self):
+        raise SystemExit
+
+
+def test_facts_from_a_config_shaped_like_vllms():
+    config = type("VllmConfig", (SimpleNamespace,), {"__module__": "vllm.config"})(
+        speculative_config=SimpleNamespace(model="draft", num_hidden_layers=1),
+        model_config=SimpleNamespace(model="qwen", quantization=None, hf_config=HUGGING_FACE),
+        parallel_config=Parallel(),
+        cache_config={
+            "block_size": 16,
+            "gpu_memory_utilization": 0.9,
+            "enable_prefix_caching": False,
+        },
+    )
+
+    assert model_facts(config) == FROM_THE_MODEL | {
+        "name": "qwen",
+        "engine": "vllm",
+        "tensor_parallel": 4,
+        "data_parallel": 2,
+        "expert_parallel": 8,
+        "custom_all_reduce": False,
+        "block_size": 16,
+        "gpu_memory_ratio": 0.9,
+        "prefix_caching": False,
+    }
+
+
+def test_odd_objects_become_plain_data():
+    loop = {"name": "x"}
+    loop["again"] = loop
+    odd = [Hostile(), enum.Enum("Mode", "FAST").FAST, Path("a/b"), np.float32(0.5), float("nan")]
+
+    copy = plain({"loop": loop, "odd": odd, (1, 2): b"bytes", "slots": Parallel(), "call": print})
+
+    assert copy["loop"] == {"name": "x", "again": "<cycle>"}
+    assert copy["odd"] == [{"harmless": 1}, "FAST", "a/b", 0.5, None]
+    assert copy["<tuple>"] == "<bytes>"
+    assert copy["slots"] == dataclasses.asdict(Parallel())
+    assert plain(HUGGING_FACE) == HUGGING_FACE
+
+
+def as_message(value):
+    runtime = plain({f"k{n}": value for n in range(3)})
+    parts = {"config": plain(value), "extra": plain(value), "runtime": runtime}
+    fields = {"schema_version": 1, "type": "description", "name": "n", "hostname": "h"}
+    return json.dumps(fields | parts | {"model": model_facts(value)}).encode()
+
+
+def test_huge_values_still_fit_in_a_message():
+    wide = ["\x01" * 10**6] * 10**5
+    for _ in range(20):
+        wide = dict.fromkeys(map(str, range(500)), wide)
+
+    for value in (
+        wide,
+        ["\x01" * 10**6] * 10**5,
+        {"\x01" * 300 + str(n): 10**400 for n in range(999)},
+    ):
+        assert len(as_message(value)) < 1 << 20
+        parse_message(as_message(value))
+
+
+NAMES = st.sampled_from(["model", "tp_size", "block_size", "mem_fraction_static", "x"]) | st.text()
+ANYTHING = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(st.characters())
+    | st.binary(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(ANYTHING)
+def test_any_config_makes_a_message_that_an_exporter_takes(value):
+    assert parse_message(as_message(value)).name == "n"
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.json", codecs.BOM_UTF8 + b'{"tp_size": 2}\r\n'),
+        ("a.JSON", '{"tp_size": 2}'.encode("utf-16")),
+        ("a.yaml", b"\r\nmade: 2026-13-45\r\nTP-Size: 2\r\n"),
+        ("a.yml", b"base: &b {tp_size: 2}\n<<: *b"),
+    ],
+)
+def test_a_config_file_reads_however_it_was_saved(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+
+    assert model_facts(read_document(tmp_path / name)) == {"tensor_parallel": 2}
+
+
+BOMB = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.json", '{"a": 1,}', "not valid JSON"),
+        ("a.yml", "a: 1\napi_key: 'hunter2", "not valid YAML, line 2"),
+        ("a.yml", "", "must hold"),
+        ("a.yml", BOMB, "aliases"),
+        ("a.yml", "a: &a [*a]", "aliases"),
+        ("a.yml", "#" * 300_000, "256 KiB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_config_file_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+
+    with pytest.raises(UsageError, match=message) as caught:
+        read_document(tmp_path / name)
+
+    assert "hunter2" not in str(caught.value)

@@ -15,7 +15,7 @@ up: ## Start the exporter, Prometheus and Grafana in Docker
 
 test: lint ## Get the real servers, then run lint, types and all tests
 	$(BIN)/python -m scripts.get_servers
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: .venv/development ## Run lint and types only
 	$(BIN)/ruff check .

@@ -168,7 +168,8 @@ LLAMA = {
         (
             SGLANG,
             "block_size=64 custom_all_reduce=False engine=sglang engine_version=0.5.9 "
-            "expert_parallel=4 gpu_memory_ratio=0.8 name=org/m prefix_caching=True tensor_parallel=8",
+            "expert_parallel=4 gpu_memory_ratio=0.8 "
+            "name=org/m prefix_caching=True tensor_parallel=8",
         ),
         (
             VLLM,

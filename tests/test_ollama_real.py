@@ -8,6 +8,9 @@ from exporter.probes.readings import GpuProcess, Reading, Report
 from tests.rig.processes import eventually, records_of
 from tests.rig.servers import MODEL
 
+# Two Ollamas that load at the same moment could not be told apart.
+pytestmark = pytest.mark.xdist_group("ollama")
+
 
 @pytest.fixture
 def small(ollama):

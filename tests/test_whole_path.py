@@ -30,6 +30,8 @@ from tests.rig.processes import (
 )
 from tests.rig.servers import MODEL, Prometheus, real_prometheus
 
+pytestmark = pytest.mark.xdist_group("ollama")
+
 DASHBOARDS = {
     p.stem: json.loads(p.read_text()) for p in REPOSITORY.glob("grafana/dashboards/*.json")
 }

@@ -16,6 +16,7 @@ EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 0, 1, 2, 130
 COMMANDS = {
     "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
     "ollama": "Benchmark the models of an Ollama server.",
+    "watch": "Run any command under telemetry, with gates on its GPUs.",
     "inventory": "Describe this machine.",
     "announce": "Tell the exporter about a running model server.",
     "runs": "List the runs on this machine, or show one.",
@@ -24,6 +25,7 @@ COMMANDS = {
 _EXAMPLES = """examples:
   rigscope baseline
   rigscope ollama llama3.2:3b --prompt-tokens 128 2048
+  rigscope watch --assert gpu_util_mean_min=80 -- python train.py
   rigscope runs show
 """
 
@@ -76,7 +78,15 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
     parser.set_defaults(run=command.run)
     arguments.remove(name)
-    return parser.parse_intermixed_args(arguments)
+    if (field := parser.get_default("trailing_field")) is None:
+        return parser.parse_intermixed_args(arguments)
+    # Cut by hand, so that argparse never takes the command's own flags for ours.
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    options, stray = parser.parse_known_args(arguments[:cut])
+    if stray:
+        parser.error(f"{stray[0]} is not understood. The command goes after `--`")
+    setattr(options, field, tuple(arguments[cut + 1 :]))
+    return options
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""The life of every run: inventory, measure, record, run folder, then push or wait."""
+"""The life of every run: inventory, measure, explain, record, run folder, then push or wait."""
 
 import secrets
 import time
@@ -10,31 +10,26 @@ from pathlib import Path
 import msgspec
 
 from bench_runner import interrupts
-from bench_runner.analysis.statistics import summarise
-from bench_runner.machine import FIRST_READING_SECONDS
-from bench_runner.output.folders import RunFolders
+from bench_runner.explain import Watching, explain
+from bench_runner.output.folders import TELEMETRY_FILE, RunFolders
 from bench_runner.output.push import Outbox, send
 from bench_runner.output.terminal import Terminal
 from bench_runner.settings import S
+from bench_runner.telemetry.session import Session
 from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
 from exporter import __version__
 from exporter.errors import UsageError
 from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory import take_inventory
-from exporter.probes.registry import DEVICE_PROBES
 from exporter.redact import redact, redact_text
 from exporter.results.checks import MAX_LABEL_CHARACTERS
 from exporter.results.record import (
     SCHEMA_VERSION,
     Document,
     Record,
-    Stat,
     Status,
     parse_record,
 )
-from exporter.sampling.sampler import Sampler
 
-_SAMPLE_SECONDS = 0.5
 _MAX_ERROR_CHARACTERS = 2000
 
 
@@ -50,6 +45,8 @@ class RunOptions:
     variant: str | None = None
     hostname: str | None = None  # of the machine measured, wherever that is
     tags: dict[str, str] = field(default_factory=dict)
+    watching: Watching = field(default_factory=Watching)
+    owns_stdout: bool = True
     debug: bool = False
 
 
@@ -59,25 +56,19 @@ class Runner:
         self.finished: list[Document] = []
         self._folders = RunFolders(options.data_dir)
         self._outbox = Outbox(self._folders, options.token)
-        self._probe_settings = msgspec.structs.replace(
-            options.machine, interval_seconds=_SAMPLE_SECONDS
-        )
 
     def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> None:
         """Adds each run to `finished`, and stops after one that was interrupted."""
         group_id = _new_id() if len(jobs) > 1 else None
-        any_local = any(job.remote_host is None for job in jobs)
-        with Sampler(self._probe_settings, DEVICE_PROBES if any_local else ()) as sampler:
-            sampler.first_snapshot(FIRST_READING_SECONDS)
-            for job in jobs:
-                with interrupts.held():
-                    document = self._run_one(workload, job, sampler, group_id)
-                    self.finished.append(document)
-                    self._keep(document)
-                if self._options.push_url:
-                    self._terminal.pushed(self._outbox.flush())
-                if document.record.status == "interrupted":
-                    return
+        for job in jobs:
+            with interrupts.held():
+                document = self._run_one(workload, job, group_id)
+                self.finished.append(document)
+                self._keep(document)
+            if self._options.push_url:
+                self._terminal.pushed(self._outbox.flush())
+            if document.record.status == "interrupted":
+                return
 
     def _keep(self, document: Document) -> None:
         url = self._options.push_url
@@ -90,22 +81,27 @@ class Runner:
                 self._terminal.pushed([send(document, url, self._options.token)], "It cannot wait.")
             raise
 
-    def _run_one(
-        self, workload: Workload[S], job: Job[S], sampler: Sampler, group_id: str | None
-    ) -> Document:
-        options, run_id = self._options, _new_id()
-        inventory = None
-        if job.remote_host is None:
-            inventory = take_inventory(self._probe_settings, sampler.snapshot())
+    def _run_one(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Document:
+        options, watching, run_id = self._options, self._options.watching, _new_id()
         subject = (options.name or job.subject)[:MAX_LABEL_CHARACTERS]
+        title = None if workload.shares_terminal else f"{subject} {job.settings.case()}"
+        machine = msgspec.structs.replace(
+            options.machine, interval_seconds=watching.interval_seconds
+        )
+        path, is_local = self._folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
         with (
             self._folders.start(run_id) as keep_sample,
-            self._terminal.progress(f"{subject} {job.settings.case()}") as progress,
+            self._terminal.progress(title) as progress,
+            Session(path, machine, watching.nodes, local=is_local) as session,
         ):
-            measurement = Measurement(keep_sample, progress, sampler.snapshot)
+            measurement = Measurement(keep_sample, progress, session, options.owns_stdout)
             started_at, started = datetime.now(UTC), time.monotonic()
             status, error = self._measure(workload, job, measurement)
             seconds = time.monotonic() - started
+        measurement.figures.setdefault("duration_seconds", seconds)
+        found = explain(measurement, session, watching)
+        hostname = options.hostname or job.remote_host or machine.hostname
+        nodes = list(dict.fromkeys([hostname, *(node.hostname for node in found.telemetry.nodes)]))
         params = job.settings.params() | measurement.params | {"rigscope_version": __version__}
         record = Record(
             schema_version=SCHEMA_VERSION,
@@ -114,17 +110,20 @@ class Runner:
             subject=subject,
             case=job.settings.case(),
             variant=options.variant,
-            hostname=options.hostname or job.remote_host or options.machine.hostname,
+            hostname=hostname,
+            nodes=nodes if len(nodes) > 1 else None,
             status=status,
             error=error and redact_text(error)[:_MAX_ERROR_CHARACTERS],
             started_at=started_at,
             ended_at=started_at + timedelta(seconds=seconds),  # right even if the clock was set
-            metrics=_metrics(measurement) | {"duration_seconds": Stat(seconds)},
-            sources=measurement.sources or None,
+            metrics=found.metrics,
+            sources=found.sources or None,
             group_id=group_id,
             params=redact(params),
             tags=redact(options.tags) or None,
-            inventory=msgspec.to_builtins(inventory),
+            inventory=session.inventory,
+            telemetry=msgspec.to_builtins(found.telemetry),
+            findings=found.findings,
         )
         return parse_record(msgspec.json.encode(record))
 
@@ -143,11 +142,6 @@ class Runner:
                 raise
             return "failed", f"Unexpected {error!r}. Add --debug for the traceback."
         return "ok", None
-
-
-def _metrics(measurement: Measurement) -> dict[str, Stat]:
-    repeated = {name: summarise(values) for name, values in measurement.repeated.items() if values}
-    return repeated | {name: Stat(value) for name, value in measurement.figures.items()}
 
 
 def _new_id() -> str:

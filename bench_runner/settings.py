@@ -27,16 +27,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 S = TypeVar("S", bound=Settings)
 
 
-def option(
+def option(  # noqa: PLR0913 - the rest are keywords
     help_text: str,
     metavar: str,
     *,
     case_key: str = "",
     sweep: bool = False,
     positional: bool = False,
+    trailing: bool = False,
 ) -> msgspec.Meta:
-    """With `sweep`, the command line takes several values and makes one run for each."""
+    """With `sweep`, the command line takes several values and makes one run for each.
+
+    With `trailing`, it is all that follows `--`.
+    """
     extra = {"metavar": metavar, "case_key": case_key, "sweep": sweep, "positional": positional}
+    extra["trailing"] = trailing
     return msgspec.Meta(description=help_text, extra=extra)
 
 
@@ -49,6 +54,7 @@ class Field(NamedTuple):
     case_key: str
     sweep: bool
     positional: bool
+    trailing: bool
 
 
 def fields(settings_type: type[Settings]) -> Iterator[Field]:
@@ -62,6 +68,9 @@ def fields(settings_type: type[Settings]) -> Iterator[Field]:
 
 def add_flags(parser: argparse.ArgumentParser, settings_type: type[Settings]) -> None:
     for field in fields(settings_type):
+        if field.trailing:
+            parser.set_defaults(trailing_field=field.name)
+            continue
         default = "" if field.default is None else f" Default: {field.default}"
         how: dict[str, Any] = {
             "type": _converter(field),

@@ -7,22 +7,20 @@ It exits 1 if a target is missed. Run it on a quiet machine.
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from benchmarks.rig import Rig, check
 from benchmarks.scrape_cost import Cost, Target, measure, started
 from exporter.results.database import Database
 from exporter.results.record import parse_record
 from exporter.results.store import Store
-from tests.rig import fakesys
 from tests.rig.exporter import a_record
 from tests.rig.processes import COMMANDS, REPOSITORY, free_port
 
@@ -38,90 +36,65 @@ cli.main()
 _LAST_GPU = "GPU-fa4e0007"
 
 
-class Rig:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.sysfs = fakesys.make(folder / "sys")
-        build = ["bash", str(REPOSITORY / "tests/rig/fakenvml/build")]
-        library = subprocess.check_output(build, env=os.environ | {"PYTHON": sys.executable})
-        # Values must move as real ones do, or the cache of rendered text would flatter us.
-        moving = {"FAKENVML_MOVING": "1", "FAKENVML_GPM": "all"}
-        self._env = moving | {"LD_LIBRARY_PATH": library.decode().strip()}
+def _ours(
+    rig: Rig, store: str, *flags: str, ready: str = _LAST_GPU
+) -> AbstractContextManager[Target]:
+    port = free_port()
+    command = [
+        str(COMMANDS / "rigscope-exporter"),
+        f"--web.listen-address=127.0.0.1:{port}",
+        f"--path.sysfs={rig.sysfs}",
+        f"--storage.path={rig.folder / store}",
+        *flags,
+    ]
+    return started(command, port, rig.env | {"RIGSCOPE_DATA_DIR": str(rig.folder)}, ready)
 
-    def ours(
-        self, store: str, *flags: str, ready: str = _LAST_GPU
-    ) -> AbstractContextManager[Target]:
-        port = free_port()
-        command = [
-            str(COMMANDS / "rigscope-exporter"),
-            f"--web.listen-address=127.0.0.1:{port}",
-            f"--path.sysfs={self.sysfs}",
-            f"--storage.path={self.folder / store}",
-            *flags,
-        ]
-        return started(command, port, self._env | {"RIGSCOPE_DATA_DIR": str(self.folder)}, ready)
 
-    def peer(self) -> AbstractContextManager[Target]:
-        python = REPOSITORY / ".servers/nvitop/bin/python"
-        if not python.with_name("nvitop-exporter").exists():
-            subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
-            subprocess.run([python, "-m", "pip", "install", "-q", _PEER], check=True)
-        port = free_port()
-        flags = ["-H", "rig", "-B", "127.0.0.1", "-p", str(port), "--interval", "1"]
-        return started([str(python), "-c", _START_PEER, *flags], port, self._env, _LAST_GPU)
-
-    @contextmanager
-    def traffic(self) -> Iterator[None]:
-        stopping, start = threading.Event(), time.monotonic()
-
-        def advance() -> None:
-            while not stopping.wait(0.9):
-                fakesys.advance(self.sysfs, time.monotonic() - start)
-
-        thread = threading.Thread(target=advance)
-        thread.start()
-        try:
-            yield
-        finally:
-            stopping.set()
-            thread.join()
+def _peer(rig: Rig) -> AbstractContextManager[Target]:
+    python = REPOSITORY / ".servers/nvitop/bin/python"
+    if not python.with_name("nvitop-exporter").exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", _PEER], check=True)
+    port = free_port()
+    flags = ["-H", "rig", "-B", "127.0.0.1", "-p", str(port), "--interval", "1"]
+    return started([str(python), "-c", _START_PEER, *flags], port, rig.env, _LAST_GPU)
 
 
 def beside_the_peer(rig: Rig, seconds: int, rounds: int) -> Iterator[bool]:
     costs: dict[str, list[Cost]] = {"rigscope": [], "nvitop-exporter": []}
     for _ in range(rounds):
-        with rig.ours("empty") as target:
+        with _ours(rig, "empty") as target:
             costs["rigscope"].append(measure(target, seconds))
-        with rig.peer() as target:
+        with _peer(rig) as target:
             costs["nvitop-exporter"].append(measure(target, seconds))
     ours, peer = (_median(name, found) for name, found in costs.items())
-    yield _check("CPU, share of the peer's", ours.cpu_ms_per_second / peer.cpu_ms_per_second, 1 / 3)
-    yield _check("Scrape, share of the peer's", ours.median_scrape_ms / peer.median_scrape_ms, 0.5)
-    yield _check("PSS, MiB", ours.peak_pss_mebibytes, 60)
+    yield check("CPU, share of the peer's", ours.cpu_ms_per_second / peer.cpu_ms_per_second, 1 / 3)
+    yield check("Scrape, share of the peer's", ours.median_scrape_ms / peer.median_scrape_ms, 0.5)
+    yield check("PSS, MiB", ours.peak_pss_mebibytes, 60)
 
 
 def flat_memory(rig: Rig) -> Iterator[bool]:
     """Sampled twenty times a second, so that the readings change between the scrapes."""
     sizes = []
-    with rig.ours("empty", "--sample.interval=0.05") as target:
+    with _ours(rig, "empty", "--sample.interval=0.05") as target:
         for _ in range(11):
             for _ in range(1000):
                 target.scrape()
                 time.sleep(0.005)
             sizes.append(target.pss_mebibytes())
     print("PSS after each 1,000 scrapes, MiB:", *(f"{size:.1f}" for size in sizes))
-    yield _check("Growth over 10,000 scrapes, MiB", sizes[-1] - sizes[0], 1)
+    yield check("Growth over 10,000 scrapes, MiB", sizes[-1] - sizes[0], 1)
 
 
 def full_store(rig: Rig, seconds: int) -> Iterator[bool]:
     costs = []
     for runs, cases in ((3000, 500), (100_000, 10_000)):
         _fill(rig.folder / str(runs), runs, cases)
-        with rig.ours(str(runs), ready="rigscope_store_runs ") as target:
+        with _ours(rig, str(runs), ready="rigscope_store_runs ") as target:
             costs.append(_median(f"{runs:,} runs", [measure(target, seconds)]))
-    yield _check("Start with 100,000 runs, s", target.start_seconds, 2)
+    yield check("Start with 100,000 runs, s", target.start_seconds, 2)
     growth = costs[1].median_scrape_ms / costs[0].median_scrape_ms
-    yield _check("Its scrape against one at the case limit", growth, 1.5)
+    yield check("Its scrape against one at the case limit", growth, 1.5)
 
 
 def _fill(folder: Path, runs: int, cases: int) -> None:
@@ -152,11 +125,6 @@ def _median(name: str, costs: list[Cost]) -> Cost:
         f"{cost.median_scrape_ms:7.1f} ms a scrape{cost.peak_pss_mebibytes:7.1f} MiB"
     )
     return cost
-
-
-def _check(name: str, value: float, limit: float) -> bool:
-    print(f"{name:42}{value:7.2f}  at most {limit:.2f}  {'ok' if value <= limit else 'MISSED'}")
-    return value <= limit
 
 
 def main() -> int:

@@ -23,12 +23,11 @@ class Cost(NamedTuple):
     peak_pss_mebibytes: float
 
 
-class Target:
-    """A running exporter, with all its processes."""
+class Family:
+    """A process and its descendants."""
 
-    def __init__(self, pid: int, connection: http.client.HTTPConnection) -> None:
-        self._root, self._connection = psutil.Process(pid), connection
-        self.start_seconds = 0.0
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
 
     def processes(self) -> list[psutil.Process]:
         return [self._root, *self._root.children(recursive=True)]
@@ -41,6 +40,15 @@ class Target:
 
     def pss_mebibytes(self) -> float:
         return sum(int(process.memory_full_info().pss) for process in self.processes()) / 2**20
+
+
+class Target(Family):
+    """A running exporter."""
+
+    def __init__(self, pid: int, connection: http.client.HTTPConnection) -> None:
+        super().__init__(pid)
+        self._connection = connection
+        self.start_seconds = 0.0
 
     def scrape(self) -> tuple[str, float]:
         """The text, and the seconds until its last byte."""

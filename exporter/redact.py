@@ -3,35 +3,36 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 MASK = "***"
 
 # Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets.
 _SECRET_WORD = re.compile(
-    r"(?:^|[^a-z])(?:(?:api|access|secret|private)_?keys?|(?:auth|access|api)_?tokens?|secrets?"
+    r"(?:^|[^a-z])(?:(?:api|access|secret|private)_?keys?|(?:auth|access|api|hf)_?tokens?|secrets?"
     r"|[a-z]*password|passwd|passphrase|pwd|credentials?|authorization|cookies?|dsn)(?:$|[^a-z])"
 )
 # These name counts as often as secrets (`num_key_value_heads`, `time_to_first_token`), so under
 # them numbers stay. A bare `key` is one only in a URL's query.
 _DOUBTFUL_WORD = re.compile(
-    r"(?:(?:^|[^a-z])(?:token|auth|pass|signature)|[^a-z]keys?|_[as]k)(?:$|[^a-z])"
+    r"(?:(?:^|[^a-z])(?:token|auth|pass|sig|signature)|[^a-z]keys?|_[as]k)(?:$|[^a-z])"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _PLAIN_VALUE = re.compile(r"-?\d{0,7}(?:\.\d+)?|true|false|none|null", re.IGNORECASE)
 
 _CREDENTIALS = re.compile(
-    r"(?<=://)(?:[^/\s]+|[^/\s:@]+:(?!\d+/)[^\s@]{1,256})@"  # the password may hold a slash
+    r"(?<=://)(?:[^/\s]+|[^/\s:@]*:[^\s@]{1,256})@"  # the password may hold a slash
     r"|(?<![\w.:/-])[\w.-]{1,64}:[^\s/]{1,256}@(?!sha256)"  # with no scheme
 )
-# The value is only looked at, so that a secret inside a harmless one, such as a URL, is found too.
+# In both, the value is only looked at, so that a secret inside a harmless one is found too.
+_FLAG = re.compile(r"(?<![\w-])--([\w-]{1,64}) +(?=([^\s-]\S*(?: +[^\s-]\S*){0,20}))")
 _ASSIGNMENT = re.compile(
-    r"""(?:(?<![\w-])(--[\w-]{1,64})[ ]+(?!-)|((?:[?&]|(?<![\w.-]))[\w.-]{1,64})(?:=|["']:[ ]*))"""
-    r"""(?=("[^"]*"|'[^']*'|[^\s&;,'"}]+))"""
+    r"""((?:[?&]|(?<![\w.-]))[\w.-]{1,64})(?: ?= ?|\\?["']: *|: +)"""
+    r"""(?=(\\?"[^"]*"|'[^']*'|(?:(?:Basic|Bearer|Token) )?[^\s&'"}]+))"""
 )
 _KNOWN_SHAPES = re.compile(
-    r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}"
+    r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*"
     r"|\b(?:sk-[\w-]{16,}|(?:hf|gh[pousr])_[A-Za-z0-9]{20,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]+)"
 )
 _LEAST_SECRET_CHARACTERS = 8
@@ -118,30 +119,42 @@ def _secrets_in_environment() -> list[str]:
 
 def _redact(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
+        # Kubernetes and others write {"name": "HF_TOKEN", "value": ...}.
+        names = {"value": str(value.get("name", value.get("key", "")))}
         return {
-            _redact(name, secrets): MASK if is_secret(str(name), item) else _redact(item, secrets)
+            _redact(name, secrets): (
+                MASK if is_secret(names.get(name, str(name)), item) else _redact(item, secrets)
+            )
             for name, item in value.items()
         }
     if isinstance(value, list | tuple):
-        flags = [
-            "",
-            *(v if isinstance(v, str) and re.fullmatch(r"--[\w-]+", v) else "" for v in value),
-        ]
-        return [
-            MASK if flag and is_secret(flag[2:], item) else _redact(item, secrets)
-            for flag, item in zip(flags, value, strict=False)
-        ]
+        return list(_redact_items(value, secrets))
     return _redact_text(value, secrets) if isinstance(value, str) else value
+
+
+def _redact_items(items: Sequence[Any], secrets: list[str]) -> Iterator[Any]:
+    """A list may be a command line, whose flags take several values, or a name and its value."""
+    name = ""
+    for place, item in enumerate(items):
+        word = item if isinstance(item, str) else ""
+        if word.startswith("-"):
+            name = word[2:] if re.fullmatch(r"--[\w-]+", word) else ""
+            yield _redact_text(word, secrets)
+            continue
+        yield MASK if name and is_secret(name, item) else _redact(item, secrets)
+        if place == 0 and len(items) == 2 and re.fullmatch(r"[\w-]+", word):
+            name = word
 
 
 def _redact_text(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)
     text = _CREDENTIALS.sub(f"{MASK}@", _KNOWN_SHAPES.sub(MASK, text))
-    pieces, done = [], 0
-    for match in _ASSIGNMENT.finditer(text):
-        name = match[1][2:] if match[1] else match[2]
-        if match.start() >= done and is_secret(name, match[3].strip("\"'")):
-            pieces += [text[done : match.start(3)], MASK]
-            done = match.end(3)
-    return "".join([*pieces, text[done:]])
+    for pattern in (_FLAG, _ASSIGNMENT):
+        pieces, done = [], 0
+        for match in pattern.finditer(text):
+            if match.start() >= done and is_secret(match[1], match[2].strip("\"',")):
+                pieces += [text[done : match.start(2)], MASK]
+                done = match.end(2)
+        text = "".join([*pieces, text[done:]])
+    return text

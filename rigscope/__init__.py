@@ -7,11 +7,16 @@ from exporter import __version__
 
 if TYPE_CHECKING:
     from bench_runner.announce.handle import announce
+    from bench_runner.telemetry.monitor import GPUMonitor, should_monitor
 
-__all__ = ["__version__", "announce"]
+__all__ = ["GPUMonitor", "__version__", "announce", "should_monitor"]
 
 # Imported when first used, so that `import rigscope` costs a host program nothing.
-_HOMES = {"announce": "bench_runner.announce.handle"}
+_HOMES = {
+    "announce": "bench_runner.announce.handle",
+    "GPUMonitor": "bench_runner.telemetry.monitor",
+    "should_monitor": "bench_runner.telemetry.monitor",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
+from bench_runner.analysis.findings import RULES
+from bench_runner.explain import GATE_MISSED
 from exporter.config import OPTIONS
 from exporter.metrics.deployments import DEPLOYMENT_METRICS
 from exporter.metrics.hardware import EXPORTER_METRICS
@@ -30,7 +32,11 @@ def generated_files() -> dict[Path, str]:
         )
         for name, module in {"node": node, "ollama": ollama}.items()
     }
-    pages = {"metrics": _metrics_page(), "exporter-settings": _settings_page()}
+    pages = {
+        "metrics": _metrics_page(),
+        "exporter-settings": _settings_page(),
+        "findings": _findings_page(),
+    }
     for name, parts in pages.items():
         files[REPOSITORY / f"docs/{name}.md"] = "\n\n".join([_NOTICE, *parts]) + "\n"
     return files
@@ -63,6 +69,17 @@ def _metrics_page() -> list[str]:
         "## Deployments",
         "All have the labels `deployment` (its name), `hostname` and `deployment_id`.",
         _metric_table(DEPLOYMENT_METRICS),
+    ]
+
+
+def _findings_page() -> list[str]:
+    rows = [(f"`{rule.code}`", rule.severity, rule.when) for rule in RULES.values()]
+    rows.append((f"`{GATE_MISSED}`", "error", "An `--assert` or a `--fail-on` did not hold"))
+    return [
+        "# Findings",
+        "A run prints its findings, stores them with their evidence, and exports `run_finding`.",
+        "Each threshold is the least that fires. [Telemetry](telemetry.md) says what they rest on.",
+        _table(("Code", "Severity", "When"), rows),
     ]
 
 

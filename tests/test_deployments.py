@@ -1,10 +1,12 @@
 """Announcing, from a host program and from the command, to a real exporter."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -100,7 +102,9 @@ print(sorted({{"requests", "psutil", "pynvml", "msgspec", "numpy"}} & set(sys.mo
     assert "Traceback" not in done.stderr
 
 
-def test_a_host_that_dies_falls_silent_though_its_forked_worker_lives(exporter, tmp_path):
+def test_a_host_that_freezes_or_dies_falls_silent_though_its_forked_worker_lives(
+    exporter, tmp_path
+):
     code = f"""if True:
         import os, time, rigscope
         handle = rigscope.announce("a", interval=0.2, push="{exporter.url}")
@@ -110,9 +114,17 @@ def test_a_host_that_dies_falls_silent_though_its_forked_worker_lives(exporter, 
     """
     with running([sys.executable, "-c", code], tmp_path / "log") as host:
         exporter.until(lambda s: s.find("deployment_info"))
-        (helper,) = psutil.Process(host.pid).children()
+        tail = ["bench_runner.announce.helper", str(host.pid)]
+        (helper,) = (
+            p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[-2:] == tail
+        )
+        host.send_signal(signal.SIGSTOP)
+        exporter.until(
+            lambda s: time.time() - s.value("deployment_last_seen_timestamp_seconds") > 1
+        )
+        host.send_signal(signal.SIGCONT)
         (tmp_path / "go").touch()
-        (worker,) = eventually(lambda: set(psutil.Process(host.pid).children()) - {helper})
+        (worker,) = eventually(lambda: psutil.Process(host.pid).children())
         try:
             host.kill()
             eventually(lambda: is_gone(helper))
@@ -120,6 +132,34 @@ def test_a_host_that_dies_falls_silent_though_its_forked_worker_lives(exporter, 
             worker.kill()
 
     assert exporter.scrape().value("deployment_closed") == 0
+
+
+def test_a_failure_is_logged_and_leaves_the_host_no_child_to_wait_for():
+    done = host_program("""
+import logging, signal, threading
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+logged = threading.Event()
+logging.getLogger("rigscope").addFilter(lambda record: logged.set() or True)
+handle = rigscope.announce("a", interval=0.1, push="ftp://x")
+logged.wait()
+try: os.wait()
+except ChildProcessError: handle.close()
+""")
+
+    assert (done.returncode, "no exporter's URL" in done.stderr) == (0, True)
+
+
+def test_a_replaced_servers_goodbye_does_not_close_its_successor(exporter, data_dir):
+    subject = Subject("a", "test", {}, is_local=False)
+    old, new = (Sender(subject, 600, exporter.url, "", data_dir) for _ in range(2))
+    old.beat({"v": 1})
+    new.beat({"v": 2})
+
+    old.beat({"v": 1})
+    old.close({})
+
+    scrape = exporter.scrape()
+    assert (scrape.value("deployment_closed"), scrape.value("deployment_value")) == (0, 2)
 
 
 def test_do_not_track_turns_it_all_off(exporter, data_dir, monkeypatch):

@@ -39,8 +39,10 @@ def test_a_worker_that_crashes_is_replaced(start_exporter):
     exporter.until(all_up)
     (worker,) = psutil.Process(exporter.process.pid).children()
 
+    exporter.gpus(INIT_ERROR="HANG")
     worker.kill()
 
+    exporter.until(lambda s: s.by("gpu", "gpu_up") == dict.fromkeys("01234567", 0))
     exporter.gpus(UTIL="0:7")
     exporter.until(lambda s: s.value("gpu_utilization_ratio", gpu="0") == 0.07)
     assert len(psutil.Process(exporter.process.pid).children()) == 1

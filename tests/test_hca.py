@@ -121,6 +121,16 @@ def test_a_counter_never_jumps_to_another_source(tmp_path):
     assert ("hca_transmit_bytes_total", None) not in read(port)
 
 
+def test_a_source_that_never_counts_gives_way(tmp_path):
+    add_port(tmp_path, "a", {"counters/port_xmit_data": 0, "hw_counters/tx_bytes": 0})
+    port = HcaPort(tmp_path / "class/infiniband/a", "1")
+    read(port)
+
+    add_port(tmp_path, "a", {"hw_counters/tx_bytes": 7})
+
+    assert read(port)["hca_transmit_bytes_total", None] == 7
+
+
 @given(st.binary(max_size=20) | st.text("0123456789.-e: ²N/A", max_size=12).map(str.encode))
 def test_any_content_gives_a_plain_number_or_nothing(tmp_path, content):
     add_port(tmp_path, "a", {"counters/port_xmit_data": 0})

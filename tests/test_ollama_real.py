@@ -4,7 +4,6 @@ import psutil
 import pytest
 
 from bench_runner.workloads.ollama.memory import MemoryWatch
-from exporter.probes.readings import GpuProcess, Reading, Report
 from tests.rig.processes import eventually, records_of
 from tests.rig.servers import MODEL
 
@@ -54,24 +53,41 @@ def test_what_the_user_had_loaded_under_another_tag_is_put_back(ollama, small):
     assert set(record["sources"].values()) == {"processes"}
 
 
-def test_memory_is_that_of_ollamas_processes_on_every_gpu(ollama, small):
+def test_memory_is_that_of_ollamas_processes(ollama, small):
     server = psutil.Process(ollama.process.pid)
 
-    def read_gpus():
-        ours = [GpuProcess(child.pid, 3 << 30) for child in server.children()]
-        gpus = [Reading({"gpu": i}, 0, processes=[*ours, GpuProcess(1, 9 << 30)]) for i in "01"]
-        return {"nvidia": Report("ok", "", 0, gpus)}
-
-    with MemoryWatch(read_gpus, local=True) as watch:
+    with MemoryWatch(local=True) as watch:
         ollama.post("generate", model=MODEL, prompt="Hi", options={"num_predict": 4})
-        watch.loaded()
+        assert watch.loaded() == [server]
         peaks = watch.peaks()
 
-    assert peaks.vram_bytes == 6 << 30
     kernel = [_status_bytes(p.pid) for p in (server, *server.children())]
     assert 0.9 * sum(k["VmRSS"] for k in kernel) < peaks.ram_bytes
     assert 0.9 * kernel[1]["VmRSS"] < peaks.model_ram_bytes < 1.1 * kernel[1]["VmHWM"]
     assert peaks.ram_bytes < 1.1 * sum(k["VmHWM"] for k in kernel)
+
+
+def test_vram_and_energy_are_those_of_the_gpus_that_ollama_uses(ollama, small, fake_gpus):
+    """The stand-in driver is told that the server holds GPUs 1 and 2: 5 GiB, and 630 W."""
+    env = fake_gpus | {"FAKENVML_PIDS": f"0:1,1:{ollama.process.pid},2:{ollama.process.pid}"}
+
+    (record,) = records_of(*small, "--prompt-tokens=64", "--interval=0.2", env=env)
+
+    values = {name: stat["value"] for name, stat in record["metrics"].items()}
+    assert (values["peak_vram_bytes"], record["sources"]["peak_vram_bytes"]) == (
+        5 << 30,
+        "processes",
+    )
+    replying = 2 * values["e2e_latency_seconds"]
+    assert (
+        replying
+        < values["gpu_energy_joules"] / 630
+        < values["duration_seconds"] - values["load_seconds"]
+    )
+    if not values["invalid_samples"]:
+        assert values["output_token_energy_joules"] == pytest.approx(
+            values["gpu_energy_joules"] / 16
+        )
 
 
 def _status_bytes(pid):

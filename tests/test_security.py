@@ -14,7 +14,9 @@ from tests.rig.processes import real_program, rigscope
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 # htpasswd writes $2y$.
-HASH = bcrypt.hashpw(b"open sesame", bcrypt.gensalt(4)).decode().replace("$2b$", "$2y$")
+HASH = (
+    bcrypt.hashpw(b"open sesame", b"$2b$04$abcdefghijklmnopqrstuu").decode().replace("$2b$", "$2y$")
+)
 USERS = f"basic_auth_users:\n  a.user: {HASH}\n"
 
 

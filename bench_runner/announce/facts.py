@@ -10,8 +10,19 @@ from bench_runner.announce.objects import members, plain, scalar
 _MOST_OBJECTS = 2000
 _MOST_DEPTH = 5
 # These describe another model than the one served.
-_OTHER_MODELS = ("vision", "audio", "speculative", "draft", "lora", "encoder")
+_OTHER_MODELS = (
+    "vision",
+    "audio",
+    "speculative",
+    "draft",
+    "lora",
+    "encoder",
+    "talker",
+    "token2wav",
+    "code2wav",
+)
 _ENGINES = ("vllm", "sglang", "fastdeploy")
+_MULTIPLES = {"k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}  # as vLLM reads `32k`
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -21,6 +32,8 @@ def _text(value: Any) -> str | None:
 
 
 def _count(value: Any) -> int | None:
+    if isinstance(value, str) and value[-1:] in _MULTIPLES:
+        value = float(value[:-1]) * _MULTIPLES[value[-1]]
     return int(value) if not isinstance(value, bool) and 1 <= float(value) <= 2**53 else None
 
 

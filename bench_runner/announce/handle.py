@@ -4,11 +4,9 @@ It only copies the host's data and pipes it to a helper process. Drivers, socket
 stay over there, where they cannot stall the host, crash it, or be caught half done by its fork.
 """
 
-import json
 import logging
 import os
-import subprocess
-import sys
+import signal
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +14,7 @@ from typing import Any, Self
 
 from bench_runner.announce.facts import model_facts
 from bench_runner.announce.objects import plain
+from bench_runner.helpers import Inbox, start_helper, tell
 
 DEFAULT_INTERVAL_SECONDS = 600.0
 
@@ -65,19 +64,30 @@ class Handle:
 
     def _run(self, settings: dict[str, Any], config: object, extra: object) -> None:
         try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})  # the host may let it kill
             least, most = _FORWARD_SECONDS
             period = min(max(settings["interval_seconds"] / 2, least), most)
             copies = {"model": model_facts(config), "config": plain(config), "extra": plain(extra)}
             del config, extra  # or this thread would keep them alive
-            with _start_helper() as helper:
-                sent = plain(self._runtime.copy())
-                _tell(helper, settings | copies | {"runtime": sent})
-                while not self._closing.wait(period):
-                    if (runtime := plain(self._runtime.copy())) != sent:
-                        _tell(helper, {"runtime": (sent := runtime)})
-                _tell(helper, {"runtime": plain(self._runtime.copy()), "closing": True})
+            with start_helper("bench_runner.announce.helper") as helper:
+                helper.wait()  # it leaves a grandchild, for whom the host's own wait() never waits
+                if helper.stdin and helper.stdout:
+                    orders, replies = helper.stdin.fileno(), Inbox(helper.stdout.fileno())
+                    self._converse(orders, replies, settings | copies, period)
         except Exception as error:  # noqa: BLE001 - the host must never see it
             log.warning("Announcing has stopped: %s", type(error).__name__)
+
+    def _converse(self, orders: int, replies: Inbox, first: dict[str, Any], period: float) -> None:
+        """News goes out even when there is none: it shows that the host has not frozen."""
+        tell(orders, first | {"runtime": plain(self._runtime.copy())})
+        while not self._closing.wait(period):
+            while problem := replies.next(0):
+                log.warning("Not announced: %s", problem)
+            tell(orders, {"runtime": plain(self._runtime.copy())})
+        tell(orders, {"runtime": plain(self._runtime.copy()), "closing": True})
+        with suppress(EOFError):  # the helper has ended
+            while problem := replies.next():
+                log.warning("Not announced: %s", problem)
 
 
 def announce(  # noqa: PLR0913 - all but the name are optional
@@ -102,23 +112,3 @@ def announce(  # noqa: PLR0913 - all but the name are optional
     except Exception as error:  # noqa: BLE001 - the host must never see it
         log.warning("Cannot announce: %s", type(error).__name__)
     return handle
-
-
-def _start_helper() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "bench_runner.announce.helper", str(os.getpid())],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        stdin=subprocess.PIPE,
-        # Not the host's own streams: whoever reads those would wait for the helper to end.
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        bufsize=0,
-        start_new_session=True,
-    )
-
-
-def _tell(helper: subprocess.Popen[bytes], news: dict[str, Any]) -> None:
-    assert helper.stdin  # noqa: S101 - for the type checker
-    data = json.dumps(news).encode() + b"\n"
-    while data:
-        data = data[helper.stdin.write(data) :]

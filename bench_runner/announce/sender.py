@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import socket
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from bench_runner.machine import inventory_now
 from bench_runner.output.push import call_exporter, json_field
 from exporter.deployments.message import LONGEST_INTERVAL_SECONDS, SCHEMA_VERSION
 from exporter.probes.base import ProbeSettings
+from exporter.probes.inventory.model import Inventory
 from exporter.probes.inventory.software import installed_packages
 
 MAX_FILE_BYTES = 1 << 20  # then it becomes the one older file
@@ -51,6 +53,8 @@ class Sender:
         )
         self._url, self._token = url, token
         self._described: Subject | None = None
+        self._instance = secrets.token_hex(8)
+        self._inventory: Inventory | None = None  # kept between retries: it starts the driver
 
     @property
     def pause_seconds(self) -> float:
@@ -67,20 +71,20 @@ class Sender:
             return
         self._send("description", runtime, **self._description())
         self._described = None if self.problem else self.subject
+        self._inventory = self._inventory if self.problem else None
 
     def close(self, runtime: dict[str, Any]) -> None:
         self._send("closing", runtime)
 
     def _description(self) -> dict[str, Any]:
         subject, model = self.subject, dict(self.subject.model)
-        inventory = None
-        if subject.is_local:
+        if subject.is_local and self._inventory is None:
             settings = msgspec.structs.replace(self.probe_settings, hostname=self._hostname)
-            inventory = inventory_now(settings)
+            self._inventory = inventory_now(settings)
         if subject.source == "python" and "engine" in model:  # so it is this environment's
             versions = [v for p, v in installed_packages().items() if p.startswith(model["engine"])]
             model.setdefault("engine_version", next(iter(versions), None))
-        parts = {"inventory": inventory, "config": subject.config, "extra": subject.extra}
+        parts = {"inventory": self._inventory, "config": subject.config, "extra": subject.extra}
         return {"source": subject.source, "model": model} | parts
 
     @property
@@ -97,6 +101,7 @@ class Sender:
             "type": kind,
             "name": name,
             "hostname": self._hostname,
+            "instance": self._instance,
             "sent_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             "interval_seconds": self._interval_seconds,
             "runtime": runtime,
@@ -116,5 +121,6 @@ class Sender:
             self.journal.parent.mkdir(parents=True, exist_ok=True)
             if self.journal.exists() and self.journal.stat().st_size + len(line) > MAX_FILE_BYTES:
                 self.journal.replace(self.journal.with_suffix(".older.jsonl"))
+            self.journal.touch(mode=0o600)
             with self.journal.open("ab", buffering=0) as file:
                 file.write(line)

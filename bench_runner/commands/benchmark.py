@@ -1,10 +1,12 @@
 """Makes a command of any workload."""
 
 import argparse
+from collections.abc import Sequence
 
 from bench_runner import settings
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
-from bench_runner.commands import common
+from bench_runner.commands import common, watching
+from bench_runner.explain import GATE_MISSED
 from bench_runner.lifecycle import Runner, RunOptions
 from bench_runner.output import tables
 from bench_runner.output.terminal import Terminal
@@ -12,6 +14,7 @@ from bench_runner.settings import S
 from bench_runner.workloads.base import Workload
 from exporter import config_values
 from exporter.errors import UsageError
+from exporter.results.record import Record
 
 
 def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
@@ -25,13 +28,18 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
     parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
     common.add_pairs(parser, "--tag", "Recorded with each run.")
     common.add_machine(parser)
+    watching.configure(parser)
 
 
 def run(options: argparse.Namespace, workload: Workload[S]) -> int:
-    terminal, run_options = Terminal(), _run_options(options)
+    terminal, run_options = (
+        Terminal(results_to_stderr=workload.shares_terminal),
+        _run_options(options),
+    )
     jobs = workload.plan(settings.from_flags(options, workload.settings), terminal.note)
     if options.name and len({job.subject for job in jobs}) > 1:
         raise UsageError("--name would make several subjects look like one. Measure one at a time.")
+    jobs = watching.check(options, run_options.watching, jobs)
     runner = Runner(run_options, terminal)
     documents = runner.finished
     try:
@@ -42,10 +50,17 @@ def run(options: argparse.Namespace, workload: Workload[S]) -> int:
         else:
             records = [document.record for document in documents]
             terminal.show(tables.results(records, workload.headline, terminal.width))
-    statuses = {document.record.status for document in documents}
-    if "interrupted" in statuses:
+    return _exit_status([document.record for document in documents])
+
+
+def _exit_status(records: Sequence[Record]) -> int:
+    for record in records:
+        if status := (record.params or {}).get("exit_status"):  # a watched command's own
+            return int(status)
+    if any(record.status == "interrupted" for record in records):
         return EXIT_INTERRUPTED
-    return EXIT_FAILED if "failed" in statuses else EXIT_OK
+    missed = any(f.code == GATE_MISSED for record in records for f in record.findings or ())
+    return EXIT_FAILED if missed or any(r.status == "failed" for r in records) else EXIT_OK
 
 
 def _run_options(options: argparse.Namespace) -> RunOptions:
@@ -58,5 +73,7 @@ def _run_options(options: argparse.Namespace) -> RunOptions:
         hostname=options.hostname,
         tags=dict(options.tag or ()),
         machine=common.probe_settings(options),
+        watching=watching.from_flags(options),
+        owns_stdout=not options.json,
         debug=options.debug,
     )

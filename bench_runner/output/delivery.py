@@ -25,5 +25,7 @@ def exporter_url(text: str) -> str:
     if not valid or parts.query or parts.fragment:
         raise UsageError(f"{text!r} is no exporter's URL. Give one like http://127.0.0.1:24835.")
     if "@" in parts.netloc:
-        raise UsageError("A push URL is kept on disk, so it takes no password. Set RIGSCOPE_TOKEN.")
+        raise UsageError(
+            "An exporter's URL is kept on disk, so it takes no password. Set RIGSCOPE_TOKEN."
+        )
     return url

@@ -1,4 +1,4 @@
-"""Run folders: `runs/<run_id>/` with `run.json` and `samples.jsonl`."""
+"""Run folders: `runs/<run_id>/` with `run.json` and the raw samples."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -17,6 +17,7 @@ from exporter.results.record import Document, parse_records
 
 RECORD_FILE = "run.json"
 SAMPLES_FILE = "samples.jsonl"
+TELEMETRY_FILE = "telemetry.jsonl"
 
 _MAX_FILE_BYTES = 32 << 20
 
@@ -46,6 +47,7 @@ class RunFolders:
         """Makes the folder before anything is measured. Gives a way to append raw samples."""
         try:
             (self.root / run_id).mkdir(parents=True)
+            (self.root / run_id / TELEMETRY_FILE).touch()
             file = (self.root / run_id / SAMPLES_FILE).open("ab", buffering=0)
         except OSError as error:
             raise UsageError(self._cannot_write(error)) from None

@@ -42,7 +42,8 @@ def inventory_table(inventory: dict[str, Any]) -> Table:
             for n in inventory["numa"]
         ],
         "Limited to": _join([_say("{:g} CPUs", limits["cpus"]), _size(limits["memory_bytes"])]),
-        "GPUs": _counted(map(_gpu, inventory["gpus"])) or "none",
+        "GPUs": _counted(map(_gpu, inventory["gpus"]))
+        or ("unknown" if inventory["gpu_count"] is None else "none"),
         "CUDA": _join(
             _say(f"{part} {{}}", inventory[f"cuda_{part}_version"])
             for part in ("driver", "toolkit")
@@ -57,7 +58,7 @@ def inventory_table(inventory: dict[str, Any]) -> Table:
 
 def _gpu(gpu: dict[str, Any]) -> str:
     memory = _size(gpu["memory_bytes"])
-    memory = memory and memory + " shared with the CPU" * gpu["unified_memory"]
+    memory = memory and memory + " shared with the CPU" * bool(gpu["unified_memory"])
     name = gpu["model"] or _say("{} GPU", gpu["vendor"]) or "GPU"
     return _join([name, memory, _say("driver {}", gpu["driver"]), gpu["error"]])
 

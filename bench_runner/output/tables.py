@@ -1,20 +1,36 @@
 """Records as tables."""
 
 from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from bench_runner.output.terminal import plain
+from bench_runner.telemetry.summary import Telemetry
 from exporter.results.catalogue import describe
 from exporter.results.record import Record, Stat
 from exporter.results.units import format_metric
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow"}
 _ESTIMATED = "api"
+_INTEGRATED = "integrated_power"
+_HARDWARE = (
+    "gpu_utilization_ratio",
+    "gpu_energy_joules",
+    "output_token_energy_joules",
+    "cpu_energy_joules",
+)
+_WHY = {
+    "named": "named by --gpus",
+    "processes": "used by its processes",
+    "CUDA_VISIBLE_DEVICES": "from CUDA_VISIBLE_DEVICES",
+    "all": "all there are",
+}
 _NOTABLE_WAIT_SECONDS = 0.05
 _WIDE_COLUMNS = 120
 
@@ -36,6 +52,7 @@ def results(
             )
     for record in records:
         yield from _remarks(record)
+        yield from _hardware(record, f"{record.subject} ({record.case}): " * (len(records) > 1))
 
 
 def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> Table:
@@ -85,8 +102,8 @@ def run_details(record: Record) -> Iterator[RenderableType]:
         if section:
             yield Text(f"\n{title}", "bold")
             yield pairs(dict(_flatten(section)))
-    for finding in record.findings or ():
-        yield plain(f"{finding.severity}: {finding.message or finding.code}", "yellow")
+    yield ""
+    yield from _hardware(record, "")
 
 
 def _table(*titles: str, numbers: bool = False) -> Table:
@@ -118,7 +135,7 @@ def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _value(record: Record, metric: str) -> str:
-    estimated = (record.sources or {}).get(metric) == _ESTIMATED
+    estimated = (record.sources or {}).get(metric) in {_ESTIMATED, _INTEGRATED}
     return "~" * estimated + format_metric(metric, record.metrics[metric].value)
 
 
@@ -153,6 +170,34 @@ def _margin(stat: Stat) -> str:
     if stat.ci_high is None or not stat.value:
         return ""
     return f"±{(stat.ci_high - stat.value) / abs(stat.value):.1%}"
+
+
+def _hardware(record: Record, prefix: str) -> Iterator[Text]:
+    """Which GPUs the figures cover and what those did, then the findings."""
+    telemetry = _telemetry_of(record)
+    shown = [f"{describe(m).title} {_value(record, m)}" for m in _HARDWARE if m in record.metrics]
+    chosen = [
+        f"GPU {','.join(str(gpu.index) for gpu in node.chosen)}"
+        f"{f' of {node.hostname}' * (len(telemetry.nodes) > 1)} ({_WHY[node.workload_gpus_reason]})"
+        for node in telemetry.nodes
+        if node.workload_gpus and node.workload_gpus_reason in _WHY
+    ]
+    if shown:
+        integrated = _INTEGRATED in (record.sources or {}).values()
+        note = " ~ is summed from power readings." * integrated
+        yield plain(f"{prefix}{', '.join(shown)}{' on ' * bool(chosen)}{'; '.join(chosen)}.{note}")
+    for problem in telemetry.problems:
+        yield plain(prefix + problem, "yellow")
+    for finding in record.findings or ():
+        style = "red" if finding.severity == "error" else "yellow"
+        yield plain(f"{prefix}[{finding.code}] {finding.message}", style)
+
+
+def _telemetry_of(record: Record) -> Telemetry:
+    """Empty for a record from another program, whose `telemetry` may hold anything."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(record.telemetry, Telemetry)
+    return Telemetry(interval_seconds=0)
 
 
 def _remarks(record: Record) -> Iterator[Text]:

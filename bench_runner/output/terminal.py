@@ -23,8 +23,9 @@ def plain(text: object, style: str = "") -> Text:
 
 
 class Terminal:
-    def __init__(self) -> None:
-        self._out = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    def __init__(self, *, results_to_stderr: bool = False) -> None:
+        width = None if (sys.stderr if results_to_stderr else sys.stdout).isatty() else _PIPE_WIDTH
+        self._out = Console(highlight=False, width=width, stderr=results_to_stderr)
         self._err = Console(highlight=False, stderr=True)
 
     @property
@@ -63,10 +64,11 @@ class Terminal:
                 self.warn(f"Could not push {runs} to {url} ({reason.rstrip('.')}). {then}")
 
     @contextmanager
-    def progress(self, title: str) -> Iterator[Callable[[int, int, str], None]]:
-        """A bar on a terminal; one line in a log."""
-        if not self._err.is_terminal:
-            self.note(f"Measuring {title}")
+    def progress(self, title: str | None) -> Iterator[Callable[[int, int, str], None]]:
+        """A bar on a terminal; one line in a log; nothing without a title."""
+        if not (title and self._err.is_terminal):
+            if title:
+                self.note(f"Measuring {title}")
             yield lambda *_: None
             return
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn  # noqa: PLC0415

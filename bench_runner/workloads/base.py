@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
 from bench_runner.settings import S
-from exporter.probes.readings import Snapshot
+from bench_runner.telemetry.session import Session
 
 
 class RunFailedError(Exception):
@@ -27,7 +27,11 @@ class Measurement:
 
     keep_sample: Callable[[dict[str, Any]], None]  # appends a raw sample to the run folder
     progress: Callable[[int, int, str], None]  # steps done, steps in all, current step
-    read_gpus: Callable[[], Snapshot]
+    telemetry: Session  # tell it the workload's processes, and when the warm-up is over
+    owns_stdout: bool = True  # false under --json
+    uses_gpus: bool = True
+    visible_devices: str | None = None  # the workload's CUDA_VISIBLE_DEVICES
+    output_tokens: int = 0  # generated in the measured part
     repeated: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     figures: dict[str, float] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
@@ -47,3 +51,4 @@ class Workload(Generic[S]):
     plan: Callable[[Sequence[S], Callable[[str], None]], list[Job[S]]]
     measure: Callable[[S, Measurement], None]
     headline: tuple[str, ...]  # the metrics in its table of results
+    shares_terminal: bool = False  # it prints too: no progress bar, and results on standard error

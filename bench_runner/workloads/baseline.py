@@ -47,6 +47,8 @@ def measure(settings: BaselineSettings, run: Measurement) -> None:
     threads = threads or 1
     buffer_bytes = max(_MIN_BUFFER_BYTES, _CACHE_MULTIPLE * _last_level_cache_bytes())
     _check_memory(max(buffer_bytes, 3 * 4 * settings.matrix_size**2))
+    run.uses_gpus = False
+    run.telemetry.follow([os.getpid()])
     limits = {k: v for k, v in os.environ.items() if k.endswith("_NUM_THREADS")}
     run.params |= {"threads": threads, "buffer_bytes": buffer_bytes, "numpy": np.__version__}
     run.params |= limits
@@ -61,6 +63,8 @@ def measure(settings: BaselineSettings, run: Measurement) -> None:
         kernel = prepare()
         for repeat in range(rounds):
             run.progress(place * rounds + repeat, steps, metric.partition("_")[0])
+            if repeat:
+                run.telemetry.begin()
             work, seconds = kernel(settings.seconds / steps)
             run.keep_sample(
                 {"metric": metric, "warmup": not repeat, "work": work, "seconds": seconds}

@@ -42,6 +42,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     type: Literal["description", "heartbeat", "closing"]
     name: Name
     hostname: Name
+    instance: Label = ""  # differs between a server and the one that replaces it
     sent_at: Label = ""  # for the reader of the sender's file; an exporter uses its own clock
     interval_seconds: Annotated[float, Meta(gt=0, le=LONGEST_INTERVAL_SECONDS)] = 600.0
     runtime: Annotated[dict[Label, Any], Meta(max_length=MAX_RUNTIME_KEYS)] = {}

@@ -68,6 +68,9 @@ class Registry:
         if message.type != "description":
             if earlier is None:
                 return False
+            if message.instance != earlier.description.instance:
+                # From a server that was replaced. It takes over again only from one that is gone.
+                return not (earlier.closed or earlier.is_overdue(self._clock()))
             news = {"runtime": message.runtime, "interval_seconds": message.interval_seconds}
             description = replace(earlier.description, **news)
         deployment = Deployment(

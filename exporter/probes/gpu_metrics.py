@@ -71,7 +71,7 @@ GPU_METRICS = (
     Metric("gpu_recovery_action",
            "What the driver asks for: 0 nothing, 1 reset, 2 reboot, 3 drain peer-to-peer traffic, "
            "4 drain and reset, 5 recover the IMEX domain, 6 bus reset, 7 system reboot."),
-    Metric("gpu_xid_errors_total", "XID events since the exporter started. Kept while it is down.",
+    Metric("gpu_xid_errors_total", "XID events since NVML was opened. Kept while it is down.",
            ("xid",), "DEV_XID_ERRORS"),
     Metric("gpu_xid_last_timestamp_seconds", "When this XID was last seen.", ("xid",)),
     Metric("gpu_xid_info", "What NVIDIA's catalogue says to do about it.", ("xid", "action")),
@@ -97,7 +97,8 @@ GPU_METRICS = (
 
     Metric("gpu_mig_enabled", "1 if the GPU is split by MIG. It then has no utilisation.",
            (), "DEV_MIG_MODE"),
-    Metric("gpu_mig_info", "A MIG instance, by its GPU instance id.", (*_MIG, "profile")),
+    Metric("gpu_mig_info", "A MIG instance, by its GPU instance id.",
+           (*_MIG, "profile", "mig_uuid")),
     Metric("gpu_mig_memory_used_bytes", "Memory in use in the instance.", _MIG, "DEV_FB_USED"),
     Metric("gpu_mig_memory_total_bytes", "Memory of the instance.", _MIG, "DEV_FB_TOTAL"),
     Metric("gpu_mig_sm_active_ratio", "Share of the instance's multiprocessors that had work.",

@@ -10,6 +10,7 @@ import psutil
 
 from exporter.probes.base import Device, Probe, ProbeSettings
 from exporter.probes.host_identity import IDENTITY_METRICS, Identity
+from exporter.probes.rapl import CpuEnergy
 from exporter.probes.readings import Metric, Sample
 
 HOST_METRICS = (
@@ -23,6 +24,8 @@ HOST_METRICS = (
     Metric("host_memory_available_bytes", "Memory that programs can take without swapping."),
     Metric("host_swap_total_bytes", "Swap space."),
     Metric("host_swap_used_bytes", "Swap space in use."),
+    Metric("host_swapped_bytes_total", "Bytes swapped in and out.", ("direction",)),
+    Metric("host_cpu_energy_joules_total", "Energy of the CPU packages, where RAPL is readable."),
     Metric("host_disk_read_bytes_total", "Bytes read from a disk.", ("device",)),
     Metric("host_disk_written_bytes_total", "Bytes written to a disk.", ("device",)),
     Metric("host_filesystem_size_bytes", "Size of a local filesystem.", ("mountpoint",)),
@@ -54,7 +57,12 @@ class HostProbe(Probe):
             ("filesystems", None, _filesystems),
             ("network", _network, None),
         ]
-        return [Identity(self.settings), *(_Part(self.settings, *part) for part in parts)]
+        energy = CpuEnergy(self.settings)
+        return [
+            Identity(self.settings),
+            *[energy] * bool(energy.packages),
+            *(_Part(self.settings, *part) for part in parts),
+        ]
 
 
 class _Part(Device):
@@ -94,6 +102,9 @@ def _swap(_: ProbeSettings) -> Iterator[Sample]:
     swap = psutil.swap_memory()
     yield Sample("host_swap_total_bytes", swap.total)
     yield Sample("host_swap_used_bytes", swap.used)
+    if sys.platform == "linux":  # on macOS these count reading any mapped file
+        yield Sample("host_swapped_bytes_total", swap.sin, {"direction": "in"})
+        yield Sample("host_swapped_bytes_total", swap.sout, {"direction": "out"})
 
 
 def _disks(_: ProbeSettings) -> Iterator[Sample]:

@@ -14,6 +14,7 @@ SCHEMA_VERSION = 1
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_METRICS = 200
+MAX_FINDINGS = 200
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _METRIC_NAME = re.compile(r"[a-z][a-z0-9_]{0,99}")
@@ -74,7 +75,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     tags: dict[str, Any] | None = None
     inventory: dict[str, Any] | None = None
     telemetry: dict[str, Any] | None = None
-    findings: Annotated[list[Finding], Meta(max_length=200)] | None = None
+    findings: Annotated[list[Finding], Meta(max_length=MAX_FINDINGS)] | None = None
 
     @property
     def case_key(self) -> Case:

@@ -1,8 +1,10 @@
 """Reads one probe's devices each interval, each in a thread that may hang alone."""
 
+import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import msgspec
 
@@ -59,7 +61,7 @@ class _Reader:
         self._device = device
         self._slow_seconds = slow_seconds
         self._slow: list[Sample] = []
-        self._slow_due = 0.0
+        self.slow_due = 0.0
         self.reading = Reading(device.labels, time.monotonic(), error=NOT_READ_YET)
         self.errand = _Errand(device.key, self._read)
 
@@ -74,16 +76,16 @@ class _Reader:
     def _read(self) -> None:
         device, started = self._device, time.monotonic()
         try:
-            if started >= self._slow_due:
+            if started >= self.slow_due:
                 self._slow = list(device.read_slow())
-                self._slow_due = started + self._slow_seconds
+                self.slow_due = started + self._slow_seconds
             samples = list(device.read_fast())
             # Dated by its start: values read before a long hang must not come back as new.
             self.reading = Reading(
                 device.labels, started, samples, self._slow, list(device.processes())
             )
         except Exception as error:  # noqa: BLE001 - whatever it is, it concerns this device only
-            self._slow_due = 0.0
+            self.slow_due = 0.0
             self.reading = Reading(device.labels, started, error=str(error) or repr(error))
 
 
@@ -96,18 +98,26 @@ class Poller:
         self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
         self._asked_at = self._answered_at = float("-inf")
         self._readers: dict[str, _Reader] = {}
-        self._stopping = threading.Event()
+        self._orders: queue.SimpleQueue[Literal["refresh", "stop"]] = queue.SimpleQueue()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._orders.put("stop")
+
+    def refresh(self) -> None:
+        """Reads everything now, the slow values too."""
+        self._orders.put("refresh")
 
     def run(self) -> None:
         """Publishes a report each interval until stopped, whatever the devices do."""
         discovery = _Errand(f"{self._probe.name} discovery", self._discover)
         due = time.monotonic()
-        while not self._stopping.wait(max(0.0, due - time.monotonic())):
+        while (order := self._next_order(due)) != "stop":
             now = time.monotonic()
-            due = max(due, now - self._interval / 2) + self._interval  # no drift, and no burst
+            if order == "refresh":
+                for reader in self._readers.values():
+                    reader.slow_due = 0.0
+            else:
+                due = max(due, now - self._interval / 2) + self._interval  # no drift, no burst
             patience = min(self._interval / 2, 1.0)
             period = min(self._slow_seconds, _DISCOVERY_SECONDS_MAX)
             if now - self._asked_at >= period and discovery.ask():
@@ -117,6 +127,12 @@ class Poller:
         discovery.close()
         for reader in self._readers.values():
             reader.close()
+
+    def _next_order(self, due: float) -> str | None:
+        try:
+            return self._orders.get(timeout=max(0.0, due - time.monotonic()))
+        except queue.Empty:
+            return None
 
     def _discover(self) -> None:
         try:

@@ -53,6 +53,24 @@ class Sampler:
             time.sleep(0.01)
         return self.snapshot()
 
+    def refresh(self, timeout_seconds: float) -> None:
+        """Waits until every working device has been read afresh, or for the timeout."""
+        asked, before = time.monotonic(), self.snapshot()
+        for poller in self._pollers:
+            poller.refresh()
+        while time.monotonic() < asked + timeout_seconds:
+            pairs = (
+                pair
+                for name, report in self.snapshot().items()
+                for pair in zip(before[name].devices, report.devices, strict=False)
+            )
+            if all(
+                new.error or (new.monotonic >= asked and new.slow_samples is not old.slow_samples)
+                for old, new in pairs
+            ):
+                return
+            time.sleep(0.003)
+
     def _current(self, name: str) -> Report:
         oldest = time.monotonic() - self._silent_seconds
         return withdraw_stale(self._reports[name], oldest, PROBES[name].up_metric)

@@ -12,7 +12,7 @@ from contextlib import suppress
 import msgspec
 
 from exporter.probes.base import Probe
-from exporter.probes.readings import Report
+from exporter.probes.readings import Reading, Report
 from exporter.sampling.wire import Decoder
 
 _RESTART_SECONDS = 3.0
@@ -29,7 +29,8 @@ class Supervisor:
         home = f"{type(probe).__module__}:{type(probe).__name__}"
         self._command = [sys.executable, "-P", "-m", module, home, settings]
         self._frozen_seconds = _FROZEN_SECONDS + probe.settings.interval_seconds
-        self._publish = publish
+        self._pass_on = publish
+        self._devices: list[Reading] = []
         self._stopping = threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -40,6 +41,11 @@ class Supervisor:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=1)
 
+    def refresh(self) -> None:
+        if self._process and self._process.stdin:
+            with suppress(OSError, ValueError):  # it is being replaced
+                os.write(self._process.stdin.fileno(), b"r")
+
     def run(self) -> None:
         while True:
             try:
@@ -48,6 +54,18 @@ class Supervisor:
                 self._publish(Report("error", f"Its worker failed: {error}", time.monotonic()))
             if self._stopping.wait(_RESTART_SECONDS):
                 return
+
+    def _publish(self, report: Report) -> None:
+        """While no worker can list the devices, the ones known stay, to be reported as down."""
+        if report.devices or report.reason not in {"error", "starting"}:
+            self._devices = report.devices
+        else:
+            down = [
+                Reading(d.labels, report.monotonic, events=d.events, error="cannot be read")
+                for d in self._devices
+            ]
+            report = msgspec.structs.replace(report, devices=down)
+        self._pass_on(report)
 
     def _run_worker(self) -> None:
         pipe = subprocess.PIPE

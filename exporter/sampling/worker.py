@@ -17,8 +17,9 @@ from exporter.sampling.wire import Encoder
 NEEDS_NEW_PROCESS = {"version_mismatch", "error"}
 
 
-def _exit_with_parent() -> NoReturn:
-    os.read(sys.stdin.fileno(), 1)  # returns when the parent is gone, even after kill -9
+def _obey_parent(poller: Poller) -> NoReturn:
+    while os.read(sys.stdin.fileno(), 1):  # it ends when the parent is gone, even after kill -9
+        poller.refresh()
     os._exit(0)
 
 
@@ -38,9 +39,10 @@ def main(probe_class: str, settings_json: str) -> None:
         if report.reason in NEEDS_NEW_PROCESS:
             os._exit(0)
 
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     settings = msgspec.json.decode(settings_json, type=ProbeSettings)
-    Poller(pkgutil.resolve_name(probe_class)(settings), publish).run()
+    poller = Poller(pkgutil.resolve_name(probe_class)(settings), publish)
+    threading.Thread(target=_obey_parent, args=[poller], daemon=True).start()
+    poller.run()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Measures one model on one case: a cold load, a warm-up, then the repeats."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+import psutil
 
 from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.ollama.address import remote_host
@@ -28,17 +30,21 @@ def measure(settings: OllamaSettings, run: Measurement) -> None:
         shown = _describe(client, model, run)
         trial = _Trial(client, settings, run, _context_tokens(settings, shown))
         residency = Residency(client, model, shown.weights)
-        with residency.cold(), MemoryWatch(run.read_gpus, local=not remote_host(url)) as watch:
+        with residency.cold(), MemoryWatch(local=not remote_host(url)) as watch:
             loaded = None
             try:
                 trial.load()
-                watch.loaded()
+                for server in watch.loaded():
+                    run.telemetry.follow([server.pid])
+                    with suppress(psutil.Error):
+                        run.visible_devices = server.environ().get("CUDA_VISIBLE_DEVICES")
                 loaded = residency.find()
                 context_tokens = loaded.context_length if loaded else 0
                 version = run.params["ollama_version"]
                 run.params["server"] = ollama_facts(version, model, shown, context_tokens)
                 trial.repeat(context_tokens)
             finally:
+                run.telemetry.end()
                 _record_memory(run, watch.peaks(), loaded)
 
 
@@ -112,7 +118,9 @@ class _Trial:
         expected = Expectation(
             settings.prompt_tokens, settings.output_tokens, context_tokens, reload_seconds
         )
-        valid, error = 0, ""
+        run.telemetry.begin()
+        run.output_tokens = 0
+        valid, error, uncounted = 0, "", False
         invalid: Counter[str] = Counter()
         run.figures["invalid_samples"] = 0
         while valid < settings.repeats and invalid.total() < max(settings.repeats, _SPARE_ATTEMPTS):
@@ -127,9 +135,12 @@ class _Trial:
             invalid[reason] += 1
             run.figures["invalid_samples"] = invalid.total()
             run.params["invalid_samples"] = dict(invalid)
+            uncounted |= not reply.last.done
             if reply.last.error:
                 error = f" The server said: {reply.last.error}."
                 self._warm_up()  # its process may have died, and the next request would load it
+        if uncounted:
+            run.output_tokens = 0  # so there is no energy per token
         if 2 * valid < settings.repeats:
             reason = invalid.most_common(1)[0][0]
             raise RunFailedError(
@@ -147,6 +158,8 @@ class _Trial:
             # Pushes the template's opening out of the cache, where no prefix of ours can reach it.
             self._send(self._scraps.next_request(), 1)
         reply = self._send(self._prompts.next_request(), self._settings.output_tokens)
+        # Invalid samples count too, since their energy does.
+        self._run.output_tokens += reply.last.eval_count
         self._prompts.learn(reply.last.prompt_eval_count)
         return reply
 
@@ -181,7 +194,7 @@ def _record_memory(run: Measurement, peaks: Peaks, loaded: Listed | None) -> Non
     for metric, measured, reported in (
         ("peak_ram_bytes", peaks.ram_bytes, loaded.size - loaded.size_vram),
         ("peak_model_ram_bytes", peaks.model_ram_bytes, loaded.size - loaded.size_vram),
-        ("peak_vram_bytes", peaks.vram_bytes, loaded.size_vram),
+        ("peak_vram_bytes", None, loaded.size_vram),  # telemetry replaces this where it can
     ):
         if measured or reported > 0:
             run.figures[metric] = measured or reported

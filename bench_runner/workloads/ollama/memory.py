@@ -6,14 +6,11 @@ model is loaded. Processes that were there before belong to other models, and ar
 """
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import psutil
-
-from exporter.probes.readings import Snapshot, devices_with
 
 _SAMPLE_SECONDS = 0.1
 
@@ -21,7 +18,6 @@ _SAMPLE_SECONDS = 0.1
 class Peaks(NamedTuple):
     ram_bytes: int | None = None
     model_ram_bytes: int | None = None
-    vram_bytes: int | None = None
 
 
 @dataclass
@@ -31,14 +27,12 @@ class _Server:
     started: set[psutil.Process] = field(default_factory=set)
     ram_bytes: int = 0
     model_ram_bytes: int = 0
-    vram_bytes: int = 0
 
 
 class MemoryWatch:
     """Enter it just before the model is loaded, and call `loaded` just after."""
 
-    def __init__(self, read_gpus: Callable[[], Snapshot], *, local: bool) -> None:
-        self._read_gpus = read_gpus
+    def __init__(self, *, local: bool) -> None:
         self._servers = [_Server(p, _descendants(p)) for p in _find_servers()] if local else []
         self._identified = False
         self._stopping = threading.Event()
@@ -52,19 +46,19 @@ class MemoryWatch:
         self._stopping.set()
         self._thread.join()
 
-    def loaded(self) -> None:
+    def loaded(self) -> list[psutil.Process]:
+        """Returns the server, or nothing if its processes cannot be seen."""
         active = [server for server in self._servers if _find_started(server)]
         self._servers = active if len(active) == 1 else []
         self._identified = True
+        return [server.process for server in self._servers]
 
     def peaks(self) -> Peaks:
         if not (self._identified and self._servers):
             return Peaks()
         server = self._servers[0]
         self._sample(server)
-        return Peaks(
-            server.ram_bytes or None, server.model_ram_bytes or None, server.vram_bytes or None
-        )
+        return Peaks(server.ram_bytes or None, server.model_ram_bytes or None)
 
     def _watch(self) -> None:
         while not self._stopping.wait(_SAMPLE_SECONDS):
@@ -75,19 +69,10 @@ class MemoryWatch:
         # Finding children reads all of /proc, so it is done only while there is one to wait for.
         if not (server.started and all(process.is_running() for process in server.started)):
             _find_started(server)
-        processes = {server.process, *server.started}
         with suppress(psutil.Error):  # one that has just ended spoils only this sample
             model_bytes = sum(process.memory_info().rss for process in server.started)
             server.model_ram_bytes = max(server.model_ram_bytes, model_bytes)
             server.ram_bytes = max(server.ram_bytes, model_bytes + server.process.memory_info().rss)
-        pids = {process.pid for process in processes}
-        vram_bytes = sum(
-            process.memory_bytes or 0
-            for gpu in devices_with(self._read_gpus(), "gpu")
-            for process in gpu.processes
-            if process.pid in pids
-        )
-        server.vram_bytes = max(server.vram_bytes, vram_bytes)
 
 
 def _find_servers() -> list[psutil.Process]:

@@ -11,6 +11,8 @@ from exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, WAIT_METRIC, Sou
 from exporter.probes.readings import Sample, known
 from exporter.probes.sysfs import list_names, read_count, read_text
 
+# Such functions, on B200 and B300, are no part of the fabric. Only root can read the mark.
+_SWITCH_MANAGER = "SMDL=SW_MNG"
 _ACTIVE_STATES = {4, 5}
 _LEADING_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?")
 _BYTES_PER_GIGABIT = 125_000_000
@@ -28,18 +30,34 @@ class HcaPort(Device):
         self._failures: dict[str, tuple[float, float]] = {}  # file: next try, last pause
 
     def read_slow(self) -> Iterator[Sample]:
+        if self._attachment is None and _SWITCH_MANAGER in (
+            read_text(f"{self._adapter}/device/vpd") or ""
+        ):
+            self.labels = {}
+        self._attachment = self._attachment or self._find_attachment()
+        if not self.labels:
+            return
         self._paths = self._list_counters()
-        # A source is kept once chosen: another would have another count, and rate() would spike.
-        for metric in TRAFFIC.keys() - self._sources.keys():
+        for metric in filter(self._may_change_source, TRAFFIC):
             totals = {s: total for s in TRAFFIC[metric] if (total := self._total(s)) is not None}
             if totals:  # one that lags is narrower, or is not kept up by this driver
                 self._sources[metric] = max(totals, key=totals.__getitem__)
-        yield from self._identity()
+        yield from self._identity(*self._attachment)
         if (gigabits := self._leading_number("rate")) is not None:
             yield Sample("hca_rate_bytes_per_second", gigabits * _BYTES_PER_GIGABIT)
         yield from self._health()
 
+    def _may_change_source(self, metric: str) -> bool:
+        """Not once it counts: another source has another count, and rate() would spike."""
+        source = self._sources.get(metric)
+        if source is None:
+            return True
+        total = self._total(source)
+        return total is not None and total // source.scale in {0, MAXIMA.get(source.files[0])}
+
     def read_fast(self) -> Iterator[Sample]:
+        if not self.labels:
+            return
         if (state := self._leading_number("state")) is not None:
             yield Sample("hca_up", int(state in _ACTIVE_STATES))
             yield Sample("hca_state", state)
@@ -59,8 +77,7 @@ class HcaPort(Device):
         driver = Path(self._adapter, "device/driver")
         return pci.place_of(driver.parent), driver.readlink().name if driver.is_symlink() else ""
 
-    def _identity(self) -> Iterator[Sample]:
-        place, driver = self._attachment = self._attachment or self._find_attachment()
+    def _identity(self, place: pci.Place | None, driver: str) -> Iterator[Sample]:
         info = {
             "link_layer": read_text(f"{self._folder}/link_layer") or "",
             "model": read_text(f"{self._adapter}/hca_type") or "",

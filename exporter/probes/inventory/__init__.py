@@ -23,19 +23,19 @@ def take_inventory(
 ) -> Inventory:
     machine, found = describe_machine(settings, environ), devices_with(snapshot, "gpu")
     gpus = [*machine.gpus, *map(_describe_gpu, found)]
+    fine = {"ok", "no_device", "disabled"}
+    problems = {
+        name: report.detail for name, report in snapshot.items() if report.reason not in fine
+    }
     cuda_versions = (gpu.label("gpu_cuda_info", "version") for gpu in found)
     return replace(
         machine,
-        gpu_count=len(gpus),
+        gpu_count=len(gpus) if gpus or not problems.keys() - {"hca", "host"} else None,
         gpus=gpus,
         cuda_driver_version=next(filter(None, cuda_versions), None),
         hcas=list(map(_describe_port, devices_with(snapshot, "port"))),
         environment=software.tuning_variables(environ),
-        probe_problems={
-            name: report.detail
-            for name, report in snapshot.items()
-            if report.reason not in {"ok", "no_device", "disabled"}
-        },
+        probe_problems=problems,
     )
 
 
@@ -85,6 +85,7 @@ def _describe_gpu(gpu: Reading) -> Gpu:
         model=gpu.label("gpu_info", "model"),
         driver=gpu.label("gpu_info", "driver"),
         memory_bytes=None if memory_bytes is None else int(memory_bytes),
+        unified_memory=None if memory_bytes is None else False,
         error=gpu.error,
     )
 

@@ -37,7 +37,7 @@ class Gpu(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None = None
     driver: str | None = None
     memory_bytes: int | None = None
-    unified_memory: bool = False
+    unified_memory: bool | None = None
     error: str | None = None
 
 
@@ -69,7 +69,7 @@ class Inventory(msgspec.Struct, frozen=True, kw_only=True):
     numa: list[NumaNode] = []
     memory_bytes: int
     limits: Limits = Limits()
-    gpu_count: int = 0
+    gpu_count: int | None = None  # unknown while a driver does not answer
     gpus: list[Gpu] = []
     cuda_driver_version: str | None = None  # the newest CUDA that the driver can run
     cuda_toolkit_version: str | None = None

@@ -68,6 +68,15 @@ def memory_info(handle: Any) -> Any:
     return optional(read, handle, pynvml.nvmlMemory_v2) or optional(read, handle)
 
 
+def check_answers(handle: Any) -> None:
+    """UNKNOWN from one call may be a quirk. From the most basic ones, the GPU is gone."""
+    try:
+        pynvml.nvmlDeviceGetMemoryInfo(handle)
+    except pynvml.NVMLError as error:
+        if error.value == pynvml.NVML_ERROR_UNKNOWN:
+            raise
+
+
 class SampleBuffer:
     """What the driver has sampled since it was last asked."""
 

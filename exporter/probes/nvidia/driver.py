@@ -1,6 +1,7 @@
 """Starts NVML, and says why it cannot be started."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import pynvml
@@ -51,6 +52,8 @@ def count_gpus(cards: PciScan) -> int:
         raise _explain(error, cards) from error
     if count:
         return count
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlShutdown()  # it lists its GPUs when it starts, so the next look starts it anew
     if cards.finds(_PCI_VENDOR, _PCI_CLASSES) and in_container(os.environ):
         raise ProbeDownError("not_in_container", _NOT_GIVEN)
     raise ProbeDownError("no_device", "The NVIDIA driver sees no GPU.")

@@ -11,7 +11,7 @@ from exporter.probes.gpu_owners import GpuOwners
 from exporter.probes.gpu_topology import topology_samples
 from exporter.probes.inventory.software import cuda_version
 from exporter.probes.nvidia import health, sensors
-from exporter.probes.nvidia.calls import SampleBuffer, memory_info, optional, scaled
+from exporter.probes.nvidia.calls import SampleBuffer, check_answers, memory_info, optional, scaled
 from exporter.probes.nvidia.gpm import GPU_ACTIVITY, ActivityMeter
 from exporter.probes.nvidia.links import Links
 from exporter.probes.nvidia.mig import MigInstances
@@ -86,6 +86,8 @@ class _Parts:
         if memory := memory_info(handle):
             yield Sample("gpu_memory_used_bytes", memory.used)
             yield Sample("gpu_memory_total_bytes", memory.total)
+        if not (rates or memory):
+            check_answers(handle)
         watts = scaled(optional(pynvml.nvmlDeviceGetPowerUsage, handle), 1000)
         joules = scaled(optional(pynvml.nvmlDeviceGetTotalEnergyConsumption, handle), 1000)
         yield from self._history.power(watts, joules, self._watts.read(handle))

@@ -1,5 +1,6 @@
 """PCIe and NVLink."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ _TRAFFIC: tuple[Field, ...] = (*_PCIE_BYTES, *_NVLINK_KIBIBYTES)
 class Links:
     def __init__(self) -> None:
         self._links: Sequence[int] = ()
+        self._counts: dict[int, dict[int, float]] = defaultdict(dict)  # by field, then link
         self._has_summed_fields = False
         self._pcie_counters_are_wide = False
 
@@ -94,5 +96,8 @@ class Links:
         return self._pcie_counters_are_wide
 
     def _sum(self, handle: Any, field: int) -> float | None:
-        counts = field_values(handle, [(field, link) for link in self._links])
-        return sum(filter(None, counts)) if counts and None not in counts else None
+        """A link that stops answering keeps its last count: that is when the sum matters most."""
+        counts, last = field_values(handle, [(field, n) for n in self._links]), self._counts[field]
+        answers = {n: c for n, c in zip(self._links, counts, strict=True) if c is not None}
+        last |= answers
+        return sum(last.values()) if answers else None

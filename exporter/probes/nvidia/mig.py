@@ -29,7 +29,10 @@ class MigInstances:
         }
         for number, handle in self._handles.items():
             profile = (optional(pynvml.nvmlDeviceGetName, handle) or "").partition(" MIG ")[2]
-            yield Sample("gpu_mig_info", 1, _labels(number) | {"profile": profile})
+            uuid = optional(pynvml.nvmlDeviceGetUUID, handle) or ""
+            yield Sample(
+                "gpu_mig_info", 1, _labels(number) | {"profile": profile, "mig_uuid": uuid}
+            )
 
     def read_fast(self, gpu: Any, *, has_gpm: bool) -> Iterator[Sample]:
         for number, handle in self._handles.items():

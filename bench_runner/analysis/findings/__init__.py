@@ -1,0 +1,40 @@
+"""Small pure rules that say why a run was not faster. A healthy run has no findings."""
+
+from collections.abc import Mapping, Sequence
+
+from bench_runner.analysis.findings import fabric, gpus, host
+from bench_runner.analysis.findings.base import Scene
+from bench_runner.telemetry.summary import NodeSummary
+from exporter.results.record import Finding, Stat
+
+RULES = {rule.code: rule for rule in (*gpus.RULES, *host.RULES, *fabric.RULES)}
+
+
+def scenes_of(
+    nodes: Sequence[NodeSummary], metrics: Mapping[str, Stat], repeated: Sequence[str] = ()
+) -> list[Scene]:
+    """With no telemetry there is still one, for the rules about results."""
+    nodes = nodes or [NodeSummary(source="", hostname="")]
+    return [Scene(node, metrics, tuple(repeated)) for node in nodes]
+
+
+def find(scenes: Sequence[Scene]) -> list[Finding]:
+    findings = []
+    for rule in RULES.values():
+        for scene in scenes if rule.per_node else scenes[:1]:
+            name = scene.node.hostname
+            place = f"On {name}: " if rule.per_node and len(scenes) > 1 else ""
+            findings += [
+                Finding(rule.code, rule.severity, place + message, evidence | {"hostname": name})
+                for message, evidence in rule.check(scene)
+            ]
+    return findings
+
+
+def forbidden(code: str, scenes: Sequence[Scene], findings: Sequence[Finding]) -> str | None:
+    """Why `--fail-on CODE` fails, or None if it holds."""
+    if any(finding.code == code for finding in findings):
+        return f"The run has the finding {code}, which --fail-on forbids."
+    if not any(map(RULES[code].can_tell, scenes)):
+        return f"There were no samples to rule out {code}, so --fail-on fails."
+    return None

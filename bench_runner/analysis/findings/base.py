@@ -1,0 +1,29 @@
+"""What a rule is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from bench_runner.telemetry.summary import NodeSummary
+from exporter.results.record import Stat
+
+LEAST_SECONDS = 1.0  # a shorter look says nothing about shares of time
+
+
+class Scene(NamedTuple):
+    """One node during the run, and the run's results."""
+
+    node: NodeSummary
+    metrics: Mapping[str, Stat]
+    repeated: tuple[str, ...] = ()  # the metrics that are means over repeats
+
+
+Observation = tuple[str, dict[str, Any]]  # the message, and its evidence
+
+
+class Rule(NamedTuple):
+    code: str
+    severity: str
+    when: str
+    check: Callable[[Scene], Iterator[Observation]]
+    can_tell: Callable[[Scene], object]  # false where its silence would prove nothing
+    per_node: bool = True

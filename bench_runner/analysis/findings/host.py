@@ -1,0 +1,64 @@
+"""Rules about the host, and about the results themselves."""
+
+from collections.abc import Iterator
+
+from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from exporter.results.catalogue import describe
+from exporter.results.record import Stat
+from exporter.results.units import format_quantity
+
+_OTHERS_SHARE, _FULL_SHARE = 0.2, 0.75
+_SWAP_BYTES, _SWAP_BYTES_PER_SECOND = 32 << 20, 1 << 20
+_NOISE, _LEAST_REPEATS = 0.1, 3
+
+
+def _sees_others(scene: Scene) -> bool:
+    """Held to some of the CPUs, as under Slurm, it does not compete for the rest."""
+    node = scene.node
+    return (
+        node.host.other_cpus is not None and node.seconds >= LEAST_SECONDS and not node.is_limited
+    )
+
+
+def _contention(scene: Scene) -> Iterator[Observation]:
+    host = scene.node.host
+    cpus, others, busy = host.cpus or 0, host.other_cpus or 0, host.busy_cpus or 0
+    if _sees_others(scene) and others >= _OTHERS_SHARE * cpus and busy >= _FULL_SHARE * cpus:
+        message = (
+            f"Other work took {others:.1f} of the {cpus:g} CPUs, which were {busy / cpus:.0%} "
+            "busy in all. Find it with `top`, and measure again on a quiet machine."
+        )
+        yield message, {"other_cpus": others, "busy_cpus": busy, "cpus": cpus}
+
+
+def _swapping(scene: Scene) -> Iterator[Observation]:
+    swapped = scene.node.host.swapped_bytes or 0
+    if swapped >= max(_SWAP_BYTES, _SWAP_BYTES_PER_SECOND * scene.node.seconds):
+        message = f"The machine swapped {format_quantity(swapped, 'bytes')} during the run."
+        yield f"{message} Close other programs, or use less memory.", {"swapped_bytes": swapped}
+
+
+def _speeds(scene: Scene) -> dict[str, Stat]:
+    stats = {name: scene.metrics[name] for name in scene.repeated if name.endswith("_per_second")}
+    return {name: stat for name, stat in stats.items() if (stat.n or 0) >= _LEAST_REPEATS}
+
+
+def _noisy(scene: Scene) -> Iterator[Observation]:
+    spreads = {name: (s.stdev or 0) / s.value for name, s in _speeds(scene).items() if s.value}
+    if high := {name: spread for name, spread in spreads.items() if spread > _NOISE}:
+        listed = ", ".join(f"{describe(name).title.lower()} {s:.0%}" for name, s in high.items())
+        yield f"The repeats disagree ({listed}). Quieten the machine, or raise --repeats.", high
+
+
+# fmt: off
+RULES = (
+    Rule("cpu_contention", "warning",
+         f"Other work took {_OTHERS_SHARE:.0%} of the CPUs, and they were {_FULL_SHARE:.0%} busy",
+         _contention, _sees_others),
+    Rule("swapping", "warning",
+         f"{_SWAP_BYTES >> 20} MiB were swapped, and {_SWAP_BYTES_PER_SECOND >> 20} MiB a second",
+         _swapping, lambda scene: scene.node.host.swapped_bytes is not None),
+    Rule("noisy", "warning", f"A speed's standard deviation was over {_NOISE:.0%} of its mean",
+         _noisy, _speeds, per_node=False),
+)
+# fmt: on

@@ -1,0 +1,77 @@
+"""The flags that say how a run is watched, and what it must keep to."""
+
+import argparse
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from bench_runner.analysis.findings import RULES
+from bench_runner.analysis.gates import EXAMPLES, parse_gate
+from bench_runner.commands import common
+from bench_runner.explain import Watching
+from bench_runner.machine import inventory_now
+from bench_runner.output.delivery import exporter_url
+from bench_runner.settings import S
+from bench_runner.telemetry.lines import LOCAL, Line, fill
+from bench_runner.telemetry.remote import read_node
+from bench_runner.telemetry.selection import is_named
+from bench_runner.workloads.base import Job
+from exporter import config_values
+from exporter.errors import UsageError, did_you_mean
+
+_MOST_NODES = 64  # their summaries must fit in one record
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("telemetry and gates")
+    group.add_argument(
+        "--interval",
+        type=common.flag_type(config_values.number(float, 0.05, 3600)),
+        default=1.0,
+        metavar="S",
+        help="Seconds between samples of the hardware. Default: %(default)g",
+    )
+    group.add_argument("--gpus", metavar="LIST", help="The workload's GPUs: indexes or UUIDs.")
+    for flag, metavar, help_text in (
+        ("--telemetry-from", "URL", "Also read this node's exporter."),
+        ("--assert", "NAME=VALUE", f"A gate, such as {', '.join(EXAMPLES)}."),
+        ("--fail-on", "CODE", "Exit 1 on this finding."),
+    ):
+        group.add_argument(
+            flag, action="append", metavar=metavar, help=f"{help_text} May be repeated."
+        )
+
+
+def from_flags(options: argparse.Namespace) -> Watching:
+    try:
+        pairs = (text.partition("=") for text in vars(options)["assert"] or ())
+        gates = tuple(parse_gate(name, limit) for name, _, limit in pairs)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    codes = tuple(code for text in options.fail_on or () for code in text.split(","))
+    for code in set(codes) - RULES.keys():
+        hint = did_you_mean(code, RULES) or f" Use one of {', '.join(RULES)}."
+        raise UsageError(f"There is no finding {code!r}.{hint}")
+    nodes = tuple(dict.fromkeys(map(exporter_url, options.telemetry_from or ())))
+    if len(nodes) > _MOST_NODES:
+        raise UsageError(f"--telemetry-from takes {_MOST_NODES} nodes at most.")
+    gpus = tuple((options.gpus or "").replace(",", " ").split())
+    return Watching(options.interval, gpus, nodes, gates, codes)
+
+
+def check(options: argparse.Namespace, watching: Watching, jobs: Sequence[Job[S]]) -> list[Job[S]]:
+    """Before anything runs: every node answers and every GPU named exists.
+
+    A remote server whose own exporter is read gets the name that the exporter reports.
+    """
+    nodes = {url: read_node(url, common.token()) for url in watching.nodes}
+    if watching.gpus:
+        lines = [fill(Line(LOCAL, "", 0, 0), node.probes) for node in nodes.values()]
+        known = [(gpu.index, gpu.uuid) for line in lines for gpu in line.gpus]
+        if any(job.remote_host is None for job in jobs):
+            own = inventory_now(common.probe_settings(options)).gpus
+            known = [(-1, uuid) for _, uuid in known] + [(g.index, g.uuid or "") for g in own]
+        for name in watching.gpus:
+            if not any(is_named(name, index, [uuid]) for index, uuid in known):
+                raise UsageError(f"There is no GPU {name}. `rigscope inventory --json` lists them.")
+    names = {urlsplit(url).hostname: node.hostname for url, node in nodes.items()}
+    return [job._replace(remote_host=names.get(job.remote_host, job.remote_host)) for job in jobs]

@@ -1,0 +1,100 @@
+"""Adds the hardware's side of the story to a run: its figures, findings and gates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bench_runner.analysis.findings import find, forbidden, scenes_of
+from bench_runner.analysis.gates import Gate, evidence_of
+from bench_runner.analysis.statistics import summarise
+from bench_runner.telemetry.lines import LOCAL
+from bench_runner.telemetry.overall import Recording
+from bench_runner.telemetry.selection import Wish
+from bench_runner.telemetry.session import Session
+from bench_runner.telemetry.summary import NodeSummary, Telemetry
+from bench_runner.telemetry.tallies import nearest_sample
+from bench_runner.workloads.base import Measurement
+from exporter.results.record import MAX_FINDINGS, Finding, Stat
+
+GATE_MISSED = "gate_missed"
+
+
+class Watching(NamedTuple):
+    """How a run is to be watched, and what it must keep to."""
+
+    interval_seconds: float = 1.0
+    gpus: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    fail_on: tuple[str, ...] = ()
+
+
+class Explanation(NamedTuple):
+    metrics: dict[str, Stat]
+    sources: dict[str, str]
+    telemetry: Telemetry
+    findings: list[Finding]
+
+
+def explain(run: Measurement, session: Session, watching: Watching) -> Explanation:
+    wish = Wish(watching.gpus, run.visible_devices, run.uses_gpus)
+    recording = Recording(session.path, watching.interval_seconds, wish, watching.nodes)
+    telemetry = recording.telemetry
+    telemetry.problems += filter(None, [session.problem])
+    local = next((node for node in telemetry.nodes if node.source == LOCAL), None)
+    if local:
+        local.pids_match = session.sees_host_pids or any(g.used_by_workload for g in local.gpus)
+        local.is_limited = bool(session.inventory and session.inventory["limits"]["cpus"])
+    metrics = {name: summarise(values) for name, values in run.repeated.items() if values}
+    metrics |= {name: Stat(value) for name, value in run.figures.items()}
+    sources = dict(run.sources)
+    _add_gpu_figures(recording, run.output_tokens, metrics, sources)
+    _add_host_figures(telemetry.nodes, local, metrics, sources)
+
+    scenes = scenes_of(telemetry.nodes, metrics, list(run.repeated))
+    findings = find(scenes)
+    evidence = evidence_of(recording, metrics["duration_seconds"].value)
+    misses = [(gate.name, gate.miss(evidence)) for gate in watching.gates]
+    misses += [(code, forbidden(code, scenes, findings)) for code in watching.fail_on]
+    missed = [Finding(GATE_MISSED, "error", why, {"gate": name}) for name, why in misses if why]
+    kept = findings[: max(0, MAX_FINDINGS - len(missed))] + missed[:MAX_FINDINGS]
+    return Explanation(metrics, sources, telemetry, kept)
+
+
+def _add_gpu_figures(
+    recording: Recording, tokens: int, metrics: dict[str, Stat], sources: dict[str, str]
+) -> None:
+    if (ratio := recording.utilization_ratio) is not None:
+        counts = recording.busy_percents
+        places = {"min": 0, "p50": 50, "p95": 95, "max": 100} if counts else {}
+        spread = {name: nearest_sample(counts, place) / 100 for name, place in places.items()}
+        metrics["gpu_utilization_ratio"] = Stat(ratio, counts.total(), **spread)
+    if (peak_bytes := recording.peak_memory_bytes) is not None:
+        metrics["peak_gpu_memory_bytes"] = Stat(peak_bytes)
+    if (joules := recording.energy_joules) is not None:
+        figures = {"gpu_energy_joules": joules}
+        if tokens:
+            figures["output_token_energy_joules"] = joules / tokens
+        integrated = any(gpu.energy_integrated for gpu in recording.gpus)
+        for name, value in figures.items():
+            metrics[name] = Stat(value)
+            sources[name] = "integrated_power" if integrated else "counter"
+
+
+def _add_host_figures(
+    nodes: Sequence[NodeSummary],
+    local: NodeSummary | None,
+    metrics: dict[str, Stat],
+    sources: dict[str, str],
+) -> None:
+    joules = [node.host.cpu_energy_joules for node in nodes]
+    if joules and all(joules):
+        metrics["cpu_energy_joules"] = Stat(sum(filter(None, joules)))
+    if local is None:
+        return
+    for name, value in (
+        ("peak_ram_bytes", local.host.peak_workload_ram_bytes),
+        ("peak_vram_bytes", local.host.peak_workload_vram_bytes),
+    ):
+        # A workload's own measurement stands. A server's estimate does not.
+        if value and sources.get(name) != "processes":
+            metrics[name], sources[name] = Stat(value), "processes"

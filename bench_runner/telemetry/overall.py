@@ -1,0 +1,82 @@
+"""A finished recording: its summary, and the figures over the workload's GPUs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bench_runner.telemetry.lines import LOCAL, GpuLine, measured_lines
+from bench_runner.telemetry.selection import Wish, choose_gpus
+from bench_runner.telemetry.summarise import summarise_nodes
+from bench_runner.telemetry.summary import GpuSummary, NodeSummary, Telemetry
+
+
+class Recording:
+    def __init__(
+        self, path: Path, interval_seconds: float, wish: Wish, expected_nodes: Sequence[str] = ()
+    ) -> None:
+        self._path = path
+        found = summarise_nodes(measured_lines(path), interval_seconds)
+        nodes = _without_twins(found)
+        has_local = any(node.source == LOCAL for node in nodes)
+        for node in nodes:
+            node_wish = (
+                wish if node.source == LOCAL else _for_other_node(wish, node, has_local=has_local)
+            )
+            node.workload_gpus, node.workload_gpus_reason = choose_gpus(node.gpus, node_wish)
+            node.workload_gpu_uuids = [gpu.uuid for gpu in node.chosen]
+        silent = [url for url in expected_nodes if url not in {node.source for node in found}]
+        problems = [f"No telemetry came from {url}." for url in silent]
+        self.telemetry = Telemetry(
+            interval_seconds=interval_seconds, nodes=nodes, problems=problems
+        )
+        self.gpus: list[GpuSummary] = [gpu for node in nodes for gpu in node.chosen]
+        self.busy_percents = Counter(round(mean, 2) for mean, _ in self.utilization_samples())
+
+    def utilization_samples(self) -> Iterator[tuple[float, list[GpuLine]]]:
+        """At each new reading of a node: the mean over its workload's GPUs, and those GPUs."""
+        chosen = {n.source: {(g.index, g.uuid) for g in n.chosen} for n in self.telemetry.nodes}
+        seen: dict[str, list[float]] = {}
+        for line in measured_lines(self._path) if self.gpus else ():
+            gpus = [g for g in line.gpus if (g.index, g.uuid) in chosen.get(line.source, ())]
+            percents = [gpu.gpu_util_pct for gpu in gpus if gpu.gpu_util_pct is not None]
+            times = [gpu.monotonic for gpu in gpus]
+            if percents and line.mark != "begin" and times != seen.get(line.source):
+                yield sum(percents) / len(percents), gpus
+            seen[line.source] = times
+
+    @property
+    def utilization_ratio(self) -> float | None:
+        known = [
+            (g.utilization_ratio, g.seconds) for g in self.gpus if g.utilization_ratio is not None
+        ]
+        return sum(ratio * s for ratio, s in known) / sum(s for _, s in known) if known else None
+
+    @property
+    def energy_joules(self) -> float | None:
+        """Of all the workload's GPUs, or unknown."""
+        parts = [gpu.energy_joules for gpu in self.gpus if gpu.energy_joules is not None]
+        whole = parts and len(parts) == len(self.gpus) and not self.telemetry.problems
+        return sum(parts) if whole else None
+
+    @property
+    def peak_memory_bytes(self) -> float | None:
+        """Of the fullest of the workload's GPUs."""
+        return max(
+            (g.peak_memory_bytes for g in self.gpus if g.peak_memory_bytes is not None),
+            default=None,
+        )
+
+
+def _without_twins(nodes: list[NodeSummary]) -> list[NodeSummary]:
+    """A node that was read twice, such as this one through its own exporter, counts once."""
+    kept: dict[tuple[str, ...], NodeSummary] = {}
+    for node in sorted(nodes, key=lambda node: (node.source != LOCAL, node.source)):
+        kept.setdefault((node.hostname, *(gpu.uuid for gpu in node.gpus)), node)
+    return list(kept.values())
+
+
+def _for_other_node(wish: Wish, node: NodeSummary, *, has_local: bool) -> Wish:
+    """Numbers mean this machine's GPUs, unless the workload is not on it."""
+    names = tuple(name for name in wish.named if not (has_local and name.isdecimal()))
+    named = Wish(names)
+    return named if not has_local or choose_gpus(node.gpus, named)[0] else Wish()

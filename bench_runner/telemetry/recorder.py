@@ -1,0 +1,132 @@
+"""The process that samples during a run. Its parent drives it through `session`."""
+
+import os
+import queue
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from bench_runner.helpers import Inbox, tell
+from bench_runner.machine import FIRST_READING_SECONDS
+from bench_runner.telemetry.lines import LOCAL, Line, Mark, Repeats, fill
+from bench_runner.telemetry.tree import ProcessTree, is_alive, sees_host_pids
+from exporter.errors import UsageError
+from exporter.probes.base import ProbeSettings
+from exporter.probes.inventory import take_inventory
+from exporter.probes.readings import devices_with
+from exporter.probes.registry import PROBES
+from exporter.sampling.sampler import Sampler
+
+_NICENESS = 10  # low, but it must still get its turn beside a CPU hog
+_FRESH_SECONDS = 1.5
+_LIVENESS_SECONDS = 0.2
+
+
+class _RemoteNode:
+    """On a thread of its own, so that a node that does not answer delays no other."""
+
+    def __init__(self, url: str, file: BinaryIO, interval_seconds: float) -> None:
+        self._url, self._file, self._interval_seconds = url, file, interval_seconds
+        self._marks: queue.SimpleQueue[tuple[Mark, threading.Event]] = queue.SimpleQueue()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def mark(self, mark: Mark) -> threading.Event:
+        done = threading.Event()
+        self._marks.put((mark, done))
+        return done
+
+    def _run(self) -> None:
+        from bench_runner.telemetry.remote import read_node  # noqa: PLC0415 - requests is large
+
+        mark: Mark | None = None
+        done, repeats = threading.Event(), Repeats()
+        while True:
+            with suppress(queue.Empty):
+                mark, done = self._marks.get(timeout=self._interval_seconds)
+            with suppress(UsageError, KeyError, ValueError):  # a mark is kept for the next try
+                node = read_node(self._url, os.environ.get("RIGSCOPE_TOKEN", "").strip())
+                line = Line(self._url, node.hostname, time.time(), time.monotonic(), mark)
+                self._file.write(msgspec.json.encode(repeats.drop(fill(line, node.probes))) + b"\n")
+                mark = None
+            done.set()
+
+
+class _Recorder:
+    def __init__(self, start: dict[str, Any], parent_pid: int, file: BinaryIO) -> None:
+        self._settings = msgspec.convert(start["settings"], ProbeSettings)
+        self._is_local, self._file = start["local"], file
+        self._interval_seconds = self._settings.interval_seconds
+        self._nodes = [_RemoteNode(url, file, self._interval_seconds) for url in start["nodes"]]
+        self._parent_pid, self._repeats = parent_pid, Repeats()
+        self._ends_with_roots = self._has_ended = False
+
+    def serve(self, inbox: Inbox) -> None:
+        with Sampler(self._settings, PROBES if self._is_local else ()) as sampler:
+            self._sampler = sampler
+            snapshot = sampler.first_snapshot(FIRST_READING_SECONDS)
+            self._tree = ProcessTree(self._parent_pid)
+            ready = {"sees_host_pids": sees_host_pids(), "inventory": None}
+            if self._is_local:
+                ready["inventory"] = msgspec.to_builtins(take_inventory(self._settings, snapshot))
+            tell(sys.stdout.fileno(), ready)
+            due = time.monotonic() + self._interval_seconds
+            while True:
+                wait = due - time.monotonic()
+                if order := inbox.next(
+                    min(wait, _LIVENESS_SECONDS) if self._ends_with_roots else wait
+                ):
+                    self._obey(order)
+                elif self._ends_with_roots and not any(map(is_alive, self._tree.roots)):
+                    self._ends_with_roots = False
+                    self._mark("end")
+                elif (now := time.monotonic()) >= due:
+                    due = max(due, now - self._interval_seconds / 2) + self._interval_seconds
+                    self._write(None)
+
+    def _obey(self, order: dict[str, Any]) -> None:
+        if "follow" in order:
+            self._tree.follow(order["follow"])
+            self._ends_with_roots = order["ends_with_them"]
+        else:
+            self._mark(order["mark"])
+            tell(sys.stdout.fileno(), order)
+
+    def _mark(self, mark: Mark) -> None:
+        """Everything is read afresh, so that counters start and stop with the measured part."""
+        if self._has_ended:
+            return
+        deadline = time.monotonic() + _FRESH_SECONDS
+        pending = [node.mark(mark) for node in self._nodes]
+        self._sampler.refresh(_FRESH_SECONDS)
+        self._write(mark)
+        self._has_ended = mark == "end"
+        for done in pending:
+            done.wait(max(0.0, deadline - time.monotonic()))
+
+    def _write(self, mark: Mark | None) -> None:
+        if self._has_ended or not self._is_local:
+            return
+        snapshot = self._sampler.snapshot()
+        line = Line(LOCAL, self._settings.hostname, time.time(), time.monotonic(), mark)
+        fill(line, snapshot).workload = self._tree.read()
+        for gpu, reading in zip(line.gpus, devices_with(snapshot, "gpu"), strict=True):
+            gpu.processes = list(map(self._tree.describe, reading.processes))
+        self._file.write(msgspec.json.encode(self._repeats.drop(line)) + b"\n")
+
+
+def main(parent_pid: int) -> None:
+    os.nice(_NICENESS)
+    inbox = Inbox(sys.stdin.fileno(), lambda: os.getppid() == parent_pid)
+    with suppress(EOFError):
+        start = inbox.next()
+        with Path(start["path"]).open("ab", buffering=0) as file:
+            _Recorder(start, parent_pid, file).serve(inbox)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

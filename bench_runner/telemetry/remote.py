@@ -1,0 +1,32 @@
+"""Reads another node's exporter."""
+
+from http import HTTPStatus
+
+import msgspec
+import requests
+
+from bench_runner.http import cause_of, error_text
+from bench_runner.output.push import call_exporter
+from exporter.errors import UsageError
+from exporter.probes.readings import Snapshot
+
+
+class NodeSnapshot(msgspec.Struct):
+    hostname: str
+    probes: Snapshot
+
+
+def read_node(url: str, token: str) -> NodeSnapshot:
+    try:
+        # The snapshot is open unless there are passwords, and the token goes only where needed.
+        response = call_exporter("GET", url, "snapshot", "")
+        if response.status_code == HTTPStatus.UNAUTHORIZED and token:
+            response = call_exporter("GET", url, "snapshot", token)
+        if response.ok:
+            return msgspec.json.decode(response.content, type=NodeSnapshot)
+        why = error_text(response)
+    except requests.RequestException as error:
+        why = cause_of(error)
+    except (msgspec.DecodeError, UnicodeError):
+        why = "what answers there is no exporter"
+    raise UsageError(f"No telemetry from {url} ({why}). Start its exporter, or check the URL.")

@@ -1,0 +1,93 @@
+"""Starts and drives the recorder. Every wait is bounded: telemetry never hangs or fails a run."""
+
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from bench_runner.helpers import Inbox, start_helper, tell
+from bench_runner.telemetry.lines import Mark
+from exporter.probes.base import ProbeSettings
+
+_READY_SECONDS = 30.0  # the recorder gives up on a driver after six; the rest is for a busy machine
+_MARK_SECONDS = 10.0
+
+
+class Session:
+    def __init__(
+        self, path: Path, settings: ProbeSettings, nodes: Sequence[str] = (), *, local: bool = True
+    ) -> None:
+        self.path = path
+        self.inventory: dict[str, Any] | None = None
+        self.sees_host_pids = False
+        self.problem: str | None = None
+        builtin_settings = msgspec.to_builtins(settings)
+        self._start = {
+            "path": str(path),
+            "settings": builtin_settings,
+            "local": local,
+            "nodes": nodes,
+        }
+        self._process: subprocess.Popen[bytes] | None = None
+        self._replies: Inbox | None = None
+        self._last_mark: Mark | None = None
+
+    def __enter__(self) -> Self:
+        self.path.touch()
+        if self._start["local"] or self._start["nodes"]:
+            self._process = start_helper("bench_runner.telemetry.recorder")
+            if self._process.stdout:
+                self._replies = Inbox(self._process.stdout.fileno())
+            if ready := self._order(self._start, _READY_SECONDS):
+                self.inventory, self.sees_host_pids = ready["inventory"], ready["sees_host_pids"]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def follow(self, pids: Iterable[int], *, ends_with_them: bool = False) -> None:
+        self._order({"follow": list(pids), "ends_with_them": ends_with_them}, None)
+
+    def begin(self) -> None:
+        """What came before was warm-up."""
+        if self._last_mark is None:
+            self._mark("begin", _MARK_SECONDS)
+
+    def end(self, timeout_seconds: float = _MARK_SECONDS) -> None:
+        if self._last_mark == "begin":
+            self._mark("end", timeout_seconds)
+
+    def close(self, timeout_seconds: float = _MARK_SECONDS) -> None:
+        deadline = time.monotonic() + timeout_seconds
+        self.end(timeout_seconds)
+        if process := self._process:
+            self._process = None
+            process.kill()  # all is on disk, and its NVML worker ends with it
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                pipe.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(max(0.1, deadline - time.monotonic()))
+
+    def _mark(self, mark: Mark, timeout_seconds: float) -> None:
+        self._last_mark = mark
+        self._order({"mark": mark}, timeout_seconds)
+
+    def _order(self, order: dict[str, Any], reply_seconds: float | None) -> Any:
+        if self.problem or not (self._process and self._process.stdin and self._replies):
+            return None
+        try:
+            if self._process.poll() is not None:  # a host may have let SIGPIPE be fatal
+                raise EOFError  # noqa: TRY301 - the same as finding out by writing
+            tell(self._process.stdin.fileno(), order)
+            if reply_seconds is None:
+                return None
+            if (reply := self._replies.next(reply_seconds)) is not None:
+                return reply
+            self.problem = "The sampling process stopped answering."
+        except (OSError, EOFError):
+            self.problem = "The sampling process ended early. Is the disk full?"
+        return None

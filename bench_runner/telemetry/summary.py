@@ -1,0 +1,101 @@
+"""What a record says about the hardware during the measured part. None is unknown."""
+
+import msgspec
+
+
+class _Struct(msgspec.Struct, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Throttle(_Struct, kw_only=True):
+    share: float  # of the time
+    clock_hertz: float | None = None  # meanwhile
+
+
+class Stranger(_Struct, kw_only=True):
+    """A process on the GPU that is not the workload's."""
+
+    command: str
+    in_other_container: bool = False
+    peak_memory_bytes: float | None = None
+    utilization_ratio: float | None = None  # over the whole run
+
+
+class GpuSummary(_Struct, kw_only=True):
+    index: int
+    uuid: str = ""
+    vendor: str | None = None
+    mig_uuids: list[str] = []
+    seconds: float = 0  # for which it was sampled
+    utilization_ratio: float | None = None
+    peak_utilization_ratio: float | None = None
+    peak_memory_bytes: float | None = None
+    memory_total_bytes: float | None = None
+    power_watts: float | None = None
+    peak_power_watts: float | None = None
+    power_limit_watts: float | None = None
+    energy_joules: float | None = None  # only if it was seen from start to end
+    energy_integrated: bool = False
+    peak_temperature_celsius: float | None = None
+    clock_hertz: float | None = None
+    max_clock_hertz: float | None = None
+    thermal: Throttle | None = None
+    power_cap: Throttle | None = None
+    loaded_seconds: float = 0
+    narrow_link_seconds: float = 0  # of those, with PCIe below its maximum
+    narrow_link: str | None = None
+    xids: dict[str, float] = {}
+    ecc_uncorrected: float = 0
+    error: str | None = None  # why it did not answer, at some time
+    used_by_workload: bool = False
+    strangers: list[Stranger] = []
+
+
+class PortSummary(_Struct, kw_only=True):
+    name: str
+    seconds: float = 0
+    active: bool = False
+    went_down: bool = False
+    rate_bytes_per_second: float | None = None
+    transmit_bytes_per_second: float | None = None
+    receive_bytes_per_second: float | None = None
+    peak_transmit_bytes_per_second: float | None = None
+    peak_receive_bytes_per_second: float | None = None
+    faults: dict[str, float] = {}  # the counters that rose, and by how much
+    congestion: dict[str, float] = {}
+
+
+class HostSummary(_Struct, kw_only=True):
+    cpus: float | None = None
+    busy_cpus: float | None = None
+    workload_cpus: float | None = None
+    other_cpus: float | None = None
+    least_available_bytes: float | None = None
+    swapped_bytes: float | None = None
+    cpu_energy_joules: float | None = None
+    peak_workload_ram_bytes: float | None = None
+    peak_workload_vram_bytes: float | None = None
+
+
+class NodeSummary(_Struct, kw_only=True):
+    source: str
+    hostname: str
+    seconds: float = 0
+    gpus: list[GpuSummary] = []
+    workload_gpus: list[int] = []  # places in `gpus`
+    workload_gpu_uuids: list[str] = []
+    workload_gpus_reason: str = "all"
+    ports: list[PortSummary] = []
+    host: HostSummary = msgspec.field(default_factory=HostSummary)
+    pids_match: bool = False  # whether the driver's PIDs are known to be ours
+    is_limited: bool = False  # to some of the CPUs
+
+    @property
+    def chosen(self) -> list[GpuSummary]:
+        return [gpu for place, gpu in enumerate(self.gpus) if place in self.workload_gpus]
+
+
+class Telemetry(_Struct, kw_only=True):
+    interval_seconds: float
+    nodes: list[NodeSummary] = []
+    problems: list[str] = []

@@ -1,0 +1,170 @@
+"""Any command, or a process that is running already, as a workload."""
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import psutil
+from msgspec import Meta
+
+from bench_runner.settings import Settings, option
+from bench_runner.telemetry.monitor import visible_devices_of
+from bench_runner.telemetry.tree import is_alive
+from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
+from exporter.errors import UsageError
+from exporter.redact import redact
+
+_STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
+_PASSED_ON = {*_STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+_POLL_SECONDS = 0.1
+_MOST_WORDS, _MOST_CHARACTERS = 200, 500
+
+
+class CommandSettings(Settings, frozen=True, kw_only=True):
+    command: Annotated[tuple[str, ...], option("What to run.", "COMMAND", trailing=True)] = ()
+    pid: Annotated[
+        Annotated[int, Meta(ge=1, lt=2**31)] | None,
+        option("Watch this running process and its children instead, until it ends.", "PID"),
+    ] = None
+    warmup: Annotated[
+        float, Meta(ge=0, le=86_400), option("Seconds at the start that do not count.", "S")
+    ] = 0.0
+
+    def params(self) -> dict[str, Any]:
+        return super().params() | {"command": _shown(self.command)}
+
+    def load(self) -> dict[str, Any]:
+        # Of the masked words, so that the hash gives no way to test a guess at a secret.
+        return {"command": hashlib.sha256("\0".join(_shown(self.command)).encode()).hexdigest()[:8]}
+
+
+def _shown(command: Sequence[str]) -> list[str]:
+    words = redact([word.encode(errors="replace").decode() for word in command])
+    return [word[:_MOST_CHARACTERS] for word in words[:_MOST_WORDS]]
+
+
+def plan(asked: Sequence[CommandSettings], _: object) -> list[Job[CommandSettings]]:
+    (settings,) = asked
+    if bool(settings.command) == bool(settings.pid):
+        raise UsageError("Give either `-- COMMAND...` or --pid.")
+    if settings.pid:
+        try:
+            process = psutil.Process(settings.pid)
+            words = tuple(process.cmdline() or [process.name()])
+        except psutil.Error:
+            raise UsageError(
+                f"There is no process {settings.pid} to be seen. Check --pid."
+            ) from None
+        settings = CommandSettings(command=words, pid=settings.pid, warmup=settings.warmup)
+    elif not shutil.which(settings.command[0]):
+        raise UsageError(
+            f"Cannot run {settings.command[0]!r}: there is no such program. Check PATH."
+        )
+    # A process can rewrite its first word into a whole line.
+    program = Path(_shown(settings.command)[0].partition(" ")[0]).name
+    return [Job(program or "command", settings)]
+
+
+def measure(settings: CommandSettings, run: Measurement) -> None:
+    if settings.pid:
+        _attach(settings.pid, settings.warmup, run)
+    else:
+        _launch(settings, run)
+
+
+def _launch(settings: CommandSettings, run: Measurement) -> None:
+    run.visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+    run.telemetry.follow([])
+    if not settings.warmup:
+        run.telemetry.begin()
+    children: list[subprocess.Popen[bytes]] = []
+    with _passing_signals(children) as received:
+        started = time.monotonic()
+        try:
+            # Descriptors that we inherited, such as make's job server, are meant for it.
+            output = None if run.owns_stdout else sys.stderr.fileno()
+            child = subprocess.Popen(settings.command, stdout=output, close_fds=False)
+        except OSError as error:
+            raise RunFailedError(f"It could not be started: {error.strerror}.") from None
+        children.append(child)
+        for number in received:  # while it was being started
+            child.send_signal(number)
+        run.telemetry.follow([child.pid])
+        try:
+            child.wait(settings.warmup or None)
+        except subprocess.TimeoutExpired:
+            run.telemetry.begin()
+            child.wait()
+        run.figures["duration_seconds"] = time.monotonic() - started
+        run.telemetry.end()
+    # As a shell reports it.
+    run.params["exit_status"] = status = (
+        child.returncode if child.returncode >= 0 else 128 - child.returncode
+    )
+    if _STOPPING.intersection(received):
+        raise KeyboardInterrupt
+    if status:
+        raise RunFailedError(f"The command ended with status {status}.")
+
+
+def _attach(pid: int, warmup_seconds: float, run: Measurement) -> None:
+    try:
+        process = psutil.Process(pid)
+    except psutil.Error:
+        raise RunFailedError("The process ended before it could be watched.") from None
+    run.visible_devices = visible_devices_of(pid)
+    run.telemetry.follow([pid])
+    started = time.monotonic()
+    while is_alive(process):
+        if time.monotonic() - started >= warmup_seconds:
+            run.telemetry.begin()
+        time.sleep(_POLL_SECONDS)
+    run.figures["duration_seconds"] = time.monotonic() - started
+
+
+@contextmanager
+def _passing_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[list[int]]:
+    """The command decides what a signal means. We stay until it has ended."""
+    received: list[int] = []
+
+    def pass_on(number: int, _: object) -> None:
+        received.append(number)
+        # The terminal has sent it to the command too, which would take a second for impatience.
+        if not (number in _FROM_THE_KEYBOARD and _is_in_foreground()):
+            for child in children:
+                child.send_signal(number)
+
+    heard = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
+    before: dict[int, Callable[..., Any] | int | None] = {
+        n: signal.signal(n, pass_on) for n in heard
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _is_in_foreground() -> bool:
+    with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+WATCH = Workload(
+    kind="watch",
+    settings=CommandSettings,
+    plan=plan,
+    measure=measure,
+    headline=("duration_seconds", "peak_ram_bytes", "peak_gpu_memory_bytes"),
+    shares_terminal=True,
+)

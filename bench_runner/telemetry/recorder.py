@@ -58,7 +58,7 @@ class _RemoteNode:
 
 class _Recorder:
     def __init__(self, start: dict[str, Any], parent_pid: int, file: BinaryIO) -> None:
-        self._settings = msgspec.convert(start["settings"], ProbeSettings)
+        self._settings = msgspec.convert(start["settings"] | {"brief": True}, ProbeSettings)
         self._is_local, self._file = start["local"], file
         self._interval_seconds = self._settings.interval_seconds
         self._nodes = [_RemoteNode(url, file, self._interval_seconds) for url in start["nodes"]]

@@ -71,11 +71,11 @@ class ProcessTree:
         return TreeLine(round(cpu_seconds, 2), round(observer_seconds, 2), rss_bytes)
 
     def describe(self, process: GpuProcess) -> ProcessLine:
-        command = read_text(f"/proc/{process.pid}/comm")
-        line = ProcessLine(process.pid, "unknown", command or "")
+        line = ProcessLine(process.pid, "unknown")
         if process.pid in self._members:
             line.owner = "workload"
-        elif command is not None and self._is_following:
+        elif self._is_following and (command := read_text(f"/proc/{process.pid}/comm")):
+            line.command = command
             container = workload_of(read_text(f"/proc/{process.pid}/cgroup") or "")[2]
             line.owner = "other" if container in {"", self._container} else "container"
         if process.memory_bytes is not None:

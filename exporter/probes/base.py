@@ -20,6 +20,7 @@ class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
     hostname: str = ""
     state_dir: str = ""  # holds a made-up machine id where the system has none
     interval_seconds: float = 1.0
+    brief: bool = False  # leave out what only dashboards show, to disturb a run less
     gpu_processes: bool = True
     hca_include: str = ".*"
     hca_exclude: str = ""

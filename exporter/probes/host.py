@@ -53,16 +53,16 @@ class HostProbe(Probe):
         parts: list[tuple[str, _Reader | None, _Reader | None]] = [
             ("cpu", _cpu, _load),
             ("memory", _memory, _swap),
-            ("disks", _disks, None),
-            ("filesystems", None, _filesystems),
-            ("network", _network, None),
         ]
-        energy = CpuEnergy(self.settings)
-        return [
-            Identity(self.settings),
-            *[energy] * bool(energy.packages),
-            *(_Part(self.settings, *part) for part in parts),
-        ]
+        if not self.settings.brief:
+            parts += [("disks", _disks, None), ("filesystems", None, _filesystems)]
+            parts += [("network", _network, None)]
+        devices: list[Device] = [_Part(self.settings, *part) for part in parts]
+        if not self.settings.brief:
+            devices.append(Identity(self.settings))
+        if (energy := CpuEnergy(self.settings)).packages:
+            devices.append(energy)
+        return devices
 
 
 class _Part(Device):

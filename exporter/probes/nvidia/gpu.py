@@ -70,7 +70,7 @@ class _Parts:
         self.xids.listen(handle)
         self._owners.forget()
         support = optional(pynvml.nvmlGpmQueryDeviceSupport, handle)
-        self._has_gpm = bool(support and support.isSupportedDevice)
+        self._has_gpm = bool(support and support.isSupportedDevice) and not self._settings.brief
         yield from self._identity()
         yield from sensors.read_limits(handle)
         yield from health.read_health(handle)
@@ -78,10 +78,11 @@ class _Parts:
         yield from self._mig.read_slow(handle)
 
     def read_fast(self) -> Iterator[Sample]:
-        handle = self._handle
+        handle, brief = self._handle, self._settings.brief
         yield Sample("gpu_up", 1)
         if rates := optional(pynvml.nvmlDeviceGetUtilizationRates, handle):
-            yield from self._history.utilization(rates.gpu / 100, self._busy.read(handle))
+            since = () if brief else self._busy.read(handle)
+            yield from self._history.utilization(rates.gpu / 100, since)
             yield Sample("gpu_memory_activity_ratio", rates.memory / 100)
         if memory := memory_info(handle):
             yield Sample("gpu_memory_used_bytes", memory.used)
@@ -90,15 +91,16 @@ class _Parts:
             check_answers(handle)
         watts = scaled(optional(pynvml.nvmlDeviceGetPowerUsage, handle), 1000)
         joules = scaled(optional(pynvml.nvmlDeviceGetTotalEnergyConsumption, handle), 1000)
-        yield from self._history.power(watts, joules, self._watts.read(handle))
+        yield from self._history.power(watts, joules, () if brief else self._watts.read(handle))
         yield from sensors.read_sensors(handle)
-        yield from self._links.read_fast(handle)
+        yield from self._links.read_state(handle)
+        yield from () if brief else self._links.read_traffic(handle)
         yield from self._mig.read_fast(handle, has_gpm=self._has_gpm)
         if self._has_gpm and not self._mig.enabled:
             yield from self._activity.read(pynvml.nvmlGpmSampleGet, handle)
         if self._settings.gpu_processes:
             self.processes = read_processes(handle, self._settings.interval_seconds)
-            yield from self._owners.samples(self.processes)
+            yield from () if brief else self._owners.samples(self.processes)
 
     def _identity(self) -> Iterator[Sample]:
         pci = optional(pynvml.nvmlDeviceGetPciInfo, self._handle)

@@ -65,7 +65,7 @@ class Links:
         for name, field in _NVLINK_ERRORS.items():
             yield from known([("gpu_nvlink_errors_total", self._sum(handle, field))], type=name)
 
-    def read_fast(self, handle: Any) -> Iterator[Sample]:
+    def read_state(self, handle: Any) -> Iterator[Sample]:
         yield from known(
             [
                 (
@@ -75,6 +75,8 @@ class Links:
                 ("gpu_pcie_width", optional(pynvml.nvmlDeviceGetCurrPcieLinkWidth, handle)),
             ]
         )
+
+    def read_traffic(self, handle: Any) -> Iterator[Sample]:
         values = field_values(handle, _TRAFFIC)
         pcie, nvlink = values[:2], values[2:]
         if self._trusts(pcie):

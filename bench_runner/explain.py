@@ -1,6 +1,8 @@
 """Adds the hardware's side of the story to a run: its figures, findings and gates."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from bench_runner.analysis.findings import find, forbidden, scenes_of
@@ -37,7 +39,11 @@ class Explanation(NamedTuple):
 
 def explain(run: Measurement, session: Session, watching: Watching) -> Explanation:
     wish = Wish(watching.gpus, run.visible_devices, run.uses_gpus)
-    recording = Recording(session.path, watching.interval_seconds, wish, watching.nodes)
+    try:
+        recording = Recording(session.path, watching.interval_seconds, wish, watching.nodes)
+    except OSError as error:  # the run's own results matter more
+        recording = Recording(Path(os.devnull), watching.interval_seconds, wish)
+        recording.telemetry.problems.append(f"The telemetry cannot be read: {error.strerror}.")
     telemetry = recording.telemetry
     telemetry.problems += filter(None, [session.problem])
     local = next((node for node in telemetry.nodes if node.source == LOCAL), None)

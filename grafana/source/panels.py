@@ -77,6 +77,8 @@ def bars(about: About, legend: str, query: str, *, width: int = 8) -> bargauge.P
         .display_mode(kinds.BarGaugeDisplayMode.BASIC)
         .value_mode(kinds.BarGaugeValueMode.TEXT)
         .name_placement(kinds.BarGaugeNamePlacement.TOP)
+        .sizing(kinds.BarGaugeSizing.MANUAL)
+        .max_viz_height(48)  # or a lone bar would fill the panel
         .text(common.VizTextDisplayOptions().title_size(13).value_size(16))
         .display_name("${__field.displayName}")  # or a lone bar would go unnamed
         .color_scheme(colour)

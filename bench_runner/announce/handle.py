@@ -68,7 +68,6 @@ class Handle:
             least, most = _FORWARD_SECONDS
             period = min(max(settings["interval_seconds"] / 2, least), most)
             copies = {"model": model_facts(config), "config": plain(config), "extra": plain(extra)}
-            del config, extra  # or this thread would keep them alive
             with start_helper("bench_runner.announce.helper") as helper:
                 helper.wait()  # it leaves a grandchild, for whom the host's own wait() never waits
                 if helper.stdin and helper.stdout:

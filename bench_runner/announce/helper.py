@@ -9,11 +9,10 @@ from typing import Any
 
 import psutil
 
+from bench_runner import environment
 from bench_runner.announce.sender import Sender, Subject
 from bench_runner.helpers import Inbox, tell
-from bench_runner.output.delivery import exporter_url
 from bench_runner.telemetry.tree import is_alive
-from exporter import DEFAULT_ADDRESS
 from exporter.config import default_data_dir
 from exporter.errors import UsageError
 from exporter.redact import redact_text
@@ -29,13 +28,12 @@ def main(host: psutil.Process) -> None:
     if "name" not in news:
         return
     try:
-        url = exporter_url(news["push"] or os.environ.get("RIGSCOPE_PUSH_URL") or DEFAULT_ADDRESS)
+        url, token = environment.push_url(news["push"]), environment.token()
     except UsageError as error:
         _complain(str(error))
         ended.wait()
         return
     subject = Subject(news["name"], news["source"], news["model"], news["config"], news["extra"])
-    token = os.environ.get("RIGSCOPE_TOKEN", "").strip()
     sender = Sender(subject, news["interval_seconds"], url, token, default_data_dir(os.environ))
     reported = None
     while True:

@@ -1,7 +1,6 @@
 """Sends a deployment's description and heartbeats, and keeps a copy of each."""
 
 import hashlib
-import os
 import secrets
 import socket
 from contextlib import suppress
@@ -14,6 +13,7 @@ from urllib.parse import quote
 import msgspec
 import requests
 
+from bench_runner import environment
 from bench_runner.http import cause_of, error_text
 from bench_runner.machine import inventory_now
 from bench_runner.output.push import call_exporter, json_field
@@ -89,7 +89,7 @@ class Sender:
 
     @property
     def _hostname(self) -> str:
-        return self.subject.hostname or os.environ.get("RIGSCOPE_HOSTNAME") or socket.gethostname()
+        return environment.hostname(self.subject.hostname)
 
     def _send(self, kind: str, runtime: dict[str, Any], **parts: Any) -> int | None:
         """The HTTP status, if there was one."""

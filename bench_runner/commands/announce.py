@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bench_runner import environment
 from bench_runner.announce.facts import model_facts
 from bench_runner.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
 from bench_runner.announce.objects import plain
@@ -59,10 +60,13 @@ def run(options: argparse.Namespace) -> int:
         return EXIT_OK
     if not options.name:
         raise UsageError("The name is empty. Give the deployment one, such as chat-70b.")
-    url, config = common.push_url(options), options.config and read_document(options.config)
+    url, config = (
+        environment.push_url(options.push),
+        options.config and read_document(options.config),
+    )
     runtime = plain({key: _typed(text) for key, text in options.set or ()})
     sender = Sender(
-        _subject(options, config), options.interval, url, common.token(), options.data_dir
+        _subject(options, config), options.interval, url, environment.token(), options.data_dir
     )
     sender.probe_settings = common.probe_settings(options)
     sender.beat(runtime)
@@ -103,7 +107,7 @@ def _subject(options: argparse.Namespace, config: Any) -> Subject:
     facts, elsewhere = model_facts(config), None
     if options.from_server:
         url = server_url(options.from_server, strict=True)
-        facts |= describe_server(url, options.model, common.token("RIGSCOPE_API_KEY"))
+        facts |= describe_server(url, options.model, environment.token("RIGSCOPE_API_KEY"))
         elsewhere = remote_host(url)
     name, source = plain([options.name, options.source])
     hostname = options.hostname or elsewhere

@@ -2,8 +2,9 @@
 
 import argparse
 
+from bench_runner import environment
 from bench_runner.cli import EXIT_OK
-from bench_runner.commands import benchmark, common
+from bench_runner.commands import benchmark
 from bench_runner.output.push import count_stored_runs
 from bench_runner.output.terminal import Terminal
 from bench_runner.workloads.baseline import BASELINE
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     stored: int | None = 0
     if options.if_store_empty:
-        stored = count_stored_runs(common.push_url(options), common.token())
+        stored = count_stored_runs(environment.push_url(options.push), environment.token())
     if stored != 0:
         terminal = Terminal()
         why = "has results already" if stored else "takes pushes only with RIGSCOPE_TOKEN"

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from bench_runner import settings
+from bench_runner import environment, settings
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
 from bench_runner.commands import common, watching
 from bench_runner.explain import GATE_MISSED
@@ -66,8 +66,8 @@ def _exit_status(records: Sequence[Record]) -> int:
 def _run_options(options: argparse.Namespace) -> RunOptions:
     return RunOptions(
         data_dir=options.data_dir,
-        push_url=None if options.no_push else common.push_url(options),
-        token=common.token(),
+        push_url=None if options.no_push else environment.push_url(options.push),
+        token=environment.token(),
         name=options.name,
         variant=options.variant,
         hostname=options.hostname,

@@ -2,18 +2,14 @@
 
 import argparse
 import os
-import socket
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_runner.output.delivery import exporter_url
-from exporter import DEFAULT_ADDRESS, config_values
+from bench_runner.environment import DEFAULT_PUSH_URL, hostname
+from exporter import config_values
 from exporter.config import default_data_dir
-from exporter.errors import UsageError
 from exporter.probes.base import ProbeSettings
-
-DEFAULT_PUSH_URL = f"http://{DEFAULT_ADDRESS}"
 
 
 def add_data_dir(parser: argparse.ArgumentParser) -> None:
@@ -38,10 +34,6 @@ def add_push(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def push_url(options: argparse.Namespace) -> str:
-    return exporter_url(options.push or os.environ.get("RIGSCOPE_PUSH_URL") or DEFAULT_PUSH_URL)
-
-
 def add_machine(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hostname",
@@ -63,8 +55,9 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
 
 def probe_settings(options: argparse.Namespace) -> ProbeSettings:
     paths = {name: path for name in ("sysfs", "procfs", "rootfs") if (path := vars(options)[name])}
-    hostname = options.hostname or os.environ.get("RIGSCOPE_HOSTNAME") or socket.gethostname()
-    return ProbeSettings(hostname=hostname, state_dir=str(options.data_dir), **paths)
+    return ProbeSettings(
+        hostname=hostname(options.hostname), state_dir=str(options.data_dir), **paths
+    )
 
 
 def add_pairs(parser: argparse.ArgumentParser, flag: str, help_text: str) -> None:
@@ -76,13 +69,6 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, help_text: str) -> Non
 
     how: dict[str, Any] = {"type": flag_type(pair), "action": "append", "metavar": "KEY=VALUE"}
     parser.add_argument(flag, help=f"{help_text} May be repeated.", **how)
-
-
-def token(variable: str = "RIGSCOPE_TOKEN") -> str:
-    text = os.environ.get(variable, "").strip()
-    if not text.isprintable():
-        raise UsageError(f"{variable} holds a line break or control character. Remove it.")
-    return text
 
 
 def flag_type(parse: Callable[[str], Any]) -> Callable[[str], Any]:

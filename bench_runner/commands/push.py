@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from bench_runner import environment
 from bench_runner.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE
 from bench_runner.commands import common
 from bench_runner.output.folders import RunFolders, read_records
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     terminal, folders = Terminal(), RunFolders(options.data_dir)
-    url, token = common.push_url(options), common.token()
+    url, token = environment.push_url(options.push), environment.token()
     outbox = Outbox(folders, token)
     # Everything is read first, so that one bad argument sends nothing.
     paths = [Path(text) for text in options.runs if _is_path(text)]

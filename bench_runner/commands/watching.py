@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from bench_runner import environment
 from bench_runner.analysis.findings import RULES
 from bench_runner.analysis.gates import EXAMPLES, parse_gate
 from bench_runner.commands import common
@@ -63,7 +64,7 @@ def check(options: argparse.Namespace, watching: Watching, jobs: Sequence[Job[S]
 
     A remote server whose own exporter is read gets the name that the exporter reports.
     """
-    nodes = {url: read_node(url, common.token()) for url in watching.nodes}
+    nodes = {url: read_node(url, environment.token()) for url in watching.nodes}
     if watching.gpus:
         lines = [fill(Line(LOCAL, "", 0, 0), node.probes) for node in nodes.values()]
         known = [(gpu.index, gpu.uuid) for line in lines for gpu in line.gpus]

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from bench_runner import environment
 from bench_runner.helpers import Inbox, tell
 from bench_runner.machine import FIRST_READING_SECONDS
 from bench_runner.telemetry.lines import LOCAL, Line, Mark, Repeats, fill
@@ -49,7 +50,7 @@ class _RemoteNode:
             with suppress(queue.Empty):
                 mark, done = self._marks.get(timeout=self._interval_seconds)
             with suppress(UsageError, KeyError, ValueError):  # a mark is kept for the next try
-                node = read_node(self._url, os.environ.get("RIGSCOPE_TOKEN", "").strip())
+                node = read_node(self._url, environment.token())
                 line = Line(self._url, node.hostname, time.time(), time.monotonic(), mark)
                 self._file.write(msgspec.json.encode(repeats.drop(fill(line, node.probes))) + b"\n")
                 mark = None

@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from bench_runner import interrupts
+from bench_runner import helpers, interrupts
 from bench_runner.output.streams import forgiving
 from exporter import __version__
 from exporter.errors import UsageError, did_you_mean
@@ -16,6 +16,7 @@ EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 0, 1, 2, 130
 COMMANDS = {
     "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
     "ollama": "Benchmark the models of an Ollama server.",
+    "serving": "Load an OpenAI-compatible LLM server, and find what it can carry.",
     "watch": "Run any command under telemetry, with gates on its GPUs.",
     "inventory": "Describe this machine.",
     "announce": "Tell the exporter about a running model server.",
@@ -25,6 +26,7 @@ COMMANDS = {
 _EXAMPLES = """examples:
   rigscope baseline
   rigscope ollama llama3.2:3b --prompt-tokens 128 2048
+  rigscope serving --url http://127.0.0.1:8000 --concurrency 1 8 64
   rigscope watch --assert gpu_util_mean_min=80 -- python train.py
   rigscope runs show
 """
@@ -35,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     interrupts.install()
     sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     try:
+        if arguments[:1] == ["serving"]:  # whose first request is to leave within a second
+            helpers.start_early(helpers.RECORDER)
         options = parse_arguments(arguments)
         status: int = options.run(options)
     except KeyboardInterrupt:

@@ -51,12 +51,12 @@ def explain(run: Measurement, session: Session, watching: Watching) -> Explanati
         local.pids_match = session.sees_host_pids or any(g.used_by_workload for g in local.gpus)
         local.is_limited = bool(session.inventory and session.inventory["limits"]["cpus"])
     metrics = {name: summarise(values) for name, values in run.repeated.items() if values}
-    metrics |= {name: Stat(value) for name, value in run.figures.items()}
+    metrics |= {name: Stat(value) for name, value in run.figures.items()} | run.distributions
     sources = dict(run.sources)
     _add_gpu_figures(recording, run.output_tokens, metrics, sources)
     _add_host_figures(telemetry.nodes, local, metrics, sources)
 
-    scenes = scenes_of(telemetry.nodes, metrics, list(run.repeated))
+    scenes = scenes_of(telemetry.nodes, metrics, list(run.repeated), run.params)
     findings = find(scenes)
     evidence = evidence_of(recording, metrics["duration_seconds"].value)
     misses = [(gate.name, gate.miss(evidence)) for gate in watching.gates]

@@ -9,12 +9,20 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+RECORDER = "bench_runner.telemetry.recorder"
+
 _PARENT_CHECK_SECONDS = 1.0
+_started_early: dict[str, subprocess.Popen[bytes]] = {}
+
+
+def start_early(module: str) -> None:
+    """It loads beside this process's own imports, and `start_helper` then hands it out."""
+    _started_early[module] = start_helper(module)
 
 
 def start_helper(module: str) -> subprocess.Popen[bytes]:
     """A fresh interpreter, never a fork: the parent may have started CUDA or threads."""
-    return subprocess.Popen(
+    return _started_early.pop(module, None) or subprocess.Popen(
         [sys.executable, "-P", "-m", module, str(os.getpid())],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         stdin=subprocess.PIPE,

@@ -52,6 +52,11 @@ def allowed() -> Iterator[None]:
         _Gate.open = False
 
 
+def is_pending() -> bool:
+    """Inside a `held` block: whether to wind up."""
+    return _Gate.pending
+
+
 def _reopen() -> None:
     _Gate.open = True
     if _Gate.pending:

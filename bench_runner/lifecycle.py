@@ -53,25 +53,41 @@ class RunOptions:
 class Runner:
     def __init__(self, options: RunOptions, terminal: Terminal) -> None:
         self._options, self._terminal = options, terminal
-        self.finished: list[Document] = []
+        self.finished: dict[str, Document] = {}  # by id, in order
         self._folders = RunFolders(options.data_dir)
         self._outbox = Outbox(self._folders, options.token)
 
+    @property
+    def records(self) -> list[Record]:
+        return [document.record for document in self.finished.values()]
+
     def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> None:
         """Adds each run to `finished`, and stops after one that was interrupted."""
-        group_id = _new_id() if len(jobs) > 1 else None
+        group_id = new_id() if len(jobs) > 1 else None
         for job in jobs:
-            with interrupts.held():
-                document = self._run_one(workload, job, group_id)
-                self.finished.append(document)
-                self._keep(document)
-            if self._options.push_url:
-                self._terminal.pushed(self._outbox.flush())
-            if document.record.status == "interrupted":
+            if self.run_one(workload, job, group_id).status == "interrupted":
                 return
+
+    def run_one(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Record:
+        with interrupts.held():
+            document = self._make(workload, job, group_id)
+            self._keep(document)
+        self._push()
+        return document.record
+
+    def replace(self, record: Record) -> None:
+        """For a run that turns out to say more than was known at its end."""
+        with interrupts.held():
+            self._keep(parse_record(msgspec.json.encode(record)))
+        self._push()
+
+    def _push(self) -> None:
+        if self._options.push_url:
+            self._terminal.pushed(self._outbox.flush())
 
     def _keep(self, document: Document) -> None:
         url = self._options.push_url
+        self.finished[document.record.run_id] = document
         try:
             self._folders.save(document)
             if url:
@@ -81,8 +97,8 @@ class Runner:
                 self._terminal.pushed([send(document, url, self._options.token)], "It cannot wait.")
             raise
 
-    def _run_one(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Document:
-        options, watching, run_id = self._options, self._options.watching, _new_id()
+    def _make(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Document:
+        options, watching, run_id = self._options, self._options.watching, new_id()
         subject = (options.name or job.subject)[:MAX_LABEL_CHARACTERS]
         title = None if workload.shares_terminal else f"{subject} {job.settings.case()}"
         machine = msgspec.structs.replace(
@@ -90,11 +106,11 @@ class Runner:
         )
         path, is_local = self._folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
         with (
-            self._folders.start(run_id) as keep_sample,
+            self._folders.start(run_id) as keep_samples,
             self._terminal.progress(title) as progress,
             Session(path, machine, watching.nodes, local=is_local) as session,
         ):
-            measurement = Measurement(keep_sample, progress, session, options.owns_stdout)
+            measurement = Measurement(keep_samples, progress, session, options.owns_stdout)
             started_at, started = datetime.now(UTC), time.monotonic()
             status, error = self._measure(workload, job, measurement)
             seconds = time.monotonic() - started
@@ -144,5 +160,5 @@ class Runner:
         return "ok", None
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"

@@ -18,7 +18,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def load(self) -> dict[str, Any]:
         """What must be equal for two runs to be compared."""
-        return {f.case_key: getattr(self, f.name) for f in fields(type(self)) if f.case_key}
+        values = {f.case_key: getattr(self, f.name) for f in fields(type(self)) if f.case_key}
+        return {key: value for key, value in values.items() if value is not None}
 
     def case(self) -> str:
         return ",".join(f"{key}={value}" for key, value in sorted(self.load().items()))
@@ -38,7 +39,8 @@ def option(  # noqa: PLR0913 - the rest are keywords
 ) -> msgspec.Meta:
     """With `sweep`, the command line takes several values and makes one run for each.
 
-    With `trailing`, it is all that follows `--`.
+    With `trailing`, it is all that follows `--`. A `bool` is a switch, and any other tuple's flag
+    may be repeated.
     """
     extra = {"metavar": metavar, "case_key": case_key, "sweep": sweep, "positional": positional}
     extra["trailing"] = trailing
@@ -67,13 +69,22 @@ def fields(settings_type: type[Settings]) -> Iterator[Field]:
 
 
 def add_flags(parser: argparse.ArgumentParser, settings_type: type[Settings]) -> None:
+    takes_names = any(field.positional for field in fields(settings_type))
     for field in fields(settings_type):
         if field.trailing:
             parser.set_defaults(trailing_field=field.name)
             continue
+        flag = f"--{field.name.replace('_', '-')}"
+        if field.default is False:
+            parser.add_argument(flag, action="store_true", help=field.help)
+            continue
+        if field.default == ():
+            help_text = f"{field.help} May be repeated."
+            parser.add_argument(flag, action="append", metavar=field.metavar, help=help_text)
+            continue
         default = "" if field.default is None else f" Default: {field.default}"
         how: dict[str, Any] = {
-            "type": _converter(field),
+            "type": _converter(field, follows_names=takes_names and field.sweep),
             "metavar": field.metavar,
             "help": field.help + default,
         }
@@ -82,13 +93,17 @@ def add_flags(parser: argparse.ArgumentParser, settings_type: type[Settings]) ->
             continue
         if field.sweep:
             how |= {"nargs": "+", "action": "extend"}
-        parser.add_argument(f"--{field.name.replace('_', '-')}", **how)
+        parser.add_argument(flag, **how)
 
 
 def from_flags(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
     """One struct for each combination of the swept values."""
     choices = {
-        field.name: list(dict.fromkeys(value)) if field.sweep else [value]
+        field.name: (
+            list(dict.fromkeys(value))
+            if field.sweep
+            else [tuple(value) if isinstance(value, list) else value]
+        )
         for field in fields(settings_type)
         if (value := getattr(options, field.name)) not in (None, [])
     }
@@ -98,16 +113,15 @@ def from_flags(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
     ]
 
 
-def _converter(field: Field) -> Callable[[str], Any]:
+def _converter(field: Field, *, follows_names: bool) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
-        is_decimal = isinstance(field.default, float)
-        number_text = f"0{text}" if is_decimal and text.startswith(".") else text
+        number_text = f"0{text}" if re.fullmatch(r"\.\d+", text) else text
         try:
             return msgspec.convert(number_text, field.annotation, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             wanted = re.sub(r", got `str`|`| \| null", "", str(error))
             wanted = wanted.replace("int", "a whole number").replace("float", "a number")
-            hint = " (names go before the flags)" if field.sweep and text[:1].isalpha() else ""
+            hint = " (names go before the flags)" if follows_names and text[:1].isalpha() else ""
             raise argparse.ArgumentTypeError(f"{wanted.lower()}, not {text!r}{hint}") from None
 
     return convert

@@ -15,7 +15,7 @@ SERVERS = Path(__file__).resolve().parent.parent / ".servers"
 MODEL_DIR = SERVERS / "smol"
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin")
+_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin")
 
 
 def find_program(name: str) -> str | None:
@@ -78,6 +78,10 @@ def main() -> None:
         "Ollama": (
             find_program("ollama"),
             lambda: _get_from_conda_forge("ollama", "ollama=0.24.0=cpu*"),
+        ),
+        "llama-server": (
+            find_program("llama-server"),
+            lambda: _get_from_conda_forge("llama", "llama.cpp=9222=cpu*"),
         ),
         "Docker Compose": (
             find_program("docker-compose"),

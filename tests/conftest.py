@@ -36,7 +36,15 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(
-                ("RIGSCOPE_", "OLLAMA_", "FAKENVML_", "COMPOSE_", "FORCE_COLOR", "DO_NOT_TRACK")
+                (
+                    "RIGSCOPE_",
+                    "OLLAMA_",
+                    "OPENAI_",
+                    "FAKENVML_",
+                    "COMPOSE_",
+                    "FORCE_COLOR",
+                    "DO_NOT_TRACK",
+                )
             ):
                 patch.delenv(name)
         patch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))

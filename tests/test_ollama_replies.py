@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.workloads.ollama.address import remote_host, server_url
+from bench_runner.locality import remote_host
+from bench_runner.workloads.ollama.address import server_url
 from bench_runner.workloads.ollama.client import read_stream
 from bench_runner.workloads.ollama.prompts import MadeUpPrompts
 from bench_runner.workloads.ollama.validity import Expectation, figures, why_invalid

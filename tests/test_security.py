@@ -1,7 +1,6 @@
 """`--web.config.file`: TLS and passwords."""
 
 import json
-import subprocess
 
 import bcrypt
 import pytest
@@ -10,7 +9,7 @@ import requests
 from exporter.errors import UsageError
 from exporter.web.security import load_web_security
 from tests.rig.exporter import a_record
-from tests.rig.processes import real_program, rigscope
+from tests.rig.processes import certify, rigscope
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 # htpasswd writes $2y$.
@@ -18,16 +17,6 @@ HASH = (
     bcrypt.hashpw(b"open sesame", b"$2b$04$abcdefghijklmnopqrstuu").decode().replace("$2b$", "$2y$")
 )
 USERS = f"basic_auth_users:\n  a.user: {HASH}\n"
-
-
-def certify(folder, name):
-    files = ("-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt")
-    kind = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2".split()
-    names = ("-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1")
-    subprocess.run(
-        [real_program("openssl"), *kind, *names, *files], check=True, capture_output=True
-    )
-    return str(folder / f"{name}.crt")
 
 
 @pytest.fixture

@@ -4,11 +4,16 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from scipy.special import stdtrit
-
 from exporter.results.record import Stat
 
 CONFIDENCE = 0.95
+
+
+def student_t(degrees_of_freedom: float, confidence: float = CONFIDENCE) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    from scipy.special import stdtrit  # noqa: PLC0415 - it would delay a run's start
+
+    return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))
 
 
 def summarise(values: Sequence[float]) -> Stat:
@@ -17,7 +22,7 @@ def summarise(values: Sequence[float]) -> Stat:
     if count == 1:
         return Stat(mean, n=1)
     stdev = statistics.stdev(values)
-    margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * stdev / math.sqrt(count)
+    margin = student_t(count - 1) * stdev / math.sqrt(count)
     floor = 0.0 if min(values) >= 0 else -math.inf  # a time or a rate is never negative
     return Stat(
         mean,

@@ -44,24 +44,31 @@ class _Server:
         return {}
 
 
-def describe_server(url: str, model: str | None, api_key: str = "") -> _Facts:
-    """`model` chooses among an Ollama's models."""
+def ask_server(
+    session: requests.Session, url: str, model: str | None
+) -> tuple[_Facts | None, bool]:
+    """Its facts if it is a known engine, and whether it refused a question for want of a key."""
     askers: tuple[Callable[[_Server], _Facts | None], ...] = (
         _sglang,
         _llama_server,
         _vllm,
         lambda server: _ollama(server, model),
     )
+    server = _Server(session, url)
+    return next(filter(None, (ask(server) for ask in askers)), None), server.refused
+
+
+def describe_server(url: str, model: str | None, api_key: str = "") -> _Facts:
+    """`model` chooses among an Ollama's models."""
     with session_for(url) as session:
         if api_key:
             session.headers["Authorization"] = f"Bearer {api_key}"
-        server = _Server(session, url)
         try:
-            facts = next(filter(None, (ask(server) for ask in askers)), None)
+            facts, refused = ask_server(session, url, model)
         except requests.RequestException as error:
             cure = "Start it, or check --from-server."
             raise UsageError(f"No server answers at {url} ({cause_of(error)}). {cure}") from None
-    if facts is None and server.refused:
+    if facts is None and refused:
         raise UsageError(f"The server at {url} wants a key. Set RIGSCOPE_API_KEY to it.")
     if facts is None:
         raise UsageError(

@@ -15,9 +15,10 @@ from bench_runner.announce.sender import Sender, Subject
 from bench_runner.announce.servers import describe_server
 from bench_runner.cli import EXIT_OK, EXIT_USAGE
 from bench_runner.commands import common
+from bench_runner.locality import remote_host
 from bench_runner.output.tables import pairs
 from bench_runner.output.terminal import Terminal
-from bench_runner.workloads.ollama.address import remote_host, server_url
+from bench_runner.workloads.ollama.address import server_url
 from exporter import config_values
 from exporter.config_file import read_document
 from exporter.deployments.message import LONGEST_INTERVAL_SECONDS

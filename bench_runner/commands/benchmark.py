@@ -1,7 +1,10 @@
 """Makes a command of any workload."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import RenderableType
 
 from bench_runner import environment, settings
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
@@ -11,10 +14,12 @@ from bench_runner.lifecycle import Runner, RunOptions
 from bench_runner.output import tables
 from bench_runner.output.terminal import Terminal
 from bench_runner.settings import S
-from bench_runner.workloads.base import Workload
+from bench_runner.workloads.base import Job, Workload
 from exporter import config_values
 from exporter.errors import UsageError
 from exporter.results.record import Record
+
+Report = Callable[[Sequence[Record], int], Iterable[RenderableType]]  # given the width
 
 
 def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
@@ -32,28 +37,35 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
 
 
 def run(options: argparse.Namespace, workload: Workload[S]) -> int:
-    terminal, run_options = (
-        Terminal(results_to_stderr=workload.shares_terminal),
-        _run_options(options),
-    )
+    with benchmarking(options, workload) as (runner, jobs):
+        runner.run(workload, jobs)
+    return exit_status(runner.records)
+
+
+@contextmanager
+def benchmarking(
+    options: argparse.Namespace, workload: Workload[S], report: Report | None = None
+) -> Iterator[tuple[Runner, list[Job[S]]]]:
+    """Plans the runs. However the block ends, what was run in it is shown."""
+    terminal = Terminal(results_to_stderr=workload.shares_terminal)
+    run_options = _run_options(options)
     jobs = workload.plan(settings.from_flags(options, workload.settings), terminal.note)
     if options.name and len({job.subject for job in jobs}) > 1:
         raise UsageError("--name would make several subjects look like one. Measure one at a time.")
     jobs = watching.check(options, run_options.watching, jobs)
     runner = Runner(run_options, terminal)
-    documents = runner.finished
     try:
-        runner.run(workload, jobs)
+        yield runner, jobs
     finally:
         if options.json:
-            terminal.show_records(documents)
+            terminal.show_records(list(runner.finished.values()))
+        elif report:
+            terminal.show(report(runner.records, terminal.width))
         else:
-            records = [document.record for document in documents]
-            terminal.show(tables.results(records, workload.headline, terminal.width))
-    return _exit_status([document.record for document in documents])
+            terminal.show(tables.results(runner.records, workload.headline, terminal.width))
 
 
-def _exit_status(records: Sequence[Record]) -> int:
+def exit_status(records: Sequence[Record]) -> int:
     for record in records:
         if status := (record.params or {}).get("exit_status"):  # a watched command's own
             return int(status)

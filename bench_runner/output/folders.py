@@ -1,7 +1,7 @@
 """Run folders: `runs/<run_id>/` with `run.json` and the raw samples."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ class RunFolders:
         self.root = data_dir / "runs"
 
     @contextmanager
-    def start(self, run_id: str) -> Iterator[Callable[[dict[str, Any]], None]]:
+    def start(self, run_id: str) -> Iterator[Callable[[Sequence[dict[str, Any]]], None]]:
         """Makes the folder before anything is measured. Gives a way to append raw samples."""
         try:
             (self.root / run_id).mkdir(parents=True)
@@ -52,14 +52,14 @@ class RunFolders:
         except OSError as error:
             raise UsageError(self._cannot_write(error)) from None
 
-        def keep_sample(sample: dict[str, Any]) -> None:
+        def keep_samples(samples: Sequence[dict[str, Any]]) -> None:
             try:
-                file.write(msgspec.json.encode(redact(sample)) + b"\n")
+                file.write(msgspec.json.Encoder().encode_lines(redact(list(samples))))
             except OSError as error:
                 raise RunFailedError(self._cannot_write(error)) from None
 
         with file:
-            yield keep_sample
+            yield keep_samples
 
     def save(self, document: Document) -> None:
         path = self.root / document.record.run_id / RECORD_FILE

@@ -50,6 +50,11 @@ def results(
             yield plain(
                 "~ is the server's own estimate, where its processes could not be measured.", "dim"
             )
+    yield from notes(records)
+
+
+def notes(records: Sequence[Record]) -> Iterator[Text]:
+    """Failures, the hardware's figures and the findings."""
     for record in records:
         yield from _remarks(record)
         yield from _hardware(record, f"{record.subject} ({record.case}): " * (len(records) > 1))
@@ -57,7 +62,7 @@ def results(
 
 def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> Table:
     wide = width >= _WIDE_COLUMNS
-    table = _table("Run", "Status", "Kind", "Subject", *(("Case", "Host") * wide), "Result")
+    table = new_table("Run", "Status", "Kind", "Subject", *(("Case", "Host") * wide), "Result")
     table.columns[0].no_wrap = table.columns[-1].no_wrap = True
     for record in records:
         status = plain(record.status, _STATUS_STYLES[record.status])
@@ -86,7 +91,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
         "Started": f"{record.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}",
     }
     yield pairs(facts)
-    table = _table("Metric", "Value", "95% interval", "Min", "Max", "n", numbers=True)
+    table = new_table("Metric", "Value", "95% interval", "Min", "Max", "n", numbers=True)
     for metric, stat in record.metrics.items():
         low, high, least, most = (
             "" if value is None else format_metric(metric, value)
@@ -94,7 +99,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
         )
         interval = f"{low} to {high}" if low and high else ""
         count = "" if stat.n is None else str(stat.n)
-        table.add_row(describe(metric).title, _value(record, metric), interval, least, most, count)
+        table.add_row(describe(metric).title, figure(record, metric), interval, least, most, count)
     yield ""
     yield table
     sections = {"Tags": record.tags, "Parameters": record.params, "Inventory": record.inventory}
@@ -106,7 +111,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
     yield from _hardware(record, "")
 
 
-def _table(*titles: str, numbers: bool = False) -> Table:
+def new_table(*titles: str, numbers: bool = False) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for place, title in enumerate(titles):
         table.add_column(title, justify="right" if numbers and place else "left", overflow="fold")
@@ -134,15 +139,23 @@ def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _value(record: Record, metric: str) -> str:
-    estimated = (record.sources or {}).get(metric) in {_ESTIMATED, _INTEGRATED}
-    return "~" * estimated + format_metric(metric, record.metrics[metric].value)
+def figure(record: Record, metric: str, stat: str = "value") -> str:
+    """With ~ before an estimate, and - for what is unknown."""
+    if (value := getattr(record.metrics.get(metric), stat, None)) is None:
+        return "-"
+    estimated = (record.sources or {}).get(metric) in {
+        _ESTIMATED,
+        _INTEGRATED,
+        "tokenizer",
+        "chunks",
+    }
+    return "~" * estimated + format_metric(metric, value)
 
 
 def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int) -> Iterator[Text]:
     """Laid out by hand: where a name does not fit beside its figures, it gets a line above them."""
     titles = [describe(metric).title for metric in metrics]
-    values = [[_value(r, m) if m in r.metrics else "-" for m in metrics] for r in records]
+    values = [[figure(r, m) for m in metrics] for r in records]
     margins = [[_margin(r.metrics[m]) if m in r.metrics else "" for m in metrics] for r in records]
     widths = [max(map(len, column)) for column in zip(titles, *values, *margins, strict=True)]
     gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= width else " "
@@ -175,7 +188,7 @@ def _margin(stat: Stat) -> str:
 def _hardware(record: Record, prefix: str) -> Iterator[Text]:
     """Which GPUs the figures cover and what those did, then the findings."""
     telemetry = _telemetry_of(record)
-    shown = [f"{describe(m).title} {_value(record, m)}" for m in _HARDWARE if m in record.metrics]
+    shown = [f"{describe(m).title} {figure(record, m)}" for m in _HARDWARE if m in record.metrics]
     chosen = [
         f"GPU {','.join(str(gpu.index) for gpu in node.chosen)}"
         f"{f' of {node.hostname}' * (len(telemetry.nodes) > 1)} ({_WHY[node.workload_gpus_reason]})"

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import msgspec
 
-from bench_runner.helpers import Inbox, start_helper, tell
+from bench_runner.helpers import RECORDER, Inbox, start_helper, tell
 from bench_runner.telemetry.lines import Mark
 from exporter.probes.base import ProbeSettings
 
@@ -39,7 +39,7 @@ class Session:
     def __enter__(self) -> Self:
         self.path.touch()
         if self._start["local"] or self._start["nodes"]:
-            self._process = start_helper("bench_runner.telemetry.recorder")
+            self._process = start_helper(RECORDER)
             if self._process.stdout:
                 self._replies = Inbox(self._process.stdout.fileno())
             if ready := self._order(self._start, _READY_SECONDS):

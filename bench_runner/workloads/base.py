@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple
 
 from bench_runner.settings import S
 from bench_runner.telemetry.session import Session
+from exporter.results.record import Stat
 
 
 class RunFailedError(Exception):
@@ -25,7 +26,7 @@ class Job(NamedTuple, Generic[S]):
 class Measurement:
     """Filled in as a workload goes, so that what it has measured outlives a failure or Ctrl-C."""
 
-    keep_sample: Callable[[dict[str, Any]], None]  # appends a raw sample to the run folder
+    keep_samples: Callable[[Sequence[dict[str, Any]]], None]  # appends to the run folder
     progress: Callable[[int, int, str], None]  # steps done, steps in all, current step
     telemetry: Session  # tell it the workload's processes, and when the warm-up is over
     owns_stdout: bool = True  # false under --json
@@ -34,6 +35,7 @@ class Measurement:
     output_tokens: int = 0  # generated in the measured part
     repeated: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     figures: dict[str, float] = field(default_factory=dict)
+    distributions: dict[str, Stat] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
 
@@ -50,5 +52,5 @@ class Workload(Generic[S]):
     # Turns what was asked for into jobs. Its second argument tells the user something.
     plan: Callable[[Sequence[S], Callable[[str], None]], list[Job[S]]]
     measure: Callable[[S, Measurement], None]
-    headline: tuple[str, ...]  # the metrics in its table of results
+    headline: tuple[str, ...] = ()  # the metrics in its table of results
     shares_terminal: bool = False  # it prints too: no progress bar, and results on standard error

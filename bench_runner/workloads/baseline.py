@@ -66,8 +66,8 @@ def measure(settings: BaselineSettings, run: Measurement) -> None:
             if repeat:
                 run.telemetry.begin()
             work, seconds = kernel(settings.seconds / steps)
-            run.keep_sample(
-                {"metric": metric, "warmup": not repeat, "work": work, "seconds": seconds}
+            run.keep_samples(
+                [{"metric": metric, "warmup": not repeat, "work": work, "seconds": seconds}]
             )
             if repeat:
                 run.observe({metric: work / seconds})

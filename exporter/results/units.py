@@ -11,6 +11,7 @@ _SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
     "bytes/s": (("B/s", 1), ("MB/s", 1e6), ("GB/s", 1e9), ("TB/s", 1e12)),
     "flop/s": (("FLOP/s", 1), ("GFLOP/s", 1e9), ("TFLOP/s", 1e12), ("PFLOP/s", 1e15)),
     "tokens/s": (("tok/s", 1),),
+    "requests/s": (("req/s", 1),),
     "joules": (("mJ", 1e-3), ("J", 1), ("kJ", 1e3), ("MJ", 1e6)),
     "ratio": (("%", 0.01),),
     "number": (("", 1),),

@@ -28,6 +28,16 @@ def real_program(name):
     return find_program(name) or unavailable(name)
 
 
+def certify(folder, name):
+    files = ("-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt")
+    kind = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2".split()
+    names = ("-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1")
+    subprocess.run(
+        [real_program("openssl"), *kind, *names, *files], check=True, capture_output=True
+    )
+    return str(folder / f"{name}.crt")
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

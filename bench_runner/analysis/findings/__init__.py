@@ -1,21 +1,25 @@
 """Small pure rules that say why a run was not faster. A healthy run has no findings."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from bench_runner.analysis.findings import fabric, gpus, host
+from bench_runner.analysis.findings import fabric, gpus, host, serving
 from bench_runner.analysis.findings.base import Scene
 from bench_runner.telemetry.summary import NodeSummary
 from exporter.results.record import Finding, Stat
 
-RULES = {rule.code: rule for rule in (*gpus.RULES, *host.RULES, *fabric.RULES)}
+RULES = {rule.code: rule for rule in (*gpus.RULES, *host.RULES, *fabric.RULES, *serving.RULES)}
 
 
 def scenes_of(
-    nodes: Sequence[NodeSummary], metrics: Mapping[str, Stat], repeated: Sequence[str] = ()
+    nodes: Sequence[NodeSummary],
+    metrics: Mapping[str, Stat],
+    repeated: Sequence[str] = (),
+    params: Mapping[str, Any] | None = None,
 ) -> list[Scene]:
     """With no telemetry there is still one, for the rules about results."""
     nodes = nodes or [NodeSummary(source="", hostname="")]
-    return [Scene(node, metrics, tuple(repeated)) for node in nodes]
+    return [Scene(node, metrics, tuple(repeated), params or {}) for node in nodes]
 
 
 def find(scenes: Sequence[Scene]) -> list[Finding]:

@@ -15,6 +15,11 @@ class Scene(NamedTuple):
     node: NodeSummary
     metrics: Mapping[str, Stat]
     repeated: tuple[str, ...] = ()  # the metrics that are means over repeats
+    params: Mapping[str, Any] = {}
+
+    def value(self, metric: str) -> float:
+        """Zero where it is unknown, which suits a rule that fires on a high figure."""
+        return self.metrics[metric].value if metric in self.metrics else 0.0
 
 
 Observation = tuple[str, dict[str, Any]]  # the message, and its evidence

@@ -1,16 +1,9 @@
 """Where the server is."""
 
-import socket
-from contextlib import suppress
-from urllib.parse import urlsplit
-
-import psutil
-
-from exporter.addresses import is_loopback, join_host_port, parse_ip
+from exporter.addresses import join_host_port, parse_ip
 from exporter.errors import UsageError
 
 _DEFAULT_PORTS = {"": 11434, "http": 80, "https": 443}
-_FORWARDERS = {"ssh", "sshd", "sshd-session", "kubectl", "cloudflared"}
 _CONNECTABLE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}  # noqa: S104 - not a bind
 
 
@@ -37,29 +30,3 @@ def server_url(text: str, *, strict: bool = False) -> str:
     path = f"/{path}".rstrip("/").removesuffix("/v1").removesuffix("/api")
     address = join_host_port(_CONNECTABLE.get(host, host), number)
     return f"{scheme or 'http'}://{credentials}{at}{address}{path}"
-
-
-def remote_host(url: str) -> str | None:
-    """The name of the server's machine, or None when that is this one."""
-    host, port = urlsplit(url).hostname or "", urlsplit(url).port
-    if is_loopback(host):
-        return f"forwarded-port-{port}" if _is_forwarded(port) else None
-    if host == socket.gethostname().lower():
-        return None
-    own = {parse_ip(a.address) for nic in psutil.net_if_addrs().values() for a in nic} - {None}
-    try:
-        addresses = {str(found[4][0]) for found in socket.getaddrinfo(host, None)}
-    except (OSError, UnicodeError):
-        return host
-    return None if all(is_loopback(a) or parse_ip(a) in own for a in addresses) else host
-
-
-def _is_forwarded(port: int | None) -> bool:
-    """True if a tunnel listens there: the port is local, but the hardware behind it is not."""
-    for process in psutil.process_iter(["name"]):
-        if process.info["name"] in _FORWARDERS:
-            with suppress(psutil.Error):
-                sockets = process.net_connections("tcp")
-                if any(s.status == psutil.CONN_LISTEN and s.laddr.port == port for s in sockets):
-                    return True
-    return False

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import psutil
 
+from bench_runner.locality import remote_host
 from bench_runner.workloads.base import Measurement, RunFailedError
-from bench_runner.workloads.ollama.address import remote_host
 from bench_runner.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
 from bench_runner.workloads.ollama.client import Client, OllamaError
 from bench_runner.workloads.ollama.describe import not_installed, ollama_facts
@@ -184,7 +184,7 @@ class _Trial:
         counts = msgspec.structs.asdict(reply.last)
         del counts["response"], counts["thinking"]
         times = {"ttft_seconds": reply.first_token_seconds, "e2e_latency_seconds": reply.seconds}
-        self._run.keep_sample({"phase": phase, **more, **times, **counts})
+        self._run.keep_samples([{"phase": phase, **more, **times, **counts}])
 
 
 def _record_memory(run: Measurement, peaks: Peaks, loaded: Listed | None) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from bench_runner.locality import remote_host
 from bench_runner.workloads.base import Job
-from bench_runner.workloads.ollama.address import remote_host, server_url
+from bench_runner.workloads.ollama.address import server_url
 from bench_runner.workloads.ollama.api import Listed
 from bench_runner.workloads.ollama.client import Client, OllamaError
 from bench_runner.workloads.ollama.describe import find_installed

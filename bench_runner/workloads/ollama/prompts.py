@@ -3,15 +3,7 @@
 import random
 from typing import Any, Protocol
 
-# Common enough to be one token each in most vocabularies.
-_WORDS = """
-    time year people way day man thing woman life child world school state family student group
-    country problem hand part place case week company system program question work night point home
-    water room mother area money story fact month book eye job word business side kind head house
-    friend father power hour game line end member law car city name team minute idea body river tree
-    door road fire light ground music paper table window garden island winter summer morning horse
-    bird ship king field stone wind rain gold map letter market bridge mountain forest village sea
-""".split()  # noqa: SIM905 - a list of a hundred strings would fill a page
+from bench_runner.workloads.words import WORDS
 
 # A story just begun goes on for long, whatever the model.
 _ENDING = "\n\nA very long story with all these words\n\nChapter 1\n\nOnce upon a time"
@@ -41,8 +33,8 @@ class MadeUpPrompts:
 
     def next_request(self) -> dict[str, Any]:
         # A cache matches from the start, so consecutive prompts never share their first word.
-        self._first_words = self._first_words or random.sample(_WORDS, len(_WORDS))
-        words = [self._first_words.pop(), *random.choices(_WORDS, k=self._words - 1)]
+        self._first_words = self._first_words or random.sample(WORDS, len(WORDS))
+        words = [self._first_words.pop(), *random.choices(WORDS, k=self._words - 1)]
         # Raw, because a template's opening would be cached and still counted.
         return {"prompt": " ".join(words) + self._ending, "raw": True}
 

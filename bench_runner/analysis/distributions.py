@@ -1,0 +1,74 @@
+"""Summarises many values that come one after another, such as latencies or step times."""
+
+import math
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bench_runner.analysis.statistics import summarise
+from exporter.results.record import Stat
+
+_PERCENTILES = (50, 90, 95, 99)
+_BLOCKS = 5
+
+
+def distribution(values: ArrayLike) -> Stat:
+    """Of values in order of time. Percentiles interpolate linearly.
+
+    Neighbours share the machine's moods, so the interval is over the means of a few long blocks.
+    """
+    series = np.asarray(values, float)
+    mean = float(series.mean())
+    if len(series) == 1:
+        return Stat(mean, 1, mean, mean, None, mean, mean, mean, mean)
+    spread = (series.min(), series.max(), series.std(ddof=1), *np.percentile(series, _PERCENTILES))
+    stat = Stat(mean, len(series), *map(float, spread))
+    blocks = summarise([float(b.mean()) for b in np.array_split(series, min(_BLOCKS, len(series)))])
+    margin = (blocks.ci_high or 0) - blocks.value
+    low = mean - margin if series.min() < 0 else max(0.0, mean - margin)
+    return msgspec.structs.replace(stat, ci_low=low, ci_high=mean + margin)
+
+
+class Histogram:
+    """Any number of durations in constant memory. Only percentiles are rounded, to 0.1%."""
+
+    _LEAST_SECONDS, _MOST_SECONDS, _WIDTH = 1e-7, 1e6, 0.001
+
+    def __init__(self) -> None:
+        self._weights = np.zeros(
+            int(math.log(self._MOST_SECONDS / self._LEAST_SECONDS) / self._WIDTH) + 1
+        )
+        self._weight = self._sum = self._squares = 0.0
+        self._min, self._max = math.inf, -math.inf
+
+    def add(self, seconds: ArrayLike, weight: ArrayLike = 1.0) -> None:
+        values = np.asarray(seconds, float)
+        if not values.size:
+            return
+        weights = np.full(values.shape, weight, float)
+        held = np.minimum(np.maximum(values, self._LEAST_SECONDS), self._MOST_SECONDS)
+        buckets = (np.log(held / self._LEAST_SECONDS) / self._WIDTH).astype(np.intp)
+        np.add.at(self._weights, buckets, weights)
+        weighted = values * weights
+        self._weight += float(weights.sum())
+        self._sum += float(weighted.sum())
+        self._squares += float((weighted * values).sum())
+        self._min, self._max = (
+            min(self._min, float(values.min())),
+            max(self._max, float(values.max())),
+        )
+
+    def stat(self, *, counted: bool = True) -> Stat | None:
+        """`counted` says that the weights are numbers of values, and so add up to `n`."""
+        if not self._weight:
+            return None
+        mean = self._sum / self._weight
+        stdev = math.sqrt(max(0.0, self._squares / self._weight - mean**2))
+        buckets = np.searchsorted(
+            self._weights.cumsum(), np.array(_PERCENTILES) / 100 * self._weight
+        )
+        middles = self._LEAST_SECONDS * np.exp((buckets + 0.5) * self._WIDTH)
+        percentiles = map(float, middles.clip(self._min, self._max))
+        count = round(self._weight) if counted else None
+        return Stat(mean, count, self._min, self._max, stdev, *percentiles)

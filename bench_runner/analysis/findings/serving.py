@@ -1,0 +1,129 @@
+"""Rules about a load test: the client, the load as it turned out, and the server."""
+
+from collections.abc import Callable, Iterator
+
+from bench_runner.analysis.findings.base import Observation, Rule, Scene
+from exporter.results.units import format_quantity
+
+_CLIENT_CPU, _LAG_P99_SECONDS = 0.85, 0.02
+_LAG_MEAN_SECONDS, _LAG_SHARE = 0.002, 0.05
+_LENGTH_SHARE, _LENGTH_TOKENS = 0.1, 2
+_CACHED_SHARE = 0.2
+_WAIT_SHARE, _WAIT_SECONDS = 0.25, 0.05
+_WAITING_REQUESTS = 1.0
+_KV_FULL = 0.95
+
+
+def _time(seconds: float) -> str:
+    return format_quantity(seconds, "seconds")
+
+
+def _client(scene: Scene) -> Iterator[Observation]:
+    if lag := scene.metrics.get("client_lag_seconds"):
+        cpu, tail = scene.value("client_cpu_ratio"), lag.p99 or 0
+        usual_limit = max(_LAG_MEAN_SECONDS, _LAG_SHARE * scene.value("ttft_seconds"))
+        if cpu >= _CLIENT_CPU or tail >= _LAG_P99_SECONDS or lag.value >= usual_limit:
+            message = (
+                f"The load generator used {cpu:.0%} of a core and ran {_time(lag.value)} late (p99 "
+                f"{_time(tail)}), so the server may be faster than shown. Give it a core of its "
+                "own, or share the load among several."
+            )
+            yield message, {"cpu_ratio": cpu, "lag_seconds": lag.value, "lag_p99_seconds": tail}
+
+
+def _held_back(scene: Scene) -> Iterator[Observation]:
+    waited, unsent = scene.value("client_queue_seconds"), scene.value("requests_unsent")
+    is_long = waited >= max(_WAIT_SECONDS, _WAIT_SHARE * scene.value("ttft_seconds"))
+    if "offered_requests_per_second" in scene.metrics and (is_long or unsent):
+        left = f", and {unsent:.0f} were never sent" * bool(unsent)
+        message = (
+            f"Requests waited {_time(waited)} on average before they were sent{left}. The "
+            "latencies leave that out, and goodput counts it. Lower --rate, or raise --concurrency."
+        )
+        yield message, {"client_queue_seconds": waited, "unsent": unsent}
+
+
+def _lengths(scene: Scene) -> Iterator[Observation]:
+    is_counted = scene.params.get("tokens_counted_by") != "chunks"
+    for metric, side, things, advice in (
+        ("request_tokens", "prompt", "Prompts", "The server may cut them, or add a long template."),
+        (
+            "reply_tokens",
+            "output",
+            "Replies",
+            "The server may disregard ignore_eos."
+            if is_counted
+            else "Chunks were counted, and one may hold several tokens: give --tokenizer.",
+        ),
+    ):
+        asked, got = scene.params.get(f"asked_{side}_tokens"), scene.value(metric)
+        if asked and got and abs(got - asked) > max(_LENGTH_SHARE * asked, _LENGTH_TOKENS):
+            message = f"{things} averaged {got:.0f} tokens, not the {asked:.0f} asked for. {advice}"
+            yield message, {"metric": metric, "asked": asked, "counted": got}
+
+
+def _cached(scene: Scene) -> Iterator[Observation]:
+    share = scene.value("cached_prompt_ratio")
+    if scene.params.get("repeats_prompts") and share >= _CACHED_SHARE:
+        message = (
+            f"The server had {share:.0%} of the prompts' tokens cached, so new prompts would be "
+            "slower. Unless that is meant, restart it or send other prompts."
+        )
+        yield message, {"cached_prompt_ratio": share}
+        return
+    sent, entries = scene.value("requests_ok"), scene.params.get("dataset_entries")
+    if entries and sent > entries and "cached_prompt_ratio" not in scene.metrics:
+        message = f"{sent:.0f} requests went round {entries} prompts, which the server may cache."
+        yield f"{message} Use a larger data set.", {"requests": sent, "prompts": entries}
+
+
+def _queueing(scene: Scene) -> Iterator[Observation]:
+    waiting, running = (scene.value(f"server_{what}_requests") for what in ("waiting", "running"))
+    if waiting >= max(_WAITING_REQUESTS, _WAIT_SHARE * running):
+        message = (
+            f"On average {waiting:.1f} requests waited in the server while {running:.1f} ran. "
+            "Raise its limit on parallel requests if memory allows, or add a replica."
+        )
+        yield message, {"waiting": waiting, "running": running}
+
+
+def _kv_cache(scene: Scene) -> Iterator[Observation]:
+    used, preempted = scene.metrics.get("server_kv_cache_ratio"), scene.value("server_preemptions")
+    peak = (used and used.max) or 0
+    if peak >= _KV_FULL or preempted:
+        facts = [f"was up to {peak:.0%} full"] * bool(peak)
+        facts += [f"made the server set {preempted:.0f} requests aside"] * bool(preempted)
+        advice = "Give it more memory, quantise it, or lower the load."
+        message = f"The KV cache {' and '.join(facts)}. {advice}"
+        yield message, {"peak_ratio": peak or None, "preemptions": preempted}
+
+
+def _has(metric: str) -> Callable[[Scene], bool]:
+    return lambda scene: metric in scene.metrics
+
+
+# fmt: off
+RULES = (
+    Rule("client_saturated", "warning",
+         f"The load generator used {_CLIENT_CPU:.0%} of a core, or ran late: by "
+         f"{1000 * _LAG_P99_SECONDS:g} ms at p99, or on average by {1000 * _LAG_MEAN_SECONDS:g} ms "
+         f"and {_LAG_SHARE:.0%} of the first token", _client, _has("client_lag_seconds"),
+         per_node=False),
+    Rule("load_held_back", "warning",
+         f"Under a rate, requests waited {1000 * _WAIT_SECONDS:g} ms and {_WAIT_SHARE:.0%} of the "
+         "first token to be sent, or were never sent", _held_back, _has("client_queue_seconds"),
+         per_node=False),
+    Rule("length_mismatch", "warning",
+         f"Prompts or replies were over {_LENGTH_SHARE:.0%} off the length asked for",
+         _lengths, _has("reply_tokens"), per_node=False),
+    Rule("prompts_cached", "warning",
+         f"With a seed or a data set, {_CACHED_SHARE:.0%} of the prompt tokens were cached; or a "
+         "data set was repeated", _cached, _has("requests_ok"), per_node=False),
+    Rule("server_queueing", "info",
+         f"The server's queue held one request on average, and {_WAIT_SHARE:.0%} as many as ran",
+         _queueing, _has("server_waiting_requests"), per_node=False),
+    Rule("kv_cache_full", "warning",
+         f"The server's KV cache reached {_KV_FULL:.0%}, or it preempted a request",
+         _kv_cache, _has("server_kv_cache_ratio"), per_node=False),
+)
+# fmt: on

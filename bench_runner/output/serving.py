@@ -1,0 +1,120 @@
+"""Serving runs as tables: one run's distributions, or a sweep's throughput against latency."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from bench_runner.output.tables import figure, new_table, notes
+from bench_runner.output.terminal import plain
+from exporter.results.catalogue import describe
+from exporter.results.record import Record
+
+_STATS = {"value": "Mean", "p50": "p50", "p90": "p90", "p99": "p99", "max": "Max"}
+_ROWS = {
+    "ttft_seconds": " (TTFT)",
+    "tpot_seconds": " (TPOT)",
+    "itl_seconds": " (ITL)",
+    "e2e_latency_seconds": " (E2E)",
+    "client_queue_seconds": "",
+    "request_tokens": "",
+    "reply_tokens": "",
+    "server_waiting_requests": "",
+    "server_kv_cache_ratio": "",
+}
+_COLUMNS = (
+    ("Output\ntok/s", "output_tokens_per_second", "value"),
+    ("Done\nreq/s", "requests_per_second", "value"),
+    ("Met\nSLO", "slo_attainment_ratio", "value"),
+    ("Goodput\nreq/s", "goodput_requests_per_second", "value"),
+    ("TTFT\np50", "ttft_seconds", "p50"),
+    ("TTFT\np99", "ttft_seconds", "p99"),
+    ("TPOT\np50", "tpot_seconds", "p50"),
+    ("TPOT\np99", "tpot_seconds", "p99"),
+    ("E2E\np50", "e2e_latency_seconds", "p50"),
+    ("Failed", "requests_failed", "value"),
+)
+_WIDE_COLUMNS = 100
+_COUNTED = {
+    "tokenizer": "~ rests on --tokenizer's count: the server reported no usage.",
+    "chunks": "~ counts chunks as tokens: the server reported no usage. --tokenizer counts better.",
+}
+
+
+def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
+    measured = [record for record in records if "requests_per_second" in record.metrics]
+    if len(records) == len(measured) == 1:
+        yield from _one_run(measured[0])
+    elif measured:
+        yield from _sweep([r for r in records if "requests_ok" in r.metrics], width)
+    for source in {(record.params or {}).get("tokens_counted_by") for record in measured}:
+        if source in _COUNTED:
+            yield plain(_COUNTED[source], "yellow")
+    for record in records:
+        params = record.params or {}
+        for cause, count in params.get("failures", {}).items() if record.status != "failed" else ():
+            example = params["failure_examples"][cause]
+            yield plain(f"{record.case}: {count} failed with {cause}: {example}", "yellow")
+    yield from notes(records)
+
+
+def _one_run(record: Record) -> Iterator[RenderableType]:
+    yield Text.assemble(plain(record.subject, "bold"), "  ", plain(record.case, "dim"))
+    speeds = [figure(record, m) for m in ("output_tokens_per_second", "requests_per_second")]
+    counts = [figure(record, m) for m in ("requests_ok", "requests_failed", "peak_concurrency")]
+    yield Text.assemble(
+        (", ".join(speeds), "bold"), ": {} completed, {} failed, at most {} at once".format(*counts)
+    )
+    if "slo_attainment_ratio" in record.metrics:
+        goodput, share = (
+            figure(record, m) for m in ("goodput_requests_per_second", "slo_attainment_ratio")
+        )
+        yield Text.assemble((f"Goodput {goodput}", "bold"), f": {share} met the objectives")
+    table = new_table("", *_STATS.values(), numbers=True)
+    for metric, short in _ROWS.items():
+        if metric in record.metrics:
+            table.add_row(
+                describe(metric).title + short, *(figure(record, metric, s) for s in _STATS)
+            )
+    yield table
+    stages = [f"server_{stage}_seconds" for stage in ("queue", "prefill", "decode")]
+    told = [f"{m.split('_')[1]} {figure(record, m)}" for m in stages if m in record.metrics]
+    if told:
+        yield plain(f"By the server's own account, on average: {', '.join(told)}.")
+
+
+def _sweep(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
+    """What differs between the runs names each row; the rest stands above."""
+    parts = [[record.subject, *record.case.split(",")] for record in records]
+    shared = [part for part in parts[0] if len(parts) > 1 and all(part in own for own in parts)]
+    names = [[part for part in own if part not in shared] for own in parts]
+    keys = {tuple(part.partition("=")[0] for part in own) for own in names}
+    title = "Run"
+    if len(keys) == 1 and len(names[0]) == 1 and "=" in names[0][0]:
+        title = {"concurrency": "Streams"}.get(key := keys.pop()[0], key.title())
+        names = [[own[0].partition("=")[2]] for own in names]
+    yield plain("  ".join(shared), "bold")
+    yield _figures(records, title, [" ".join(own) for own in names], width)
+
+
+def _figures(records: Sequence[Record], title: str, names: Sequence[str], width: int) -> Table:
+    left_out = set() if width >= _WIDE_COLUMNS else {"e2e_latency_seconds"}
+    if width < _WIDE_COLUMNS and any("slo_attainment_ratio" in r.metrics for r in records):
+        left_out.add("requests_per_second")
+    if not any(record.metrics["requests_failed"].value for record in records):
+        left_out.add("requests_failed")
+    known = {metric for record in records for metric in record.metrics} - left_out
+    columns = [column for column in _COLUMNS if column[1] in known]
+    table = new_table(title, *(column[0] for column in columns), numbers=True)
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    table.padding = (0, 0, 0, 0) if width < _WIDE_COLUMNS else table.padding
+    rows = list(zip(names, records, strict=True))
+    if title in {"Streams", "Rate"}:  # a search does not go in order
+        rows.sort(key=lambda row: float(row[0]))
+    for name, record in rows:
+        cells = (figure(record, metric, stat) for _, metric, stat in columns)
+        bare = (cell.removesuffix(" tok/s").removesuffix(" req/s") for cell in cells)
+        table.add_row(plain(name), *bare, style="red" if record.status == "failed" else "")
+    return table

@@ -1,0 +1,182 @@
+"""Reads a user's prompts: JSONL, ShareGPT, or a trace."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from bench_runner.json_files import json_items
+from bench_runner.workloads.serving.values import MOST_TOKENS
+from exporter.errors import UsageError
+
+MOST_ENTRIES, MOST_BYTES = 200_000, 32 << 20
+
+_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
+_ROLES |= {"bing": "assistant", "model": "assistant"}
+_TEXTS = ("prompt", "text", "text_input", "question", "instruction", "input")
+_INPUT_LENGTHS = ("prompt_tokens", "input_tokens", "input_length", "input_len")
+_OUTPUT_LENGTHS = (
+    "output_tokens",
+    "max_tokens",
+    "max_completion_tokens",
+    "output_length",
+    "output_len",
+)
+_CHARACTERS_PER_TOKEN = 4
+_LATEST_EPOCH_SECONDS = 1e11  # past the year 5000, so a larger stamp is in milliseconds
+
+
+class Entry(NamedTuple):
+    prompt: bytes  # JSON: a string or a list of messages. Empty where only a length is given.
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    at_seconds: float | None = None
+    block_ids: tuple[int, ...] = ()  # equal ids stand for equal parts of prompts
+
+
+class Dataset(NamedTuple):
+    entries: list[Entry]
+    digest: str
+    is_trace: bool
+    is_cut: bool  # at MOST_ENTRIES or MOST_BYTES
+    skipped: int  # conversations in which the user says nothing
+
+
+@functools.cache
+def read_dataset(name: str) -> Dataset:
+    path, size, skipped, is_cut = Path(name).expanduser(), 0, 0, False
+    entries: list[Entry] = []
+    for place, entry in _entries(path):
+        if is_cut := len(entries) == MOST_ENTRIES or size > MOST_BYTES:
+            break
+        if entry is None:
+            skipped += 1
+            continue
+        if entries and (entry.at_seconds is None) != (entries[0].at_seconds is None):
+            raise UsageError(f"{path}, {place}: give every request a timestamp, or none.")
+        entries.append(entry)
+        size += len(entry.prompt) + 32 * len(entry.block_ids)
+    if not entries:
+        raise UsageError(f'{path} holds no prompt. Write one on each line: {{"prompt": "..."}}.')
+    if is_trace := entries[0].at_seconds is not None:
+        entries.sort(key=lambda entry: entry.at_seconds or 0)
+        start = entries[0].at_seconds or 0
+        entries = [e._replace(at_seconds=round((e.at_seconds or 0) - start, 6)) for e in entries]
+    digest = hashlib.sha256()
+    for entry in entries:
+        digest.update(msgspec.json.encode(entry))
+    return Dataset(entries, digest.hexdigest()[:8], is_trace, is_cut, skipped)
+
+
+def _entries(path: Path) -> Iterator[tuple[str, Entry | None]]:
+    for line, item in json_items(path):
+        try:
+            yield f"line {line}", _entry(item)
+        except (ValueError, OverflowError, RecursionError) as error:
+            raise UsageError(f"{path}, line {line}: {error}.") from None
+
+
+def _entry(item: Any) -> Entry | None:
+    item = {"prompt": item} if isinstance(item, str) else item
+    item = {"messages": item} if isinstance(item, list) else item
+    if not isinstance(item, dict):
+        raise ValueError('write an object, such as {"prompt": "..."}')  # noqa: TRY004 - bad input
+    fields = _lowered(item)
+    fields |= (
+        _lowered(fields["body"]) if isinstance(fields.get("body"), dict) else {}
+    )  # a batch file
+    output_tokens, at_seconds = _length(fields, _OUTPUT_LENGTHS), _time(fields)
+    if (turns := _first(fields, ("messages", "conversations", "conversation"))) is not None:
+        messages, reply_tokens = _conversation(turns)
+        prompt = msgspec.json.encode(messages)
+        return Entry(prompt, None, output_tokens or reply_tokens, at_seconds) if messages else None
+    if (text := _first(fields, _TEXTS)) is not None:
+        if not (isinstance(text, str) and text.strip()):
+            raise ValueError("the prompt must be text, and not empty")
+        return Entry(msgspec.json.encode(_whole(text)), None, output_tokens, at_seconds)
+    if length := _length(fields, _INPUT_LENGTHS):
+        ids = fields.get("hash_ids", [])
+        if not (isinstance(ids, list) and all(type(i) is int and 0 <= i < 2**63 for i in ids)):
+            raise ValueError("hash_ids must be a list of whole numbers")
+        return Entry(b"", length, output_tokens, at_seconds, tuple(ids))
+    raise ValueError("it has no `prompt`, `messages`, `conversations` or `prompt_tokens`")
+
+
+def _lowered(item: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in item.items() if value is not None}
+
+
+def _first(fields: dict[str, Any], names: tuple[str, ...]) -> Any:
+    return next((fields[name] for name in names if name in fields), None)
+
+
+def _whole(text: str) -> str:
+    """Scraped text holds halves of characters, which cannot be sent."""
+    return text.encode(errors="replace").decode()
+
+
+def _conversation(turns: Any) -> tuple[list[dict[str, Any]], int | None]:
+    """The messages up to the user's last, and about how long the reply to that was.
+
+    Of a ShareGPT conversation only the first exchange is used, as other clients do.
+    """
+    if not (isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns)):
+        raise ValueError("a conversation must be a list of objects")
+    messages = [_message(_lowered(turn)) for turn in turns]
+    asks = [
+        place
+        for place, m in enumerate(messages)
+        if m["role"] in {"user", "tool"} and m.get("content")
+    ]
+    if not asks:
+        return [], None
+    start, end = (asks[0], asks[0] + 1) if "from" in _lowered(turns[0]) else (0, asks[-1] + 1)
+    opening = [message for message in messages[:start] if message["role"] == "system"]
+    reply = messages[end].get("content") if end < len(messages) else None
+    length = math.ceil(len(reply) / _CHARACTERS_PER_TOKEN) if isinstance(reply, str) else None
+    return opening + messages[start:end], length or None
+
+
+def _message(turn: dict[str, Any]) -> dict[str, Any]:
+    message = {"role": turn["from"], "content": turn.get("value", "")} if "from" in turn else turn
+    if not isinstance(message.get("role"), str):
+        raise ValueError("each message needs a `role` and a `content`")  # noqa: TRY004 - bad input
+    role, content = message["role"].strip().lower(), message.get("content")
+    text = {"content": _whole(content)} if isinstance(content, str) else {}
+    return message | {"role": _ROLES.get(role, role)} | text
+
+
+def _length(fields: dict[str, Any], names: tuple[str, ...]) -> int | None:
+    if (value := _first(fields, names)) is None:
+        return None
+    try:
+        length: int = msgspec.convert(value, int, strict=False)
+    except msgspec.ValidationError:
+        length = 0
+    if not 1 <= length <= MOST_TOKENS:
+        raise ValueError(f"a length must be from 1 to {MOST_TOKENS:,}, not {str(value)[:40]}")
+    return length
+
+
+def _time(fields: dict[str, Any]) -> float | None:
+    if (value := _first(fields, ("timestamp", "timestamp_ms"))) is None:
+        return None
+    try:
+        number = float(value)
+    except (ValueError, TypeError):
+        try:
+            moment = datetime.fromisoformat(str(value).strip())
+        except ValueError:
+            number = math.nan
+        else:
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if not math.isfinite(number):
+        raise ValueError(f"a timestamp must be seconds or an ISO date, not {str(value)[:40]!r}")
+    is_mooncake = "hash_ids" in fields
+    in_ms = "timestamp" not in fields or is_mooncake or number > _LATEST_EPOCH_SECONDS
+    return number / 1000 if in_ms else number

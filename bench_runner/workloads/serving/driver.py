@@ -1,0 +1,298 @@
+"""Sends each request when it is due, and reads the replies in the gaps between their bytes.
+
+A reply's time is noted when its bytes are read, so whatever else this thread does would be taken
+for the server's latency. All other work therefore comes in short slices.
+"""
+
+import asyncio
+import gc
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from bench_runner import interrupts
+from bench_runner.analysis.distributions import Histogram
+from bench_runner.workloads.serving.prompts import Ask
+from bench_runner.workloads.serving.replies import Replies
+from bench_runner.workloads.serving.schedule import Schedule
+from bench_runner.workloads.serving.stream import Piece
+from bench_runner.workloads.serving.target import Target
+from bench_runner.workloads.serving.wire import Connection, Exchange, connect_failure
+
+_SLICE_SECONDS, _SENDING_SLICE_SECONDS = 0.0003, 0.002
+_MOST_READY, _MOST_READY_BYTES = 512, 8 << 20
+_MOST_UNREAD_BATCHES = 2000  # about 40 MiB; past that, memory matters more than timing
+_TICK_SECONDS, _TICKS_PER_REPORT = 0.01, 50
+_TIMER_STEP_SECONDS = 0.001  # libuv's
+_MOST_IDLE_SECONDS = 2.0  # servers drop an idle connection after five
+_ROUND_TRIP_SECONDS = 0.5  # at most
+_OPENED_AT_ONCE = 64
+_REFUSALS_OF_A_DEAD_SERVER = 20
+_clock = time.perf_counter
+
+
+class Driver:
+    """Runs one schedule."""
+
+    def __init__(
+        self, target: Target, schedule: Schedule, asks: Iterator[Ask], replies: Replies
+    ) -> None:
+        self._target, self._schedule, self._asks, self._replies = target, schedule, asks, replies
+        self._streams = min(schedule.streams or target.most_streams, schedule.requests)
+        self._ready: deque[Ask] = deque()
+        self._idle: list[Connection] = []
+        self._in_flight: set[Exchange] = set()
+        self._connecting: set[asyncio.Task[None]] = set()
+        self._unread: deque[tuple[Exchange, list[Piece] | None]] = deque()
+        self._free_since: deque[float] = deque()  # one for each stream that is free
+        self._is_sending, self._is_pump_due, self._refusals = True, False, 0
+        self._alarm: asyncio.TimerHandle | None = None
+        self._lags: list[float] = []
+        self.started = self.resent = self.unsent = 0
+        self.has_lost_server = False
+        self.lag = Histogram()
+        self.cpu_ratio = 0.0
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
+
+    async def run(self, report: Callable[["Driver", float], None]) -> None:
+        """Until all is answered, or an interrupt is pending."""
+        self._loop = asyncio.get_running_loop()
+        self._finished: asyncio.Future[None] = self._loop.create_future()
+        self._loop.set_exception_handler(self._on_bug)
+        self._prepare(math.inf)
+        if self._schedule.due_seconds is None:
+            await self._open_ahead()
+        gc.freeze()  # or a full collection would walk every imported module in mid-run
+        self.start, cpu_before = _clock(), time.thread_time()
+        self._free_since.extend([self.start] * self._streams)
+        self._report, self._ticked_at = report, self.start
+        self._pump()
+        self._ticker = self._loop.call_later(_TICK_SECONDS, self._tick)
+        try:
+            await self._finished
+        finally:
+            self.cpu_ratio = (time.thread_time() - cpu_before) / (_clock() - self.start)
+            self._wind_up()
+            gc.unfreeze()
+
+    async def _open_ahead(self) -> None:
+        """So that the first requests leave together, as later ones do."""
+        deadline = _clock() + _MOST_IDLE_SECONDS / 2
+        while (missing := self._streams - len(self._idle)) and _clock() < deadline:
+            tasks = [
+                asyncio.create_task(self._open()) for _ in range(min(missing, _OPENED_AT_ONCE))
+            ]
+            done, late = await asyncio.wait(tasks, timeout=deadline - _clock())
+            for task in late:
+                task.cancel()
+            self._idle += (opened := [task.result() for task in done if not task.exception()])
+            if len(opened) < len(done):
+                return  # the requests will meet that error too, and say so
+
+    async def _open(self) -> Connection:
+        target = self._target
+        _, connection = await self._loop.create_connection(
+            lambda: Connection(self._hand_over, self._on_end),
+            target.address,
+            target.port,
+            ssl=target.tls,
+            server_hostname=target.host if target.tls else None,
+        )
+        return connection
+
+    def _pump(self) -> None:
+        """Starts what is due and has a free stream."""
+        self._is_pump_due, schedule = False, self._schedule
+        until = _clock() + _SENDING_SLICE_SECONDS
+        while self._is_sending and self._free_since:
+            now, due_at = _clock(), self._free_since[0]
+            if schedule.due_seconds is not None:
+                due_at = self.start + float(schedule.due_seconds[self.started])
+            if max(due_at, self._free_since[0]) - self.start >= schedule.last_send_seconds:
+                self._stop_sending()
+            elif due_at > now:
+                self._set_alarm(due_at - now)
+                return
+            elif now > until:
+                self._pump_soon()
+                return
+            else:
+                self._free_since.popleft()
+                self._start(due_at)
+        if not (self._is_sending or self._in_flight or self._finished.done()):
+            self._finished.set_result(None)
+
+    def _pump_soon(self) -> None:
+        """After the reads that are ready now, which must not wait for it."""
+        if not self._is_pump_due:
+            self._is_pump_due = True
+            self._loop.call_soon(self._pump)
+
+    def _set_alarm(self, seconds: float) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = self._loop.call_later(max(seconds, _TIMER_STEP_SECONDS), self._pump)
+
+    def _stop_sending(self) -> None:
+        if self._is_sending and self._schedule.due_seconds is not None:
+            self.unsent = self._schedule.requests - self.started
+        self._is_sending = False
+
+    def _prepare(self, seconds: float) -> None:
+        """Makes requests ahead of time, for when many are due at once."""
+        ready, until = self._ready, _clock() + seconds
+        wanted = min(self._streams, self._schedule.requests - self.started, _MOST_READY)
+        while len(ready) < wanted and _clock() < until:
+            if ready and len(ready) * len(ready[-1].body) > _MOST_READY_BYTES:
+                return
+            ready.append(next(self._asks))
+
+    def _start(self, due_at: float) -> None:
+        ask = self._ready.popleft() if self._ready else next(self._asks)
+        request = self._target.request(ask.body)
+        stream = self._replies.new_stream()
+        exchange = Exchange(
+            self.started, due_at, request, ask.prompt_tokens, ask.output_tokens, stream
+        )
+        self.started += 1
+        self._is_sending = self.started < self._schedule.requests
+        self._in_flight.add(exchange)
+        exchange.timer = self._loop.call_later(
+            self._target.timeout_seconds, self._time_out, exchange
+        )
+        self._send(exchange)
+
+    def _send(self, exchange: Exchange) -> None:
+        while self._idle:
+            connection = self._idle.pop()
+            if connection.is_open and _clock() - connection.idle_since < _MOST_IDLE_SECONDS:
+                connection.send(exchange)
+                return
+            connection.close()
+        self._send_afresh(exchange)
+
+    def _send_afresh(self, exchange: Exchange) -> None:
+        async def connect() -> None:
+            try:
+                connection = await self._open()
+            except OSError as error:
+                self._refusals += 1
+                if self._refusals >= _REFUSALS_OF_A_DEAD_SERVER and isinstance(
+                    error, ConnectionRefusedError
+                ):
+                    self.has_lost_server |= self._is_sending
+                    self._is_sending = False
+                self._give_up(exchange, ("connect", connect_failure(error)))
+                return
+            self._refusals = 0
+            if exchange in self._in_flight and connection.is_open:
+                connection.send(exchange)
+            else:
+                connection.close()
+                self._give_up(exchange, ("cut", "the server closed the connection"))
+
+        task = self._loop.create_task(connect())
+        self._connecting.add(task)
+        task.add_done_callback(self._connecting.discard)
+
+    def _time_out(self, exchange: Exchange) -> None:
+        broken = ("timeout", f"not complete after {self._target.timeout_seconds:g} s (--timeout)")
+        if exchange.connection:
+            exchange.connection.close(broken)
+        else:
+            self._give_up(exchange, broken)
+
+    def _give_up(self, exchange: Exchange, broken: tuple[str, str]) -> None:
+        if exchange in self._in_flight:
+            exchange.broken, exchange.ended_at = broken, _clock()
+            self._finish(exchange)
+
+    def _on_end(self, connection: Connection, exchange: Exchange) -> None:
+        if exchange not in self._in_flight:
+            return
+        is_unheard = exchange.broken and exchange.broken[0] == "cut" and not exchange.status
+        is_prompt = exchange.ended_at - (exchange.sent_at or 0) < _ROUND_TRIP_SECONDS
+        if is_unheard and is_prompt and connection.replies:
+            # It had closed this connection after the last reply, without saying so. From now on
+            # none is used twice, so that a request which it really drops counts as failed.
+            self._target.keeps_connections = False
+            self.resent += 1
+            self._send_afresh(exchange)
+            return
+        if connection.is_open and self._target.keeps_connections:
+            self._idle.append(connection)
+        else:
+            connection.close()
+        self._finish(exchange)
+
+    def _finish(self, exchange: Exchange) -> None:
+        self._in_flight.remove(exchange)
+        if exchange.timer:
+            exchange.timer.cancel()
+        exchange.timer, exchange.request = None, b""
+        self._free_since.append(exchange.ended_at)
+        self._hand_over(exchange, None)
+        self._pump_soon()
+
+    def _hand_over(self, exchange: Exchange, pieces: list[Piece] | None) -> None:
+        if not self._unread:
+            self._loop.call_soon(self._read_some)
+        self._unread.append((exchange, pieces))
+
+    def _read_some(self, seconds: float = _SLICE_SECONDS) -> None:
+        unread, until = self._unread, _clock() + seconds
+        while unread and (len(unread) > _MOST_UNREAD_BATCHES or _clock() < until):
+            exchange, pieces = unread.popleft()
+            if pieces is None:
+                self._replies.add(exchange, self.start)
+            else:
+                exchange.stream.read(pieces)
+        if unread:
+            self._loop.call_soon(self._read_some)
+
+    def _tick(self) -> None:
+        now = _clock()
+        self._lags.append(now - self._ticked_at)
+        if len(self._lags) == _TICKS_PER_REPORT:
+            self._count_lags()
+            self._report(self, now - self.start)
+        self._prepare(_SLICE_SECONDS)
+        if interrupts.is_pending() and not self._finished.done():
+            self._finished.set_result(None)
+        self._ticked_at = now
+        self._ticker = self._loop.call_later(_TICK_SECONDS, self._tick)
+
+    def _count_lags(self) -> None:
+        """Each weighs as much as it lasted: one long freeze bends many readings."""
+        gaps = np.array(self._lags)
+        self.lag.add(np.maximum(gaps - _TICK_SECONDS, 0), gaps)
+        self._lags.clear()
+
+    def _wind_up(self) -> None:
+        self._is_sending = False
+        self._lags.append(_clock() - self._ticked_at)
+        self._count_lags()
+        abandoned, self._in_flight = self._in_flight, set()
+        for handle in (self._ticker, self._alarm, *self._connecting, *(e.timer for e in abandoned)):
+            if handle:
+                handle.cancel()
+        for connection in (*self._idle, *(exchange.connection for exchange in abandoned)):
+            if connection:
+                connection.close()
+        self._read_some(math.inf)
+
+    def _on_bug(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+        """The loop would only log it, and the run would never end."""
+        error = context.get("exception")
+        if (
+            isinstance(error, Exception)
+            and not isinstance(error, OSError)
+            and not self._finished.done()
+        ):
+            self._finished.set_exception(error)

@@ -1,0 +1,139 @@
+"""One serving run: warm-up, load, figures."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+import requests
+import uvloop
+
+from bench_runner import interrupts
+from bench_runner.announce.servers import ask_server
+from bench_runner.locality import remote_host, server_pids
+from bench_runner.workloads.base import Measurement, RunFailedError
+from bench_runner.workloads.serving.dataset import read_dataset
+from bench_runner.workloads.serving.driver import Driver
+from bench_runner.workloads.serving.figures import add_figures
+from bench_runner.workloads.serving.prompts import Prompts
+from bench_runner.workloads.serving.replies import Replies, Row
+from bench_runner.workloads.serving.schedule import Schedule, measured_schedule, warmup_schedule
+from bench_runner.workloads.serving.server_metrics import ServerMetrics
+from bench_runner.workloads.serving.settings import ServingSettings
+from bench_runner.workloads.serving.target import Target
+from bench_runner.workloads.serving.tokenizer import token_counter
+from bench_runner.workloads.serving.values import parse_body, parse_slo
+from exporter.errors import UsageError
+from exporter.results.units import format_quantity
+
+_ROWS_PER_WRITE = 5000
+_RECENT_ROWS = 100
+
+
+def measure(settings: ServingSettings, run: Measurement) -> None:
+    target = Target(settings)
+    target.find_address()
+    _describe(settings, target, run)
+    # With the case, so that the steps of a seeded sweep do not find each other's prompts cached.
+    entropy = (
+        None if settings.seed is None else [settings.seed, zlib.crc32(settings.case().encode())]
+    )
+    prompt_seed, arrival_seed = np.random.SeedSequence(entropy).spawn(2)
+    prompts, random = Prompts(settings, prompt_seed), np.random.default_rng(arrival_seed)
+    count_tokens = token_counter(settings.tokenizer) if settings.tokenizer else None
+
+    if settings.warmup:
+        replies, schedule = Replies(count_tokens, target.conceal), warmup_schedule(settings, random)
+        with interrupts.held():
+            driver = Driver(target, schedule, prompts.warmup(), replies)
+            uvloop.run(driver.run(lambda *_: run.progress(0, 1, "warming up")))
+            _keep(run, "warmup", replies.rows)
+        for row in sorted(replies.rows, key=lambda row: row.request):
+            if row.asked_prompt_tokens and row.prompt_tokens:
+                prompts.learn(row.asked_prompt_tokens, row.prompt_tokens)
+                break
+
+    replies, schedule = Replies(count_tokens, target.conceal), measured_schedule(settings, random)
+    driver = Driver(target, schedule, prompts.measured(), replies)
+    with interrupts.held():
+        with ServerMetrics(target) as server:
+            run.telemetry.begin()
+            uvloop.run(driver.run(_reporter(run, schedule, replies)))
+            run.telemetry.end()
+        add_figures(run, replies, parse_slo(settings.slo) if settings.slo else {}, driver.unsent)
+        _add_load(settings, schedule, driver, run)
+        from_server = server.figures(len(replies.rows) - replies.failures.total())
+        run.distributions |= {k: v for k, v in from_server.items() if k not in run.figures}
+        if replies.failures:
+            run.params["failures"] = dict(replies.failures.most_common())
+            run.params["failure_examples"] = replies.examples
+        _keep(run, "measured", replies.rows)
+    _judge(replies, settings.max_error_rate, has_lost_server=driver.has_lost_server)
+
+
+def _describe(settings: ServingSettings, target: Target, run: Measurement) -> None:
+    if settings.extra_body:
+        run.params["extra_body"] = parse_body(settings.extra_body)
+    with suppress(requests.RequestException, UsageError), target.session() as session:
+        if facts := ask_server(session, target.url, settings.model)[0]:
+            run.params["server"] = facts
+            # What answers as no known engine may be a router, with the work done elsewhere.
+            if not remote_host(target.url) and (pids := server_pids(target.url)):
+                run.telemetry.follow(pids)
+
+
+def _reporter(
+    run: Measurement, schedule: Schedule, replies: Replies
+) -> Callable[[Driver, float], None]:
+    def report(driver: Driver, seconds: float) -> None:
+        rows = replies.rows
+        parts = [f"{len(rows)} done", f"{driver.in_flight} open"]
+        if replies.output_tokens:
+            parts.append(format_quantity(replies.output_tokens / seconds, "tokens/s"))
+        if firsts := sorted(filter(None, (row.ttft_seconds for row in rows[-_RECENT_ROWS:]))):
+            parts.append(f"TTFT {format_quantity(firsts[len(firsts) // 2], 'seconds')}")
+        if replies.failures:
+            parts.append(f"{replies.failures.total()} failed")
+        share = max(len(rows) / schedule.requests, seconds / schedule.last_send_seconds)
+        run.progress(min(999, int(1000 * share)), 1000, ", ".join(parts))
+
+    return report
+
+
+def _add_load(
+    settings: ServingSettings, schedule: Schedule, driver: Driver, run: Measurement
+) -> None:
+    if settings.concurrency:
+        run.figures["offered_concurrency"] = settings.concurrency
+    if settings.rate:
+        run.figures["offered_requests_per_second"] = settings.rate
+    elif schedule.due_seconds is not None and (seconds := float(schedule.due_seconds[-1])):
+        run.figures["offered_requests_per_second"] = (schedule.requests - 1) / seconds
+    run.figures["client_cpu_ratio"] = driver.cpu_ratio
+    if lag := driver.lag.stat(counted=False):
+        run.distributions["client_lag_seconds"] = lag
+    if driver.resent:
+        run.params["resent_requests"] = driver.resent
+    if settings.dataset:
+        run.params["dataset_entries"] = len(read_dataset(settings.dataset).entries)
+    run.params["repeats_prompts"] = bool(settings.dataset) or settings.seed is not None
+    if settings.dataset and not settings.output_tokens:  # there a length is only a ceiling
+        run.params.pop("asked_output_tokens", None)
+
+
+def _keep(run: Measurement, phase: str, rows: list[Row]) -> None:
+    rows.sort(key=lambda row: row.request)
+    for start in range(0, len(rows), _ROWS_PER_WRITE):
+        batch = msgspec.to_builtins(rows[start : start + _ROWS_PER_WRITE])
+        run.keep_samples([{"phase": phase} | row for row in batch])
+
+
+def _judge(replies: Replies, max_error_rate: float, *, has_lost_server: bool) -> None:
+    failed, count = replies.failures.total(), len(replies.rows)
+    if failed and (failed / count > max_error_rate or failed == count or has_lost_server):
+        cause, _ = replies.failures.most_common(1)[0]
+        causes = ", ".join(f"{number} {name}" for name, number in replies.failures.most_common())
+        lost = "The server stopped taking connections. " * has_lost_server
+        example = f"{cause}: {replies.examples[cause].rstrip('.')}"
+        raise RunFailedError(f"{lost}{failed} of {count} requests failed ({causes}). {example}.")

@@ -1,0 +1,126 @@
+"""Checks what was asked for, finds the server, and decides on the runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+
+from bench_runner.locality import remote_host
+from bench_runner.workloads.base import Job
+from bench_runner.workloads.serving.dataset import Dataset, read_dataset
+from bench_runner.workloads.serving.settings import (
+    DEFAULT_OUTPUT_TOKENS,
+    DEFAULT_PROMPT_TOKENS,
+    MOST_REQUESTS,
+    ServingSettings,
+)
+from bench_runner.workloads.serving.target import Target, key_variable
+from bench_runner.workloads.serving.tokenizer import token_counter
+from bench_runner.workloads.serving.values import parse_body, parse_slo, parse_span
+from exporter.errors import UsageError, did_you_mean
+from exporter.results.units import format_quantity
+
+_MOST_MODELS_SHOWN = 8
+
+
+def plan(
+    asked: Sequence[ServingSettings], note: Callable[[str], None]
+) -> list[Job[ServingSettings]]:
+    asked = list(dict.fromkeys(map(checked, asked)))
+    first = asked[0]
+    if first.find_max and len({(s.rate or s.concurrency) for s in asked}) > 1:
+        raise UsageError("--find-max chooses the loads itself. Give it one to start from.")
+    target = Target(first)
+    if (streams := max(s.concurrency or 0 for s in asked)) > target.most_streams:
+        raise UsageError(
+            f"The limit on open files allows {target.most_streams} streams, not {streams}. "
+            f"Raise it with `ulimit -Hn {2 * streams}` as root, or Docker's --ulimit nofile."
+        )
+    if first.tokenizer:
+        token_counter(first.tokenizer)
+    if key_variable(first) == "OPENAI_API_KEY":
+        note(f"Sending the key in OPENAI_API_KEY to {target.url}.")
+    listed = target.list_models()
+    model = first.model or _only_model(listed, target.url)
+    for name in dict.fromkeys(s.model for s in asked):
+        if name and listed and not {name, f"{name}:latest"} & set(listed):
+            note(f"The server does not list {name}.{did_you_mean(name, listed)}")
+    if host := remote_host(target.url):
+        note(f"The server is another machine, recorded as {host} unless --hostname names it.")
+    for remark in dict.fromkeys(remark for settings in asked for remark in _remarks(settings)):
+        note(remark)
+    complete = [msgspec.structs.replace(s, model=s.model or model) for s in asked]
+    return [Job(settings.model or model, settings, host) for settings in complete]
+
+
+def checked(settings: ServingSettings) -> ServingSettings:
+    """With its defaults filled in, and one spelling for each length. It asks no server."""
+    s, dataset = settings, read_dataset(settings.dataset) if settings.dataset else None
+    is_trace = bool(dataset and dataset.is_trace)
+    talks = dataset and any(entry.prompt.startswith(b"[") for entry in dataset.entries)
+    # fmt: off
+    for is_wrong, message in (
+        (s.requests and s.duration, "Give --requests or --duration, not both."),
+        (s.arrival and not s.rate, "--arrival needs --rate."),
+        (s.burstiness and s.arrival != "bursty", "--burstiness needs --arrival bursty."),
+        (s.find_max and not s.slo, "--find-max needs --slo, such as ttft=500ms,tpot=50ms."),
+        (s.find_max and (s.rate or s.concurrency or 1) > s.max_load,
+         "The search would start above --max-load. Raise that."),
+        (s.trace_speed and not is_trace, "--trace-speed needs a --dataset with timestamps."),
+        (is_trace and (s.rate or s.find_max),
+         "A trace has its own rate. Leave out --rate and --find-max, and use --trace-speed."),
+        (dataset and (s.prompt_tokens or s.shared_prefix_tokens),
+         "A data set has its own prompts. Leave out --prompt-tokens and --shared-prefix-tokens."),
+        (talks and s.endpoint != "chat", "Conversations need --endpoint chat."),
+        ((s.rate or 0) * (s.duration or 0) > MOST_REQUESTS,
+         f"That is over {MOST_REQUESTS:,} requests. Lower --rate or --duration."),
+    ):
+        if is_wrong:
+            raise UsageError(message)
+    # fmt: on
+    parse_body(s.extra_body)
+    if s.slo:
+        parse_slo(s.slo)
+    prompt = parse_span(s.prompt_tokens or DEFAULT_PROMPT_TOKENS, "--prompt-tokens")
+    output = parse_span(s.output_tokens or DEFAULT_OUTPUT_TOKENS, "--output-tokens")
+    if (s.shared_prefix_tokens or 0) >= prompt.least:
+        raise UsageError(
+            "The shared prefix is a part of the prompt. Raise --prompt-tokens above it."
+        )
+    return msgspec.structs.replace(
+        s,
+        concurrency=s.concurrency or (None if s.rate or is_trace else 1),
+        prompt_tokens=None if dataset else str(prompt),
+        output_tokens=str(output) if s.output_tokens or not dataset else None,
+    )
+
+
+def _only_model(listed: list[str] | None, url: str) -> str:
+    if not listed:
+        raise UsageError(
+            f"{url} lists no model at /v1/models. Check --url, or name one with --model."
+        )
+    if len(listed) > 1:
+        shown = ", ".join(listed[:_MOST_MODELS_SHOWN]) + ", ..." * (
+            len(listed) > _MOST_MODELS_SHOWN
+        )
+        raise UsageError(f"{url} has {len(listed)} models ({shown}). Choose with --model.")
+    return listed[0]
+
+
+def _remarks(settings: ServingSettings) -> Iterator[str]:
+    if settings.dataset:
+        yield from _about(read_dataset(settings.dataset), settings)
+    streams, requests = settings.concurrency or 0, settings.requests
+    if requests and requests < streams and not settings.rate:
+        yield f"{requests} requests cannot fill {streams} streams. Raise --requests."
+
+
+def _about(dataset: Dataset, settings: ServingSettings) -> Iterator[str]:
+    count = len(dataset.entries)
+    if dataset.is_cut:
+        yield f"The data set is large: only its first {count:,} entries are used."
+    if dataset.skipped:
+        yield f"Skipping {dataset.skipped:,} conversations in which the user says nothing."
+    if dataset.is_trace:
+        seconds = (dataset.entries[-1].at_seconds or 0) / (settings.trace_speed or 1)
+        yield f"The trace has {count:,} requests over {format_quantity(seconds, 'seconds')}."

@@ -1,0 +1,178 @@
+"""Reads one streamed reply, in any server's dialect, from bytes and the times that they came."""
+
+import json
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+Piece = float | bytes  # a time, or bytes that came at the time before them
+
+_MOST_EVENT_BYTES = 16 << 20
+_MOST_OTHER_BYTES = 4096
+_BAD_ENDINGS = {"abort", "error"}
+
+
+class _Struct(msgspec.Struct, gc=False):
+    pass
+
+
+class _Delta(_Struct):
+    content: Any = None
+    reasoning_content: Any = None
+    reasoning: Any = None
+    tool_calls: Any = None
+
+
+class _Choice(_Struct):
+    text: str | None = None
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Details(_Struct):
+    cached_tokens: int | None = None
+
+
+class Usage(_Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+
+
+class _Event(_Struct):
+    choices: list[_Choice] | None = None
+    usage: Usage | None = None
+    error: Any = None
+    message: Any = None  # beside no choices, it is an error as older vLLM and SGLang write them
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class Stream:
+    def __init__(self, *, keeps_text: bool = False) -> None:
+        self.moments = array("d")  # of each chunk that held output
+        self.stopped_at: float | None = None  # when the model ended it, by a token with no text
+        self.usage: Usage | None = None
+        self.finish_reason: str | None = None
+        self.is_done = False
+        self.error: str | None = None
+        self.texts: list[str] | None = [] if keeps_text else None
+        self.other = b""  # the start of whatever is no event, such as an HTTP error's body
+        self._now = 0.0
+        self._partial_line = self._partial_data = b""
+        self._is_error_event = False
+
+    def read(self, pieces: Iterable[Piece]) -> None:
+        for piece in pieces:
+            if isinstance(piece, float):
+                self._now = piece
+                continue
+            lines = (self._partial_line + piece).splitlines(keepends=True)
+            self._partial_line = lines.pop() if lines and lines[-1][-1] not in b"\r\n" else b""
+            for line in lines:
+                if line.startswith(b"data:"):
+                    self._read_data(line[5:])
+                elif len(line) > 2:
+                    self._read_other(line)
+            if len(self._partial_line) + len(self._partial_data) > _MOST_EVENT_BYTES:
+                self.error = self.error or "an event is over 16 MiB"
+                self._partial_line = self._partial_data = b""
+
+    def close(self, *, is_whole: bool) -> None:
+        """A last line needs no line end, unless the connection broke in it."""
+        if is_whole:
+            self.read([b"\n"])
+            if self._partial_data:
+                self.error = (
+                    self.error or f"an event is not understood: {_excerpt(self._partial_data)}"
+                )
+
+    def _read_data(self, data: bytes) -> None:
+        """As soon as it is valid JSON. That also reads servers that leave out the blank line."""
+        if self._is_error_event:
+            self.error, self._is_error_event = self.error or error_message(data), False
+            return
+        try:
+            event = _decode(self._partial_data + data)
+        except (ValueError, RecursionError):
+            if (odd := self._read_odd_data(data)) is None:
+                return
+            event = odd
+        self._partial_data = b""
+        if event.error or (event.message and event.choices is None):
+            self.error = self.error or _message_in(event.error or event.message)
+        if event.usage and event.usage.completion_tokens:  # Ollama sends zeros until the end
+            self.usage = event.usage
+        if event.choices:
+            self._read_choice(event.choices[0])
+
+    def _read_choice(self, choice: _Choice) -> None:
+        if delta := choice.delta:
+            text = delta.content or delta.reasoning_content or delta.reasoning or delta.tool_calls
+        else:
+            text = choice.text
+        if text:
+            self.moments.append(self._now)
+            if self.texts is not None:
+                self.texts.append(_text_of(delta) if delta else text)
+        if reason := choice.finish_reason:
+            self.finish_reason = reason
+            if reason in _BAD_ENDINGS:
+                self.error = self.error or f"the server ended it with {reason!r}"
+            elif reason == "stop":
+                self.stopped_at = self._now
+
+    def _read_odd_data(self, data: bytes) -> _Event | None:
+        if data.strip() == b"[DONE]":
+            self.is_done = True
+        elif data.strip():
+            self._partial_data += data  # an event may go on in the next line
+            try:  # unlike msgspec, json takes the halves of characters that tokens can be
+                return msgspec.convert(
+                    json.loads(self._partial_data.decode(errors="replace")), _Event
+                )
+            except (ValueError, RecursionError):
+                pass
+        return None
+
+    def _read_other(self, line: bytes) -> None:
+        name, _, value = line.partition(b":")
+        if name == b"event":
+            self._is_error_event = value.strip() == b"error"
+        elif name == b"error":  # llama-server's older way
+            self.error = self.error or error_message(value)
+        elif name == b"\xef\xbb\xbfdata":
+            self._read_data(value)
+        elif name not in {b"", b"id", b"retry"} and len(self.other) < _MOST_OTHER_BYTES:
+            self.other += line[:_MOST_OTHER_BYTES]
+
+
+def error_message(body: bytes) -> str:
+    try:
+        return _message_in(json.loads(body))
+    except (ValueError, RecursionError):
+        return _excerpt(body)
+
+
+def _message_in(found: Any) -> str:
+    while isinstance(found, dict) and (
+        inner := found.get("error") or found.get("message") or found.get("detail")
+    ):
+        found = inner
+    return _excerpt(str(found).encode(errors="replace"))
+
+
+def _excerpt(data: bytes) -> str:
+    return " ".join(data[:1000].decode(errors="replace").split())[:300] or "no message"
+
+
+def _text_of(delta: _Delta) -> str:
+    parts = [delta.reasoning_content or delta.reasoning, delta.content]
+    for call in delta.tool_calls if isinstance(delta.tool_calls, list) else ():
+        match call:
+            case {"function": dict() as function}:
+                parts += [function.get("name"), function.get("arguments")]
+    return "".join(part for part in parts if isinstance(part, str))

@@ -1,0 +1,32 @@
+"""Counts tokens for a server that does not."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from exporter.errors import UsageError
+
+
+@functools.cache
+def token_counter(name: str) -> Callable[[str], int]:
+    from tokenizers import Tokenizer  # noqa: PLC0415 - few runs need it
+
+    path = Path(name).expanduser()
+    is_local = path.exists() or name.startswith((".", "/", "~")) or name.endswith(".json")
+    try:
+        tokenizer: Any = (
+            Tokenizer.from_file(str(path / "tokenizer.json" if path.is_dir() else path))
+            if is_local
+            else Tokenizer.from_pretrained(name)
+        )
+        tokenizer.truncation, tokenizer.padding = None, None
+        encode = tokenizer.compile().encode
+    except Exception as error:  # noqa: BLE001 - the library and the hub raise all kinds
+        cause = str(error).partition("\n")[0][:200].rstrip(".")
+        raise UsageError(
+            f"Cannot load the tokenizer {name}: {cause}. Give a tokenizer.json, or its folder."
+        ) from None
+    return lambda text: len(
+        encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+    )

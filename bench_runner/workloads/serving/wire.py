@@ -1,0 +1,114 @@
+"""HTTP connections that do the least possible for each read: note the time, and keep the bytes."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import httptools
+
+from bench_runner.workloads.serving.stream import Piece, Stream
+
+_PIECES_PER_BATCH = 128
+_clock = time.perf_counter
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """One request, from when it is due until its reply has been read."""
+
+    number: int
+    due_at: float
+    request: bytes
+    prompt_tokens: int | None
+    output_tokens: int
+    stream: Stream
+    sent_at: float | None = None
+    ended_at: float = 0.0
+    status: int = 0
+    broken: tuple[str, str] | None = None  # the cause, and what the system said
+    connection: "Connection | None" = None
+    timer: asyncio.TimerHandle | None = None
+
+
+class Connection(asyncio.Protocol):
+    def __init__(
+        self,
+        hand_over: Callable[[Exchange, list[Piece]], None],
+        ended: Callable[["Connection", Exchange], None],
+    ) -> None:
+        self._hand_over, self._ended = hand_over, ended
+        self._pieces: list[Piece] = []
+        self.on_body = self._note = self._pieces.append  # httptools calls it with no Python frame
+        self._parser = httptools.HttpResponseParser(self)
+        self._feed = self._parser.feed_data
+        self._exchange: Exchange | None = None
+        self._ends_with_close = True
+        self.is_open = True
+        self.replies = 0
+        self.idle_since = _clock()
+
+    def send(self, exchange: Exchange) -> None:
+        self._exchange, exchange.connection, self._ends_with_close = exchange, self, True
+        self._pieces.clear()
+        exchange.sent_at = _clock()
+        self._transport.write(exchange.request)
+
+    def close(self, broken: tuple[str, str] | None = None) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._transport.abort()
+        self._end(broken)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast("asyncio.Transport", transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._note(_clock())
+        try:
+            self._feed(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self.close(("bad_reply", f"it is not HTTP ({error})"))
+        if len(self._pieces) >= _PIECES_PER_BATCH:
+            self._flush()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.is_open = False
+        is_whole = self._exchange and self._exchange.status and self._ends_with_close and not exc
+        self._end(None if is_whole else ("cut", "the server closed the connection"))
+
+    def on_header(self, name: bytes, _: bytes) -> None:
+        if name.lower() in {b"content-length", b"transfer-encoding"}:
+            self._ends_with_close = False
+
+    def on_headers_complete(self) -> None:
+        if self._exchange is None:  # such as a 408 on an idle connection
+            self.close()
+        elif (status := self._parser.get_status_code()) >= 200:
+            self._exchange.status = status
+
+    def on_message_complete(self) -> None:
+        if self._exchange and self._exchange.status:
+            self.replies += 1
+            (self._end if self._parser.should_keep_alive() else self.close)(None)
+
+    def _flush(self) -> None:
+        if self._exchange:
+            self._hand_over(self._exchange, self._pieces.copy())
+        self._pieces.clear()
+
+    def _end(self, broken: tuple[str, str] | None) -> None:
+        if exchange := self._exchange:
+            exchange.ended_at = self.idle_since = _clock()
+            exchange.broken, exchange.connection = broken, None
+            self._flush()
+            self._exchange = None
+            self._ended(self, exchange)
+
+
+def connect_failure(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"{error.verify_message}; set SSL_CERT_FILE to its authority, or add --insecure"
+    return error.strerror or str(error) or type(error).__name__

@@ -1,0 +1,102 @@
+"""An OpenAI-style server for what pacer lacks: TLS, a key, a capacity, scripts and a memory."""
+
+import json
+import ssl
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def event(data):
+    return b"data: " + json.dumps(data).encode() + b"\n\n"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with suppress(OSError):
+            super().handle()
+
+    def _reply(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _is_refused(self):
+        if self.server.key and self.headers["Authorization"] != f"Bearer {self.server.key}":
+            self._reply(401, b'{"error": "Unauthorized"}')
+            return True
+        return False
+
+    def do_GET(self):
+        if self._is_refused():
+            return
+        if self.path == "/v1/models":
+            self._reply(200, json.dumps({"data": [{"id": m} for m in self.server.models]}).encode())
+        elif self.path == "/metrics" and self.server.metrics:
+            self._reply(200, self.server.metrics().encode())
+        else:
+            self._reply(404, b"{}")
+
+    def do_POST(self):
+        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self._is_refused():
+            return
+        with server.lock:
+            server.seen.append((self.path, dict(self.headers), body))
+            server.active += 1
+            is_full = server.active > server.capacity
+        time.sleep(server.seconds)
+        with server.lock:
+            server.active -= 1
+        self.close_connection |= server.closes_silently
+        if is_full:
+            self._reply(429, b'{"error": {"message": "busy"}}')
+        elif server.raw is not None:
+            self.wfile.write(server.raw)
+            self.close_connection = True
+        else:
+            words = len(json.dumps(body.get("messages") or body["prompt"]).split(" "))
+            words = len(body["messages"][-1]["content"].split()) if "messages" in body else words
+            count = body["max_tokens"]
+            usage = {"prompt_tokens": words + server.template_tokens, "completion_tokens": count}
+            tokens = event({"choices": [{"delta": {"content": " a"}}]}) * count
+            self._reply(200, tokens + event({"usage": usage}) + b"data: [DONE]\n\n")
+
+
+class FakeOpenAI(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, certificate=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http{'s' * bool(certificate)}://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.replace(".crt", ".key"))
+            self.socket = context.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        self.lock, self.seen, self.active = threading.Lock(), [], 0
+        self.models, self.key, self.capacity, self.seconds = ["fake"], None, 10**6, 0
+        self.raw = self.metrics = None
+        self.template_tokens, self.closes_silently = 0, False
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def prompts(self):
+        """Those seen since the last call."""
+        seen, self.seen = self.seen, []
+        return [body["messages"][-1]["content"] for *_, body in seen]

@@ -1,0 +1,246 @@
+"""The load generator's parsers and arithmetic."""
+
+import gzip
+import json
+import math
+import statistics
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench_runner import json_files
+from bench_runner.analysis.distributions import Histogram, distribution
+from bench_runner.json_files import json_items
+from bench_runner.workloads.serving.dataset import read_dataset
+from bench_runner.workloads.serving.figures import peak_concurrency
+from bench_runner.workloads.serving.replies import Replies, Row
+from bench_runner.workloads.serving.search import search
+from bench_runner.workloads.serving.server_metrics import parse_scrape
+from bench_runner.workloads.serving.stream import Stream
+from bench_runner.workloads.serving.wire import Exchange
+from exporter.errors import UsageError
+from tests.rig.fake_openai import event
+from tests.rig.processes import REPOSITORY
+
+CAPTURES = REPOSITORY / "tests/data/openai"
+
+
+def row_of(pieces):
+    replies, stream = Replies(None, str), Stream()
+    stream.read(pieces)
+    replies.add(Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
+    return replies.rows[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("llama_chat", ("ok", 2, 42, 2, 3)),  # its first event is a role
+        ("llama_chat_no_usage", ("ok", 2, None, 2, 3)),
+        ("llama_completions", ("ok", 2, 3, 1, 2)),
+        ("ollama_v1_chat", ("ok", 2, 21, 1, 2)),
+        ("ollama_v1_completions", ("ok", 2, 21, 1, 2)),
+        ("ollama_v1_thinking", ("ok", 2, 18, 1, 2)),
+        ("ollama_v1_immediate_eos", ("ok", 1, 24, 1, 1)),
+        ("ollama_v1_midstream_error", ("cut", None, None, None, None)),
+    ],
+)
+def test_real_servers_streams_with_one_event_a_second(name, expected):
+    events = (CAPTURES / f"{name}.sse").read_bytes().split(b"\n\n")
+
+    row = row_of(
+        p for second, text in enumerate(events, 1) for p in (float(second), text + b"\n\n")
+    )
+
+    counts = (row.outcome, row.output_tokens, row.prompt_tokens)
+    assert (*counts, row.ttft_seconds, row.e2e_latency_seconds) == expected
+
+
+@given(
+    st.lists(st.text(min_size=1), min_size=1, max_size=8),
+    st.sampled_from([b"\n\n", b"\r\n\r\n", b"\r\r", b"\n"]),
+    st.integers(1, 50),
+)
+def test_a_stream_reads_the_same_wherever_it_is_cut(texts, ending, size):
+    lines = [json.dumps({"choices": [{"text": text}]}, ensure_ascii=False) for text in texts]
+    data = b"".join(
+        b": hi" + ending + b"data:" + line.encode() + ending for line in [*lines, "[DONE]"]
+    )
+    stream = Stream(keeps_text=True)
+
+    stream.read(data[start : start + size] for start in range(0, len(data), size))
+
+    assert (stream.texts, stream.is_done, stream.error) == (texts, True, None)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        event({"error": "boom"}),
+        event({"object": "error", "message": "boom", "code": 500}),
+        b'event: error\ndata: {"detail": "boom"}\n\n',
+        b'error: {"message": "boom"}\n\n',
+        b"data: boom\n\n",
+    ],
+)
+def test_every_way_to_say_error_inside_a_stream(fault):
+    row = row_of([1.0, event({"choices": [{"text": "a"}]}), fault, b"data: [DONE]\n\n"])
+
+    assert row.outcome == "stream_error"
+    assert "boom" in row.error
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from("choices delta content text usage completion_tokens error".split()),
+            inner,
+        )
+    ),
+)
+
+
+@given(st.lists(JSON.map(event) | st.binary()))
+def test_nonsense_is_never_a_success_without_an_ending(pieces):
+    assert row_of(pieces).outcome != "ok"
+
+
+@given(st.lists(st.tuples(st.integers(0, 20), st.integers(1, 9))))
+def test_peak_concurrency_is_exact(spans):
+    rows = [
+        Row(
+            request=0,
+            outcome="ok",
+            due_at=0,
+            asked_output_tokens=1,
+            sent_at=at,
+            ended_at=at + length,
+        )
+        for at, length in spans
+    ]
+
+    assert peak_concurrency(rows) == max(sum(a <= t < a + n for a, n in spans) for t in range(30))
+
+
+@given(st.integers(0, 1100), st.integers(1, 64))
+def test_the_search_comes_within_five_percent_in_few_steps(capacity, start):
+    tried = []
+
+    met, missed = search(start, 1024, lambda n: tried.append(n) or n <= capacity, whole=True)
+
+    assert 0.95 * min(capacity, 1024) <= (met or 0) <= capacity
+    assert (missed is None) == (capacity >= 1024)
+    assert len(tried) == len(set(tried)) <= 16
+
+
+@given(st.lists(st.floats(1e-5, 100), min_size=2))
+def test_a_histogram_agrees_with_the_values_themselves(values):
+    histogram = Histogram()
+    histogram.add(values[:1])
+    histogram.add(values[1:])
+
+    stat = histogram.stat()
+
+    assert (stat.n, stat.min, stat.max) == (len(values), min(values), max(values))
+    assert stat.value == pytest.approx(statistics.fmean(values))
+    assert stat.p50 == pytest.approx(sorted(values)[math.ceil(len(values) / 2) - 1], rel=0.001)
+    assert distribution(values).p50 == pytest.approx(statistics.median(values))
+
+
+def test_the_interval_holds_for_correlated_values():
+    from scipy.signal import lfilter  # noqa: PLC0415
+
+    series = 100 + lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=(400, 300)))
+
+    stats = list(map(distribution, series))
+
+    assert 0.9 <= statistics.mean(s.ci_low <= 100 <= s.ci_high for s in stats) <= 0.98
+
+
+def test_scrapes_of_llama_server_and_of_sglangs_ranks():
+    ranks = [
+        f'sglang:num_queue_reqs{{dp_rank="{d}",tp_rank="{t}"}} {d + 1}'
+        for d in (0, 1)
+        for t in (0, 1)
+    ]
+
+    assert parse_scrape((CAPTURES / "llama_metrics.txt").read_text())[
+        "llamacpp:prompt_seconds_total"
+    ] == [8.127]
+    assert parse_scrape("\n".join(ranks)) == {"sglang:num_queue_reqs": [1, 2]}
+
+
+@given(
+    st.lists(st.dictionaries(st.text(), JSON)),
+    st.sampled_from(["lines", "array", "indented"]),
+    st.integers(1, 40),
+)
+def test_json_items_are_the_same_at_any_block_size(tmp_path_factory, items, form, block):
+    path = tmp_path_factory.getbasetemp() / "items.json"
+    texts = {"lines": "\n".join(map(json.dumps, items)), "array": json.dumps(items)}
+    path.write_text(texts.get(form, json.dumps(items, indent=1)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_files, "_BLOCK_CHARACTERS", block)
+        assert [item for _, item in json_items(path)] == items
+
+
+CLEAN = '{"prompt": "café"}\n{"messages": [{"role": "user", "content": "b"}]}\n'
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n\r\n").encode("utf-16"),
+        CLEAN.encode("cp1252").rstrip(),
+        CLEAN.replace("prompt", "Prompt").replace("user", "User").encode(),
+        gzip.compress(CLEAN.encode(), mtime=0),
+    ],
+    ids=["bom", "utf-16", "cp1252", "case", "gzip"],
+)
+def test_a_data_set_reads_the_same_however_it_was_saved(tmp_path, data):
+    (tmp_path / "clean").write_text(CLEAN)
+    (tmp_path / "other").write_bytes(data)
+
+    assert read_dataset(str(tmp_path / "other")) == read_dataset(str(tmp_path / "clean"))
+
+
+def test_sharegpt_gives_its_first_exchanges(tmp_path):
+    def talk(*turns):
+        return {"conversations": [{"from": who, "value": text} for who, text in turns]}
+
+    talks = [talk(("gpt", "hi"), ("human", "q"), ("gpt", "x" * 40), ("human", "more")), talk()]
+    (tmp_path / "share.json").write_text(json.dumps(talks, indent=2))
+
+    dataset = read_dataset(str(tmp_path / "share.json"))
+
+    (entry,) = dataset.entries
+    assert json.loads(entry.prompt) == [{"role": "user", "content": "q"}]
+    assert (entry.output_tokens, dataset.skipped) == (10, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "holds no prompt"),
+        ('{"prompt": "a"}\n\n{"prompt": "b\n', "line 3: it is not JSON"),
+        ('{"prompt": "a"}\n{"promt": "b"}', "line 2: it has no `prompt`"),
+        (
+            '{"prompt": "a", "timestamp": 1}\n{"prompt": "b"}',
+            "line 2: give every request a timestamp",
+        ),
+        ('{"prompt": "a", "max_tokens": -1}', "line 1: a length must be"),
+        ("[" * 100_000, "not JSON"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_data_set_is_refused_with_its_place(tmp_path, text, words):
+    (tmp_path / "bad").write_text(text)
+
+    with pytest.raises(UsageError, match=words):
+        read_dataset(str(tmp_path / "bad"))

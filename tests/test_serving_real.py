@@ -1,0 +1,64 @@
+"""The load generator against the real Ollama and the real llama-server."""
+
+import json
+import re
+
+import pytest
+
+from tests.rig.processes import eventually, free_port, http, real_program, running
+from tests.rig.servers import MODEL, Ollama
+from tests.rig.serving import codes, figures, rows_of, serve
+
+pytestmark = pytest.mark.xdist_group("ollama")
+
+
+@pytest.fixture(autouse=True)
+def _unloaded_afterwards(ollama):
+    yield
+    ollama.post("generate", model=MODEL, keep_alive=0)
+    eventually(lambda: not ollama.loaded())
+
+
+def test_ollamas_own_counts_are_ours(ollama, tmp_path):
+    questions = ["Name a colour.", "Tell a long story about a river."]
+    (tmp_path / "own.jsonl").write_text("\n".join(json.dumps({"prompt": q}) for q in questions))
+    flags = f"--model {MODEL} --output-tokens 24 --dataset {tmp_path}/own.jsonl"
+
+    record = serve(ollama, flags, "--extra-body", '{"temperature": 0}')
+
+    options = {"temperature": 0, "num_predict": 24}
+    told = [
+        ollama.post("chat", model=MODEL, messages=[{"role": "user", "content": q}], options=options)
+        for q in questions
+    ]
+    ours = [(row["prompt_tokens"], row["output_tokens"]) for row in rows_of(record)]
+    assert ours == [(reply["prompt_eval_count"], reply["eval_count"]) for reply in told]
+    assert record["params"]["server"]["engine"] == "ollama"
+
+
+def test_llama_servers_own_counters_are_ours(ollama, tmp_path):
+    weights = re.search(
+        r"^FROM (/.*)", ollama.post("show", model=MODEL)["modelfile"], re.MULTILINE
+    )[1]
+    port = free_port()
+    flags = f"--alias smol --host 127.0.0.1 --port {port} --metrics --offline -t 1 -c 1024 -np 1"
+    with running(
+        [real_program("llama-server"), "-m", weights, *flags.split()], tmp_path / "log"
+    ) as process:
+        server = Ollama(f"http://127.0.0.1:{port}", process)
+        eventually(lambda: http("GET", f"{server.url}/health").ok)
+
+        record = serve(
+            server, "--concurrency 6 --requests 10 --prompt-tokens 64 --output-tokens 8 --warmup 1"
+        )
+
+        metrics = http("GET", f"{server.url}/metrics").text
+    got = figures(record)
+    predicted = float(
+        re.search(r"^llamacpp:tokens_predicted_total (\S+)", metrics, re.MULTILINE)[1]
+    )
+    assert got["output_tokens"] == predicted - 8 == 80
+    assert got["request_tokens"] == pytest.approx(64, abs=1)
+    assert 0 < got["server_prefill_seconds"] < got["ttft_seconds"]
+    assert got["peak_ram_bytes"] > 100e6
+    assert "server_queueing" in codes(record)

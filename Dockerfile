@@ -12,7 +12,9 @@ COPY rigscope rigscope
 RUN /opt/rigscope/bin/pip install --no-deps .
 
 FROM build AS build-runner
-RUN /opt/rigscope/bin/pip install -c constraints.txt .
+# --build-arg EXTRAS=train adds PyTorch, which is several gigabytes.
+ARG EXTRAS=
+RUN /opt/rigscope/bin/pip install -c constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12.11-slim-bookworm AS base
 RUN useradd --uid 10001 --user-group --create-home rigscope \

@@ -35,5 +35,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/development: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e '.[dev]'
+	$(INSTALL) -e '.[dev,train]'
 	@touch $@ .venv/product

@@ -108,7 +108,7 @@ services:
 
   runner:
     <<: *sees-host
-    build: { context: ., target: runner }
+    build: { context: ., target: runner, args: { EXTRAS: "${RUNNER_EXTRAS:-}" } }
     profiles: [runner]
     pull_policy: build # `up --build` skips a profile, and its image would go stale
     network_mode: host # reaches an Ollama that listens on 127.0.0.1
@@ -116,6 +116,7 @@ services:
       <<: *environment
       RIGSCOPE_PUSH_URL: ${RIGSCOPE_PUSH_URL:-http://${EXPORTER_BIND:-127.0.0.1}:24835}
       OLLAMA_HOST: ${OLLAMA_HOST:-}
+      RIGSCOPE_API_KEY: ${RIGSCOPE_API_KEY:-}
 
 volumes:
   data:

@@ -17,6 +17,7 @@ COMMANDS = {
     "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
     "ollama": "Benchmark the models of an Ollama server.",
     "serving": "Load an OpenAI-compatible LLM server, and find what it can carry.",
+    "train": "Train reference models for a few epochs, and project the whole job.",
     "watch": "Run any command under telemetry, with gates on its GPUs.",
     "inventory": "Describe this machine.",
     "announce": "Tell the exporter about a running model server.",

@@ -1,7 +1,6 @@
 """Adds the hardware's side of the story to a run: its figures, findings and gates."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,8 @@ from bench_runner.workloads.base import Measurement
 from exporter.results.record import MAX_FINDINGS, Finding, Stat
 
 GATE_MISSED = "gate_missed"
+
+_ENERGIES = ("gpu_energy_joules", "cpu_energy_joules")
 
 
 class Watching(NamedTuple):
@@ -38,7 +39,7 @@ class Explanation(NamedTuple):
 
 
 def explain(run: Measurement, session: Session, watching: Watching) -> Explanation:
-    wish = Wish(watching.gpus, run.visible_devices, run.uses_gpus)
+    wish = Wish(watching.gpus or run.gpus, run.visible_devices, run.uses_gpus)
     try:
         recording = Recording(session.path, watching.interval_seconds, wish, watching.nodes)
     except OSError as error:  # the run's own results matter more
@@ -46,6 +47,11 @@ def explain(run: Measurement, session: Session, watching: Watching) -> Explanati
         recording.telemetry.problems.append(f"The telemetry cannot be read: {error.strerror}.")
     telemetry = recording.telemetry
     telemetry.problems += filter(None, [session.problem])
+    if len(telemetry.nodes) < run.node_count > 1:
+        telemetry.problems.append(
+            f"Only {len(telemetry.nodes)} of the job's {run.node_count} nodes were watched, so its "
+            "energy is unknown. Name the others with --telemetry-from."
+        )
     local = next((node for node in telemetry.nodes if node.source == LOCAL), None)
     if local:
         local.pids_match = session.sees_host_pids or any(g.used_by_workload for g in local.gpus)
@@ -54,7 +60,8 @@ def explain(run: Measurement, session: Session, watching: Watching) -> Explanati
     metrics |= {name: Stat(value) for name, value in run.figures.items()} | run.distributions
     sources = dict(run.sources)
     _add_gpu_figures(recording, run.output_tokens, metrics, sources)
-    _add_host_figures(telemetry.nodes, local, metrics, sources)
+    _add_host_figures(telemetry, local, metrics, sources)
+    metrics |= run.from_power(_mean_watts(recording, metrics))
 
     scenes = scenes_of(telemetry.nodes, metrics, list(run.repeated), run.params)
     findings = find(scenes)
@@ -86,20 +93,29 @@ def _add_gpu_figures(
             sources[name] = "integrated_power" if integrated else "counter"
 
 
+def _mean_watts(recording: Recording, metrics: dict[str, Stat]) -> float | None:
+    """Unknown unless it has the device that did the work: a CPU's share alone would mislead."""
+    parts = {name: metrics[name].value for name in _ENERGIES if name in metrics}
+    seconds = max((node.seconds for node in recording.telemetry.nodes), default=0)
+    is_known = _ENERGIES[0] in parts if recording.gpus else parts
+    return sum(parts.values()) / seconds if is_known and seconds else None
+
+
 def _add_host_figures(
-    nodes: Sequence[NodeSummary],
+    telemetry: Telemetry,
     local: NodeSummary | None,
     metrics: dict[str, Stat],
     sources: dict[str, str],
 ) -> None:
-    joules = [node.host.cpu_energy_joules for node in nodes]
-    if joules and all(joules):
+    joules = [node.host.cpu_energy_joules for node in telemetry.nodes]
+    if joules and all(joules) and not telemetry.problems:
         metrics["cpu_energy_joules"] = Stat(sum(filter(None, joules)))
     if local is None:
         return
     for name, value in (
         ("peak_ram_bytes", local.host.peak_workload_ram_bytes),
         ("peak_vram_bytes", local.host.peak_workload_vram_bytes),
+        ("mean_vram_bytes", local.host.workload_vram_bytes),
     ):
         # A workload's own measurement stands. A server's estimate does not.
         if value and sources.get(name) != "processes":

@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,7 +27,6 @@ from exporter.results.record import (
     SCHEMA_VERSION,
     Document,
     Record,
-    Status,
     parse_record,
 )
 
@@ -69,24 +69,86 @@ class Runner:
                 return
 
     def run_one(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Record:
-        with interrupts.held():
-            document = self._make(workload, job, group_id)
-            self._keep(document)
-        self._push()
-        return document.record
+        shows_progress = not workload.shares_terminal
+        with self.recording(workload.kind, job, group_id, shows_progress=shows_progress) as run:
+            try:
+                with interrupts.allowed():
+                    workload.measure(job.settings, run)
+            except KeyboardInterrupt:
+                run.status = "interrupted"
+            except RunFailedError as error:
+                run.fail(str(error))
+            except Exception as error:
+                if self._options.debug:
+                    raise
+                run.fail(f"Unexpected {error!r}. Add --debug for the traceback.")
+        return self.records[-1]
 
-    def replace(self, record: Record) -> None:
-        """For a run that turns out to say more than was known at its end."""
+    @contextmanager
+    def recording(
+        self, kind: str, job: Job[S], group_id: str | None = None, *, shows_progress: bool = False
+    ) -> Iterator[Measurement]:
+        """The block measures. After it, the run is explained, saved and pushed."""
+        options, watching, run_id = self._options, self._options.watching, new_id()
+        subject = (options.name or job.subject)[:MAX_LABEL_CHARACTERS]
+        title = f"{subject} {job.settings.case()}" if shows_progress else None
+        machine = msgspec.structs.replace(
+            options.machine, interval_seconds=watching.interval_seconds
+        )
+        path, is_local = self._folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
         with interrupts.held():
-            self._keep(parse_record(msgspec.json.encode(record)))
+            with (
+                self._folders.start(run_id) as keep_samples,
+                self._terminal.progress(title) as progress,
+                Session(path, machine, watching.nodes, local=is_local) as session,
+            ):
+                run = Measurement(keep_samples, progress, session, options.owns_stdout)
+                started_at, started = datetime.now(UTC), time.monotonic()
+                yield run
+                seconds = time.monotonic() - started
+            run.figures.setdefault("duration_seconds", seconds)
+            found = explain(run, session, watching)
+            hostname = options.hostname or job.remote_host or machine.hostname
+            watched = (node.hostname for node in found.telemetry.nodes)
+            nodes = list(dict.fromkeys([hostname, *watched, *run.other_nodes]))
+            params = job.settings.params() | run.params | {"rigscope_version": __version__}
+            record = Record(
+                schema_version=SCHEMA_VERSION,
+                run_id=run_id,
+                kind=kind,
+                subject=subject,
+                case=job.settings.case(),
+                variant=options.variant or job.variant,
+                hostname=hostname,
+                nodes=nodes if len(nodes) > 1 else None,
+                status=run.status,
+                error=run.error and redact_text(run.error)[:_MAX_ERROR_CHARACTERS],
+                started_at=started_at,
+                ended_at=started_at + timedelta(seconds=seconds),  # right even if the clock was set
+                metrics=found.metrics,
+                sources=found.sources or None,
+                group_id=group_id,
+                params=redact(params),
+                tags=redact(options.tags) or None,
+                inventory=session.inventory,
+                telemetry=msgspec.to_builtins(found.telemetry),
+                findings=found.findings,
+            )
+            self._keep(record)
+        self._push()
+
+    def save(self, record: Record) -> None:
+        """A record made elsewhere, or one that replaces an earlier one with its id."""
+        with interrupts.held():
+            self._keep(record)
         self._push()
 
     def _push(self) -> None:
         if self._options.push_url:
             self._terminal.pushed(self._outbox.flush())
 
-    def _keep(self, document: Document) -> None:
-        url = self._options.push_url
+    def _keep(self, record: Record) -> None:
+        url, document = self._options.push_url, parse_record(msgspec.json.encode(record))
         self.finished[document.record.run_id] = document
         try:
             self._folders.save(document)
@@ -96,68 +158,6 @@ class Runner:
             if url:  # the exporter may be the only place left for it
                 self._terminal.pushed([send(document, url, self._options.token)], "It cannot wait.")
             raise
-
-    def _make(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Document:
-        options, watching, run_id = self._options, self._options.watching, new_id()
-        subject = (options.name or job.subject)[:MAX_LABEL_CHARACTERS]
-        title = None if workload.shares_terminal else f"{subject} {job.settings.case()}"
-        machine = msgspec.structs.replace(
-            options.machine, interval_seconds=watching.interval_seconds
-        )
-        path, is_local = self._folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
-        with (
-            self._folders.start(run_id) as keep_samples,
-            self._terminal.progress(title) as progress,
-            Session(path, machine, watching.nodes, local=is_local) as session,
-        ):
-            measurement = Measurement(keep_samples, progress, session, options.owns_stdout)
-            started_at, started = datetime.now(UTC), time.monotonic()
-            status, error = self._measure(workload, job, measurement)
-            seconds = time.monotonic() - started
-        measurement.figures.setdefault("duration_seconds", seconds)
-        found = explain(measurement, session, watching)
-        hostname = options.hostname or job.remote_host or machine.hostname
-        nodes = list(dict.fromkeys([hostname, *(node.hostname for node in found.telemetry.nodes)]))
-        params = job.settings.params() | measurement.params | {"rigscope_version": __version__}
-        record = Record(
-            schema_version=SCHEMA_VERSION,
-            run_id=run_id,
-            kind=workload.kind,
-            subject=subject,
-            case=job.settings.case(),
-            variant=options.variant,
-            hostname=hostname,
-            nodes=nodes if len(nodes) > 1 else None,
-            status=status,
-            error=error and redact_text(error)[:_MAX_ERROR_CHARACTERS],
-            started_at=started_at,
-            ended_at=started_at + timedelta(seconds=seconds),  # right even if the clock was set
-            metrics=found.metrics,
-            sources=found.sources or None,
-            group_id=group_id,
-            params=redact(params),
-            tags=redact(options.tags) or None,
-            inventory=session.inventory,
-            telemetry=msgspec.to_builtins(found.telemetry),
-            findings=found.findings,
-        )
-        return parse_record(msgspec.json.encode(record))
-
-    def _measure(
-        self, workload: Workload[S], job: Job[S], measurement: Measurement
-    ) -> tuple[Status, str | None]:
-        try:
-            with interrupts.allowed():
-                workload.measure(job.settings, measurement)
-        except KeyboardInterrupt:
-            return "interrupted", None
-        except RunFailedError as error:
-            return "failed", str(error)
-        except Exception as error:
-            if self._options.debug:
-                raise
-            return "failed", f"Unexpected {error!r}. Add --debug for the traceback."
-        return "ok", None
 
 
 def new_id() -> str:

@@ -1,12 +1,22 @@
 """The local machine, as the runner sees it through the exporter's probes."""
 
+import psutil
+
 from exporter.probes.base import ProbeSettings
 from exporter.probes.inventory import take_inventory
+from exporter.probes.inventory.limits import read_limits
 from exporter.probes.inventory.model import Inventory
 from exporter.probes.registry import DEVICE_PROBES
 from exporter.sampling.sampler import Sampler
 
 FIRST_READING_SECONDS = 6.0  # just past the point where the sampler calls a driver hung
+
+
+def available_memory_bytes() -> int:
+    memory = psutil.virtual_memory()
+    limit_bytes = read_limits(ProbeSettings(), None, memory.total).memory_bytes
+    within_limit = (limit_bytes or memory.total) - psutil.Process().memory_info().rss
+    return max(0, min(memory.available, within_limit))
 
 
 def inventory_now(settings: ProbeSettings) -> Inventory:

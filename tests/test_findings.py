@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.findings import RULES, find, scenes_of, serving
+from bench_runner.analysis.findings import RULES, find, scenes_of, serving, training
 from bench_runner.telemetry.lines import (
     LOCAL,
     GpuLine,
@@ -128,7 +128,7 @@ def test_rules_about_results(tmp_path, metrics, has_gpus, expected):
 
 def test_every_rule_is_seen_firing():
     elsewhere = {"cpu_offload", "noisy", "gpu_starved"}  # above, and in test_watch.py
-    elsewhere |= {rule.code for rule in serving.RULES}  # in test_serving_*.py
+    elsewhere |= {rule.code for rule in serving.RULES + training.RULES}  # with their workloads
 
     assert {code for _, expected in CASES for code in expected} | elsewhere == RULES.keys()
 

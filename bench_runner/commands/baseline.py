@@ -18,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.name and not options.device:  # one name is for one subject
+        options.device = ["cpu"]
     stored: int | None = 0
     if options.if_store_empty:
         stored = count_stored_runs(environment.push_url(options.push), environment.token())

@@ -79,7 +79,7 @@ def _find_max(runner: Runner, job: Job[ServingSettings], verdicts: list[str]) ->
         metrics=tried[met].metrics | {metric: Stat(met)},
         params=(tried[met].params or {}) | {"search": {"met": met, "missed": missed}},
     )
-    runner.replace(best)
+    runner.save(best)
     return best
 
 

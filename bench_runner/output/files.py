@@ -5,6 +5,19 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
+from exporter.errors import UsageError
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """A file that the user named. A link is followed, and a device or pipe is written to."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+        else:
+            write_atomically(path.resolve(), data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -26,7 +26,7 @@ _HARDWARE = (
     "cpu_energy_joules",
 )
 _WHY = {
-    "named": "named by --gpus",
+    "named": "as named",
     "processes": "used by its processes",
     "CUDA_VISIBLE_DEVICES": "from CUDA_VISIBLE_DEVICES",
     "all": "all there are",
@@ -111,7 +111,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
     yield from _hardware(record, "")
 
 
-def new_table(*titles: str, numbers: bool = False) -> Table:
+def new_table(*titles: str | Text, numbers: bool = False) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for place, title in enumerate(titles):
         table.add_column(title, justify="right" if numbers and place else "left", overflow="fold")

@@ -179,7 +179,8 @@ class _Node:
         self._gpus: dict[tuple[int, str], _Gpu] = {}
         self._ports: dict[str, _Port] = {}
         self._growths: dict[str, Growth] = defaultdict(Growth)
-        self._host = HostSummary()
+        self._host, self._vram = HostSummary(), Level()
+        self._clock = Clock(gap_seconds)
 
     def add(self, line: Line) -> None:
         self._last = line
@@ -208,6 +209,7 @@ class _Node:
             self._growths["observer"].add(tree.observer_cpu_seconds)
             ours = (p for gpu in line.gpus for p in gpu.processes if p.owner == "workload")
             vram_bytes = _MEBIBYTE * sum(process.memory_mib or 0 for process in ours)
+            self._vram.add(vram_bytes, self._clock.tick(line.monotonic))
             found.peak_workload_ram_bytes = (
                 max(tree.rss_bytes, found.peak_workload_ram_bytes or 0) or None
             )
@@ -218,7 +220,10 @@ class _Node:
     def summary(self) -> NodeSummary:
         seconds, is_whole = self._last.monotonic - self._first.monotonic, self._last.mark == "end"
         host, total = self._host, {name: growth.total for name, growth in self._growths.items()}
-        host.swapped_bytes = total["swapped_bytes"]
+        host.swapped_bytes, host.workload_vram_bytes = (
+            total["swapped_bytes"],
+            self._vram.mean or None,
+        )
         host.cpu_energy_joules = total["cpu_energy_j"] if is_whole else None
         busy, capacity = total["cpu_busy_seconds"], total["cpu_all_seconds"]
         if host.cpus and capacity and busy is not None:

@@ -75,6 +75,7 @@ class HostSummary(_Struct, kw_only=True):
     cpu_energy_joules: float | None = None
     peak_workload_ram_bytes: float | None = None
     peak_workload_vram_bytes: float | None = None
+    workload_vram_bytes: float | None = None
 
 
 class NodeSummary(_Struct, kw_only=True):

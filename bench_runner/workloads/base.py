@@ -7,7 +7,10 @@ from typing import Any, Generic, NamedTuple
 
 from bench_runner.settings import S
 from bench_runner.telemetry.session import Session
-from exporter.results.record import Stat
+from exporter.results.record import Stat, Status
+
+# Works for at least the seconds given. It returns the work done and the seconds taken.
+Kernel = Callable[[float], tuple[float, float]]
 
 
 class RunFailedError(Exception):
@@ -20,6 +23,7 @@ class Job(NamedTuple, Generic[S]):
     subject: str
     settings: S
     remote_host: str | None = None  # the machine measured, when it is not this one
+    variant: str | None = None  # unless the user names one
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Measurement:
     telemetry: Session  # tell it the workload's processes, and when the warm-up is over
     owns_stdout: bool = True  # false under --json
     uses_gpus: bool = True
+    gpus: tuple[str, ...] = ()  # its own, by UUID, where it knows them
     visible_devices: str | None = None  # the workload's CUDA_VISIBLE_DEVICES
     output_tokens: int = 0  # generated in the measured part
     repeated: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
@@ -38,6 +43,15 @@ class Measurement:
     distributions: dict[str, Stat] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
+    node_count: int = 1  # on which the workload runs
+    other_nodes: Sequence[str] = ()  # their names, where known
+    # Figures that need the mean power of the measured part, in watts.
+    from_power: Callable[[float | None], dict[str, Stat]] = lambda _: {}
+    status: Status = "ok"
+    error: str | None = None
+
+    def fail(self, reason: str) -> None:
+        self.status, self.error = "failed", reason
 
     def observe(self, values: dict[str, float]) -> None:
         """One repeat of metrics that are summarised with their spread and interval."""

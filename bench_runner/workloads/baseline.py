@@ -1,6 +1,8 @@
-"""The CPU's memory bandwidth and matrix throughput: the two limits on any model that it runs."""
+"""A device's memory bandwidth and matrix throughput: the two limits on any model that it runs."""
 
 import os
+import platform
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,58 +10,105 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import numpy as np
-import psutil
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from bench_runner.machine import available_memory_bytes
 from bench_runner.settings import Settings, option
-from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory.limits import read_limits
+from bench_runner.workloads.base import Job, Kernel, Measurement, RunFailedError, Workload
+from bench_runner.workloads.optional import with_torch
+from exporter.errors import UsageError
 from exporter.probes.sysfs import read_text
 
 _MIN_BUFFER_BYTES = 512 << 20
 _CACHE_MULTIPLE = 4  # STREAM's rule for keeping the caches out of the figure
-
-# A kernel works for at least the seconds given. It returns the work done and the seconds taken.
-_Kernel = Callable[[float], tuple[float, float]]
+_CPU_MATRIX, _GPU_MATRIX = 2048, 8192
+_GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+_METRICS = ("memory_bandwidth_bytes_per_second", "matmul_flops_per_second")
 
 
 class BaselineSettings(Settings, frozen=True, kw_only=True):
     matrix_size: Annotated[
-        int,
-        Meta(ge=64, le=16384),
-        option("Side of the float32 matrices.", "N", case_key="matrix", sweep=True),
-    ] = 2048
+        Annotated[int, Meta(ge=64, le=16384)] | None,
+        option(
+            f"Side of the matrices. Default: {_CPU_MATRIX}, and {_GPU_MATRIX} on a GPU",
+            "N",
+            case_key="matrix",
+            sweep=True,
+        ),
+    ] = None
+    device: Annotated[
+        str | None,
+        option(
+            "cpu, mps or cuda:N. Default: the CPU, and each GPU that torch sees", "NAME", sweep=True
+        ),
+    ] = None
     repeats: Annotated[int, Meta(ge=1, le=1000), option("Measurements of each figure.", "N")] = 7
     seconds: Annotated[
         float, Meta(gt=0, le=3600), option("Time for both figures, warm-up included.", "S")
     ] = 4.0
 
 
-def plan(asked: Sequence[BaselineSettings], _: object) -> list[Job[BaselineSettings]]:
-    return [Job("cpu", settings) for settings in asked]
+def plan(
+    asked: Sequence[BaselineSettings], note: Callable[[str], None]
+) -> list[Job[BaselineSettings]]:
+    jobs = []
+    for settings in asked:
+        wish = (settings.device or "").strip().lower()
+        for device in [_device_named(wish)] if wish else ["cpu", *_gpus(note)]:
+            size = settings.matrix_size or (_CPU_MATRIX if device == "cpu" else _GPU_MATRIX)
+            complete = msgspec.structs.replace(settings, device=device, matrix_size=size)
+            jobs.append(Job(device, complete))
+    return jobs
+
+
+def _device_named(wish: str) -> str:
+    return wish if wish == "cpu" else str(with_torch("training.devices").choose_device(wish))
+
+
+def _gpus(note: Callable[[str], None]) -> list[str]:
+    """Torch takes seconds to load, so only where there may be a GPU."""
+    is_apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    if not (is_apple or any(Path(name).exists() for name in _GPU_DEVICE_FILES)):
+        return []
+    try:
+        return list(with_torch("training.devices").accelerators())
+    except UsageError as error:
+        note(f"The GPUs are not measured. {error}")
+        return []
 
 
 def measure(settings: BaselineSettings, run: Measurement) -> None:
+    run.telemetry.follow([os.getpid()])
+    size = settings.matrix_size or _CPU_MATRIX
+    if settings.device == "cpu":
+        _take_samples(_cpu_kernels(size, run), settings, run)
+    else:
+        with with_torch("gpu_baseline").kernels(settings.device, size, run) as kernels:
+            _take_samples(kernels, settings, run)
+
+
+def _cpu_kernels(size: int, run: Measurement) -> list[Callable[[], Kernel]]:
     threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = threads or 1
     buffer_bytes = max(_MIN_BUFFER_BYTES, _CACHE_MULTIPLE * _last_level_cache_bytes())
-    _check_memory(max(buffer_bytes, 3 * 4 * settings.matrix_size**2))
+    _check_memory(max(buffer_bytes, 3 * 4 * size**2))
     run.uses_gpus = False
-    run.telemetry.follow([os.getpid()])
     limits = {k: v for k, v in os.environ.items() if k.endswith("_NUM_THREADS")}
     run.params |= {"threads": threads, "buffer_bytes": buffer_bytes, "numpy": np.__version__}
     run.params |= limits
     # Bandwidth goes first: after a product, the BLAS threads spin for a while and take the cores.
-    kernels: dict[str, Callable[[], _Kernel]] = {
-        "memory_bandwidth_bytes_per_second": lambda: reading_kernel(buffer_bytes, threads),
-        "matmul_flops_per_second": lambda: matmul_kernel(settings.matrix_size),
-    }
+    return [lambda: reading_kernel(buffer_bytes, threads), lambda: matmul_kernel(size)]
+
+
+def _take_samples(
+    kernels: Sequence[Callable[[], Kernel]], settings: BaselineSettings, run: Measurement
+) -> None:
     rounds = settings.repeats + 1
     steps = len(kernels) * rounds
-    for place, (metric, prepare) in enumerate(kernels.items()):
+    for place, (metric, prepare) in enumerate(zip(_METRICS, kernels, strict=True)):
         kernel = prepare()
         for repeat in range(rounds):
             run.progress(place * rounds + repeat, steps, metric.partition("_")[0])
@@ -74,7 +123,7 @@ def measure(settings: BaselineSettings, run: Measurement) -> None:
         del kernel  # frees its arrays before the next are made
 
 
-def reading_kernel(buffer_bytes: int, threads: int) -> _Kernel:
+def reading_kernel(buffer_bytes: int, threads: int) -> Kernel:
     """Each thread reads its share of a buffer over and over, as a model reads its weights."""
 
     def on_every_thread(work: Callable[[int], Any]) -> list[Any]:
@@ -102,7 +151,7 @@ def reading_kernel(buffer_bytes: int, threads: int) -> _Kernel:
     return kernel
 
 
-def matmul_kernel(size: int) -> _Kernel:
+def matmul_kernel(size: int) -> Kernel:
     left, right = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
     product = np.empty_like(left)
 
@@ -139,9 +188,7 @@ def _last_level_cache_bytes() -> int:
 
 
 def _check_memory(needed_bytes: int) -> None:
-    memory = psutil.virtual_memory()
-    limit_bytes = read_limits(ProbeSettings(), None, memory.total).memory_bytes
-    available_bytes = min(memory.available, limit_bytes or memory.available)
+    available_bytes = available_memory_bytes()
     if needed_bytes > available_bytes:
         raise RunFailedError(
             f"It needs {needed_bytes >> 20} MiB of memory and {available_bytes >> 20} MiB are "
@@ -154,5 +201,5 @@ BASELINE = Workload(
     settings=BaselineSettings,
     plan=plan,
     measure=measure,
-    headline=("memory_bandwidth_bytes_per_second", "matmul_flops_per_second"),
+    headline=_METRICS,
 )

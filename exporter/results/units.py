@@ -6,7 +6,7 @@ from exporter.results.catalogue import Unit, describe
 
 # Each unit's names and sizes, smallest first. Memory is binary and rates are decimal, as sold.
 _SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
-    "seconds": (("µs", 1e-6), ("ms", 1e-3), ("s", 1)),
+    "seconds": (("µs", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("d", 86_400)),
     "bytes": (("B", 1), ("KiB", 2**10), ("MiB", 2**20), ("GiB", 2**30), ("TiB", 2**40)),
     "bytes/s": (("B/s", 1), ("MB/s", 1e6), ("GB/s", 1e9), ("TB/s", 1e12)),
     "flop/s": (("FLOP/s", 1), ("GFLOP/s", 1e9), ("TFLOP/s", 1e12), ("PFLOP/s", 1e15)),
@@ -16,11 +16,12 @@ _SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
     "ratio": (("%", 0.01),),
     "number": (("", 1),),
 }
+_USED_FROM = {"min": 300, "h": 7200, "d": 172_800}  # 90 s reads better than 1.50 min
 
 
 def format_quantity(value: float, unit: Unit) -> str:
     scales = _SCALES[unit]
-    name, size = next((s for s in reversed(scales) if abs(value) >= s[1]), scales[0])
+    name, size = next((s for s in reversed(scales) if abs(value) >= _USED_FROM.get(*s)), scales[0])
     scaled = value / size
     if unit in {"number", "ratio"} and math.isclose(scaled, round(scaled, 0)):
         return f"{scaled:.0f}{name}"

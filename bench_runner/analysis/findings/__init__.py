@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bench_runner.analysis.findings import fabric, gpus, host, serving
+from bench_runner.analysis.findings import fabric, gpus, host, serving, training
 from bench_runner.analysis.findings.base import Scene
 from bench_runner.telemetry.summary import NodeSummary
 from exporter.results.record import Finding, Stat
 
-RULES = {rule.code: rule for rule in (*gpus.RULES, *host.RULES, *fabric.RULES, *serving.RULES)}
+RULES = {
+    rule.code: rule
+    for rule in (*gpus.RULES, *host.RULES, *fabric.RULES, *serving.RULES, *training.RULES)
+}
 
 
 def scenes_of(

@@ -1,0 +1,56 @@
+"""Rules about a training run."""
+
+import statistics
+from collections.abc import Iterator
+
+from bench_runner.analysis.findings.base import Observation, Rule, Scene
+from exporter.results.units import format_quantity
+
+_SLOW_FACTOR, _SLOW_SHARE = 1.25, 0.1
+_DRIFT, _LEAST_EPOCHS = 0.1, 4
+
+
+def _own_seconds(scene: Scene) -> list[float]:
+    return [r["own_step_seconds"] for r in scene.params.get("ranks", ()) if "own_step_seconds" in r]
+
+
+def _slow_rank(scene: Scene) -> Iterator[Observation]:
+    times = _own_seconds(scene)
+    usual = statistics.median_low(times or [0])
+    for rank, own in enumerate(times):
+        if own >= _SLOW_FACTOR * usual and own - usual >= _SLOW_SHARE * scene.value("step_seconds"):
+            host = scene.params["ranks"][rank]["hostname"]
+            took, others = (format_quantity(seconds, "seconds") for seconds in (own, usual))
+            message = (
+                f"Rank {rank} on {host} took {took} for a step's data and forward pass, and its "
+                f"peers {others}. All wait for it: check its device, cooling and CPUs."
+            )
+            yield message, {"rank": rank, "node": host, "seconds": own, "peers_seconds": usual}
+
+
+def _epochs(scene: Scene) -> list[float]:
+    times = scene.params.get("epoch_times", [])
+    return times if len(times) >= _LEAST_EPOCHS else []
+
+
+def _slowing(scene: Scene) -> Iterator[Observation]:
+    times = _epochs(scene)
+    early, late = times[: len(times) // 2], times[(len(times) + 1) // 2 :]
+    if times and (rise := min(late) / statistics.median(early) - 1) >= _DRIFT:
+        message = (
+            f"Each later epoch took at least {rise:.0%} longer than the earlier ones, so the "
+            "projection may be too short. Measure more epochs, and look at heat and memory."
+        )
+        yield message, {"rise_ratio": rise}
+
+
+# fmt: off
+RULES = (
+    Rule("slow_rank", "warning",
+         f"A rank's own work took {_SLOW_FACTOR:g} times its peers', and {_SLOW_SHARE:.0%} of a "
+         "step longer", _slow_rank, _own_seconds, per_node=False),
+    Rule("slowing_down", "warning",
+         f"Every epoch of the second half took {_DRIFT:.0%} longer than those of the first",
+         _slowing, _epochs, per_node=False),
+)
+# fmt: on

@@ -1,0 +1,49 @@
+"""How long a whole training job will take, what it will cost, and whether that will do."""
+
+from typing import Literal, NamedTuple
+
+from exporter.results.record import Stat
+
+HOUR, DAY, WEEK = 3600, 86_400, 604_800
+JOULES_PER_KWH = 3.6e6
+
+
+class Prices(NamedTuple):
+    per_kwh: float | None = None
+    per_hour: float | None = None
+
+
+def project(step_seconds: Stat, steps: int, before_seconds: float) -> Stat:
+    """By the mean step: the median would leave out the pauses that a long job has too."""
+    return _scaled(step_seconds, steps, before_seconds)
+
+
+def running_costs(seconds: Stat, watts: float | None, prices: Prices) -> dict[str, Stat]:
+    """With a price for energy that was not measured there is no cost, rather than a part of it."""
+    found = {} if watts is None else {"projected_energy_joules": _scaled(seconds, watts)}
+    is_known = watts is not None or prices.per_kwh is None
+    if is_known and prices != Prices():
+        each_second = (prices.per_hour or 0) / HOUR + (prices.per_kwh or 0) * (
+            watts or 0
+        ) / JOULES_PER_KWH
+        found["projected_cost"] = _scaled(seconds, each_second)
+    return found
+
+
+def pace(weeks: float, planned_weeks: float) -> Literal["faster", "close", "slower"]:
+    if weeks < planned_weeks / 2:
+        return "faster"
+    return "close" if weeks < 1.5 * planned_weeks else "slower"
+
+
+def verdict(
+    weeks: float, feasible_weeks: float, caution_weeks: float
+) -> Literal["feasible", "caution", "rent"]:
+    if weeks <= feasible_weeks:
+        return "feasible"
+    return "caution" if weeks <= caution_weeks else "rent"
+
+
+def _scaled(stat: Stat, factor: float, offset: float = 0) -> Stat:
+    low, high = (None if x is None else offset + factor * x for x in (stat.ci_low, stat.ci_high))
+    return Stat(offset + factor * stat.value, ci_low=low, ci_high=high)

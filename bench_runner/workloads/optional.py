@@ -1,0 +1,16 @@
+"""Loads the modules that need torch, which is an extra and slow to import."""
+
+import importlib
+from types import ModuleType
+
+from exporter.errors import UsageError
+
+
+def with_torch(module: str) -> ModuleType:
+    try:
+        importlib.import_module("torch")
+    except (ImportError, OSError) as error:
+        raise UsageError(
+            f"This needs PyTorch ({error}). In rigscope's folder, run: pip install '.[train]'"
+        ) from None
+    return importlib.import_module(f"{__package__}.{module}")

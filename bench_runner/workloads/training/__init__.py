@@ -1,0 +1,1 @@
+"""Times real training, and projects the whole job. Only the reference models need torch."""

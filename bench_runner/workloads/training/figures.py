@@ -1,0 +1,61 @@
+"""From step times to figures and a projection, for our models and the user's alike."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from bench_runner.analysis.distributions import distribution
+from bench_runner.analysis.projection import Prices, project, running_costs
+from bench_runner.workloads.base import Measurement
+from exporter.results.record import Stat
+
+_MOST_ROWS = 2000
+
+
+class Timings(NamedTuple):
+    before_seconds: float  # start-up and warm-up
+    step_seconds: Sequence[float]  # each step after those
+    samples: float  # in those steps, over all ranks
+    epoch_seconds: Sequence[float] = ()
+
+
+def add_figures(
+    run: Measurement, timings: Timings, total_steps: int | None, prices: Prices
+) -> None:
+    if not timings.step_seconds:
+        return
+    step = distribution(timings.step_seconds)
+    if total_steps:
+        projected = project(step, total_steps, timings.before_seconds)
+        run.distributions["projected_training_seconds"] = projected
+        run.params["total_steps"] = total_steps
+        run.from_power = lambda watts: running_costs(projected, watts, prices)
+    run.distributions["step_seconds"] = step
+    if timings.samples and step.value:
+        each = timings.samples / len(timings.step_seconds)
+        rate = Stat(each / step.value)
+        if step.ci_low and step.ci_high:
+            rate = msgspec.structs.replace(
+                rate, ci_low=each / step.ci_high, ci_high=each / step.ci_low
+            )
+        run.distributions["samples_per_second"] = rate
+    for seconds in timings.epoch_seconds:
+        run.observe({"epoch_seconds": seconds})
+    run.params["epoch_times"] = list(timings.epoch_seconds[:_MOST_ROWS])
+    _keep_steps(run, timings.step_seconds)
+
+
+def _keep_steps(run: Measurement, step_seconds: Sequence[float]) -> None:
+    """A row for each step, or for each run of steps where there are very many."""
+    size = math.ceil(len(step_seconds) / _MOST_ROWS)
+    starts = np.arange(0, len(step_seconds), size)
+    sums = np.add.reduceat(np.asarray(step_seconds), starts)
+    run.keep_samples(
+        [
+            {"step": start, "steps": min(size, len(step_seconds) - start), "seconds": seconds}
+            for start, seconds in zip(starts.tolist(), sums.tolist(), strict=True)
+        ]
+    )

@@ -1,0 +1,194 @@
+"""One reference model's run. Every rank goes through it, and rank 0's measurement is kept."""
+
+import gc
+import math
+import os
+import socket
+import statistics
+import time
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from bench_runner.analysis.distributions import distribution
+from bench_runner.analysis.projection import Prices
+from bench_runner.workloads.base import Measurement, RunFailedError
+from bench_runner.workloads.training import devices
+from bench_runner.workloads.training.figures import Timings, add_figures
+from bench_runner.workloads.training.settings import MODELS, TrainSettings
+from bench_runner.workloads.training.team import join_team
+from bench_runner.workloads.training.trainer import Step, Trainer
+
+_LEAST_WARMUP_STEPS, _WARMUP_SHARE = 3, 0.25  # of an epoch
+_REPORTS_PER_EPOCH = 10
+_LAST_LOSSES = 10
+
+
+def measure(settings: TrainSettings, run: Measurement) -> None:
+    # Adam's averages decay into denormal numbers, on which some CPUs are many times slower.
+    torch.set_flush_denormal(True)
+    device = torch.device(settings.device)
+    gc.collect()
+    devices.release_memory(device)  # the last model's
+    training = _Training(settings, run, device)
+    try:
+        with devices.memory_bounded(device):
+            training.train()
+    finally:
+        run.telemetry.end()
+        training.add_figures()
+
+
+class _Training:
+    def __init__(self, settings: TrainSettings, run: Measurement, device: torch.device) -> None:
+        self._settings, self._run, self._device = settings, run, device
+        self._team, self._steps_per_epoch = (
+            join_team(settings.device),
+            settings.steps_per_epoch or 1,
+        )
+        self._step_seconds, self._data_seconds, self._own_seconds = array("d"), array("d"), 0.0
+        self._losses, self._held_bytes = array("d"), array("d")
+        self._epoch_seconds: list[float] = []
+        self._has_failed = False
+
+    def train(self) -> None:
+        run, steps = self._run, self._steps_per_epoch
+        self._introduce()
+        with self._together():
+            bandwidths = self._team.bus_bytes_per_second
+        for bandwidth in bandwidths:
+            run.observe({"allreduce_bus_bandwidth_bytes_per_second": bandwidth})
+        run.progress(0, 1, "warming up")
+        with self._together("startup_seconds"):
+            self._trainer = Trainer(self._settings)
+        with self._together("warmup_seconds"):
+            for _ in range(max(_LEAST_WARMUP_STEPS, int(_WARMUP_SHARE * steps))):
+                self._step()
+        self._note_return("first")
+        run.telemetry.begin()
+        self._team.gather(None)  # so that no rank's first step waits for that
+        for epoch in range(self._settings.epochs):
+            with self._together():
+                self._epoch(epoch)
+        run.telemetry.end()
+        self._note_return("last")
+        own = self._team.gather(self._own_seconds / len(self._step_seconds))
+        for rank, seconds in zip(run.params.get("ranks", ()), own, strict=False):
+            rank["own_step_seconds"] = seconds
+
+    def add_figures(self) -> None:
+        run, settings, count = self._run, self._settings, len(self._step_seconds)
+        if self._has_failed or not count:
+            return
+        samples_per_step = self._trainer.task.samples_per_step * self._team.size
+        epoch_samples = samples_per_step * self._steps_per_epoch
+        real_steps = math.ceil((settings.dataset_size or epoch_samples) / samples_per_step)
+        before_seconds = run.figures["startup_seconds"] + run.figures["warmup_seconds"]
+        timings = Timings(
+            before_seconds, self._step_seconds, samples_per_step * count, self._epoch_seconds
+        )
+        prices = Prices(settings.price_per_kwh, settings.price_per_hour)
+        add_figures(run, timings, real_steps * (settings.target_epochs or 1), prices)
+        updates = [
+            whole - data
+            for whole, data in zip(self._step_seconds, self._data_seconds, strict=False)
+        ]
+        run.distributions["step_data_seconds"] = distribution(self._data_seconds)
+        run.distributions["step_update_seconds"] = distribution(updates)
+        run.figures["first_loss"] = self._losses[0]
+        run.figures["last_loss"] = statistics.fmean(self._losses[-min(count, _LAST_LOSSES) :])
+        if self._held_bytes and self._team.size == 1:
+            held = {
+                "mean_vram_bytes": statistics.fmean(self._held_bytes),
+                "peak_vram_bytes": max(self._held_bytes),
+            }
+            run.figures |= held
+            run.sources |= dict.fromkeys(held, "allocator")
+        run.params |= {
+            "parameter_count": sum(parameter.numel() for parameter in self._trainer.parameters),
+            "samples_per_epoch": epoch_samples,
+            "samples_are": MODELS[str(settings.models)].samples,
+        }
+
+    def _introduce(self) -> None:
+        run, host = self._run, socket.gethostname()
+        members = self._team.gather((host, os.getpid(), devices.nvml_name(self._device)))
+        run.uses_gpus = self._device.type != "cpu"
+        gpus = [gpu for where, _, gpu in members if where == host and gpu]
+        run.visible_devices = ",".join(gpus) or os.environ.get("CUDA_VISIBLE_DEVICES")
+        run.telemetry.follow(pid for where, pid, _ in members if where == host)
+        run.params |= devices.describe(self._device) | {"threads": torch.get_num_threads()}
+        if len(members) > 1:
+            run.other_nodes = sorted({where for where, *_ in members} - {host})
+            run.node_count = 1 + len(run.other_nodes)
+            run.params["ranks"] = [{"rank": r, "hostname": m[0]} for r, m in enumerate(members)]
+
+    def _epoch(self, epoch: int) -> None:
+        steps, epochs = self._steps_per_epoch, self._settings.epochs
+        started = last = time.perf_counter()
+        for number in range(steps):
+            if number % math.ceil(steps / _REPORTS_PER_EPOCH) == 0:
+                state = f"epoch {epoch + 1}, loss {self._losses[-1]:.3g}"
+                self._run.progress(epoch * steps + number, epochs * steps, state)
+                if (held_bytes := devices.held_bytes(self._device)) is not None:
+                    self._held_bytes.append(held_bytes)
+            step, now = self._step(), time.perf_counter()
+            self._data_seconds.append(step.data_seconds)
+            self._step_seconds.append(now - last)
+            self._own_seconds, last = self._own_seconds + step.own_seconds, now
+        self._epoch_seconds.append(last - started)
+
+    def _step(self) -> Step:
+        step = self._trainer.step()
+        self._losses.append(step.loss)
+        if self._team.size == 1 and not math.isfinite(
+            step.loss
+        ):  # with more, all must stop at once
+            raise FloatingPointError
+        return step
+
+    def _note_return(self, when: str) -> None:
+        if (value := self._trainer.task.episode_return()) is not None:
+            self._run.figures[f"{when}_episode_return"] = value
+
+    @contextmanager
+    def _together(self, metric: str = "") -> Iterator[None]:
+        """A part that fails on every rank if it fails on one."""
+        problem, started, known_losses = None, time.perf_counter(), len(self._losses)
+        try:
+            yield
+            if not all(map(math.isfinite, self._losses[known_losses:])):
+                raise FloatingPointError  # noqa: TRY301 - the same as when one step finds it
+        except (FloatingPointError, RuntimeError, MemoryError, ValueError) as error:
+            problem = self._advice(error)
+        seconds = time.perf_counter() - started
+        try:
+            problems = self._team.gather(problem)
+        except RuntimeError:
+            problems = [problem or "Another rank has gone. Its own output says why."]
+        for rank, found in enumerate(problems):
+            if found:
+                self._has_failed = True
+                raise RunFailedError(f"On rank {rank}: {found}" if len(problems) > 1 else found)
+        if metric:
+            self._run.figures[metric] = seconds
+
+    def _advice(self, error: Exception) -> str:
+        if isinstance(error, FloatingPointError):
+            step = next(n for n, loss in enumerate(self._losses, 1) if not math.isfinite(loss))
+            cure = "Try --precision fp32 or bf16."
+            if self._settings.precision == "fp32":
+                cure = "Try another --seed; if that fails too, suspect the hardware."
+            return f"The loss was not finite at step {step}. {cure}"
+        if devices.is_out_of_memory(error):
+            return (
+                f"Out of memory on {self._device}. Lower --batch-size, --sequence-length or --size."
+            )
+        cure = (
+            "Try without --compile."
+            if self._settings.compile
+            else "Try another --precision or --device."
+        )
+        return f"torch failed: {str(error).strip().splitlines()[0][:300].rstrip('.')}. {cure}"

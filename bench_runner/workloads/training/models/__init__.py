@@ -1,0 +1,1 @@
+"""The reference models. Each module has a `Task`, and needs torch."""

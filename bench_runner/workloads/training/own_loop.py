@@ -1,0 +1,219 @@
+"""`measure`: the user's own training loop as a run."""
+
+import math
+import os
+import sys
+import time
+from array import array
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, SupportsFloat
+
+import msgspec
+
+from bench_runner import environment
+from bench_runner.analysis.projection import Prices
+from bench_runner.lifecycle import Runner, RunOptions
+from bench_runner.output.terminal import Terminal
+from bench_runner.output.training import report
+from bench_runner.settings import Settings
+from bench_runner.workloads.base import Job, Measurement, RunFailedError
+from bench_runner.workloads.training.figures import Timings, add_figures
+from bench_runner.workloads.training.launcher import own_place, ranks_in_case
+from exporter import config_values
+from exporter.config import default_data_dir
+from exporter.errors import UsageError
+from exporter.probes.base import ProbeSettings
+
+_clock = time.perf_counter
+
+
+class _Load(Settings, frozen=True, kw_only=True):
+    case_parts: dict[str, Any]
+
+    def params(self) -> dict[str, Any]:
+        return {}
+
+    def load(self) -> dict[str, Any]:
+        return self.case_parts
+
+
+class TrainingRun:
+    """Call `step` at the end of each step. After the block, `record` is the run's record."""
+
+    def __init__(
+        self, job: Job[_Load], options: RunOptions, goal: tuple[int | None, int, Prices]
+    ) -> None:
+        self.record: dict[str, Any] | None = None
+        self._job, self._options = job, options
+        self._total_steps, self._warmup_left, self._prices = goal
+        self._terminal = Terminal(results_to_stderr=True)
+        self._runner, self._stack = Runner(options, self._terminal), ExitStack()
+        self._run: Measurement | None = None
+        self._step_seconds, self._epoch_seconds = array("d"), array("d")
+        self._samples: float = 0
+        self._last_loss: SupportsFloat | None = None
+        self._first_loss: float | None = None
+        self._started = self._last = 0.0
+        self._before_seconds = 0.0
+        self._epoch_started: float | None = None
+
+    def __enter__(self) -> Self:
+        if self._started:
+            raise RuntimeError("a run is measured once: call measure() again")
+        if (place := own_place()).rank == 0:
+            try:
+                run = self._run = self._stack.enter_context(
+                    self._runner.recording("train", self._job)
+                )
+            except UsageError as error:
+                raise OSError(str(error)) from None
+            run.visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+            run.telemetry.follow(
+                [os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else os.getpid()]
+            )
+            run.node_count = math.ceil(place.ranks / place.local_ranks)
+        self._started = self._last = _clock()
+        if not self._warmup_left:
+            self._begin()
+            self._epoch_started = self._last
+        return self
+
+    def step(self, samples: float = 0, loss: SupportsFloat | None = None) -> None:
+        """`samples` are this rank's. `loss` may be a tensor: only the first and last are read."""
+        if self._warmup_left:
+            self._warm_up(loss)
+            return
+        now = _clock()
+        self._step_seconds.append(now - self._last)
+        self._last, self._samples = now, self._samples + samples
+        if loss is not None:
+            self._last_loss = loss
+
+    def epoch(self) -> None:
+        """Optional, at the end of each epoch. One with warm-up in it is left out."""
+        if not self._warmup_left:
+            _synchronise()
+            now = _clock()
+            if self._epoch_started is not None:
+                self._epoch_seconds.append(now - self._epoch_started)
+            self._epoch_started = now
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if (run := self._run) is None:
+            return
+        try:
+            with self._stack:
+                self._conclude(run, error)
+        except (UsageError, RunFailedError) as problem:  # the training matters more than its record
+            self._terminal.warn(f"rigscope: {problem}")
+        for document in self._runner.finished.values():
+            self.record = msgspec.json.decode(document.json)
+        self._terminal.show(report(self._runner.records, self._terminal.width))
+
+    def _warm_up(self, loss: SupportsFloat | None) -> None:
+        if self._first_loss is None and loss is not None:
+            self._first_loss = _number(loss)
+        self._warmup_left -= 1
+        if not self._warmup_left:
+            self._begin()
+
+    def _begin(self) -> None:
+        _synchronise()
+        self._before_seconds = _clock() - self._started
+        if self._run:
+            self._run.telemetry.begin()
+        self._last = _clock()
+
+    def _conclude(self, run: Measurement, error: BaseException | None) -> None:
+        left = _clock()
+        _synchronise()
+        if self._step_seconds:  # the GPU was still working through them
+            self._step_seconds[-1] += _clock() - left
+        run.telemetry.end()
+        if (torch := sys.modules.get("torch")) and not {"jax", "tensorflow"} & sys.modules.keys():
+            run.uses_gpus = torch.cuda.is_initialized()
+        losses = {"first_loss": self._first_loss, "last_loss": _number(self._last_loss)}
+        if isinstance(error, KeyboardInterrupt):
+            run.status = "interrupted"
+        elif error and not (isinstance(error, SystemExit) and not error.code):
+            run.fail(f"The loop raised {error!r}.")
+        elif not self._step_seconds:
+            run.fail(
+                "No step came after the warm-up. Call step() more often, or lower warmup_steps."
+            )
+        elif not all(loss is None or math.isfinite(loss) for loss in losses.values()):
+            run.fail("The loss is not finite. Lower the learning rate, or raise the precision.")
+        samples = float(self._samples) * own_place().ranks
+        timings = Timings(self._before_seconds, self._step_seconds, samples, self._epoch_seconds)
+        add_figures(
+            run, timings, None if run.status == "failed" else self._total_steps, self._prices
+        )
+        run.figures |= {k: v for k, v in losses.items() if v is not None and math.isfinite(v)}
+        if self._step_seconds:
+            run.figures["warmup_seconds"] = self._before_seconds
+
+
+def _number(loss: Any) -> float | None:
+    with suppress(TypeError, ValueError, RuntimeError):
+        return float(loss.detach() if hasattr(loss, "detach") else loss)
+    return None
+
+
+def _synchronise() -> None:
+    """If the program uses torch on a GPU. Otherwise neither is touched."""
+    if torch := sys.modules.get("torch"):
+        with suppress(RuntimeError, AttributeError):  # it may be why the loop has ended
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            elif torch.backends.mps.is_available():
+                torch.mps.synchronize()
+
+
+def measure(  # noqa: PLR0913 - the rest are keywords
+    name: str,
+    total_steps: int | None = None,
+    *,
+    warmup_steps: int = 3,
+    case: dict[str, Any] | None = None,
+    variant: str | None = None,
+    tags: dict[str, str] | None = None,
+    price_per_kwh: float | None = None,
+    price_per_hour: float | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    push: str | bool = True,
+) -> TrainingRun:
+    """Times a training loop, and projects it to `total_steps`.
+
+    `case` holds what must be equal for two runs to be compared, such as the batch size. `push` is
+    an exporter's URL, True for the usual one, or False.
+    """
+    if not (total_steps is None or 1 <= total_steps < 1e18) or int(warmup_steps) < 0:
+        raise ValueError("total_steps must be 1 or more, and warmup_steps 0 or more")
+    steps = None if total_steps is None else math.ceil(total_steps)
+    prices = Prices(price_per_kwh, price_per_hour)
+    if not all(0 <= (price or 0) < math.inf for price in prices):
+        raise ValueError("a price must be 0 or more")
+    load = _Load(
+        case_parts={**(case or {}), **ranks_in_case(), **({"steps": steps} if steps else {})}
+    )
+    folder = Path(data_dir or default_data_dir(os.environ)).expanduser().absolute()
+    try:
+        for label in (name, load.case(), variant or ""):
+            config_values.label(label)
+        options = RunOptions(
+            data_dir=folder,
+            machine=ProbeSettings(hostname=environment.hostname(None), state_dir=str(folder)),
+            push_url=environment.push_url(None if push is True else push) if push else None,
+            token=environment.token(),
+            variant=variant,
+            tags={str(key): str(value) for key, value in (tags or {}).items()},
+        )
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    except ValueError as error:
+        raise ValueError(f"name, case and variant must each be {error}") from None
+    return TrainingRun(Job(name or "model", load), options, (steps, int(warmup_steps), prices))

@@ -1,0 +1,74 @@
+"""The reference models, and the settings of a training run."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+from msgspec import Meta
+
+from bench_runner.settings import Settings, option
+from bench_runner.workloads.training.launcher import ranks_in_case
+
+
+class Reference(NamedTuple):
+    target_epochs: int
+    steps_per_epoch: int  # about five seconds' worth on two cores
+    samples: str  # what its samples are
+
+
+MODELS = {
+    "MAMBA2": Reference(100, 60, "sequences"),
+    "DQN": Reference(50, 2200, "transitions"),
+    "PPO": Reference(50, 36, "transitions"),
+    "TFT": Reference(80, 80, "series"),
+}
+SCALES = {"small": 1, "medium": 4, "large": 16}
+
+_Count = Annotated[int, Meta(ge=1, le=10**15)]
+_Price = Annotated[float, Meta(ge=0, le=1e9)]
+_Weeks = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+# fmt: off
+class TrainSettings(Settings, frozen=True, kw_only=True):
+    models: Annotated[
+        str | None, option(f"Of {', '.join(MODELS)}. Default: all", "MODEL", sweep=True)
+    ] = None
+    epochs: Annotated[int, Meta(ge=1, le=100_000), option("Epochs to measure.", "N")] = 5
+    batch_size: Annotated[
+        _Count,
+        option("Samples in a step, or games played at once; on each rank.", "N", case_key="batch")
+    ] = 32
+    sequence_length: Annotated[
+        _Count, option("Steps in a sequence, an episode or a rollout.", "N", case_key="length")
+    ] = 100
+    steps_per_epoch: Annotated[
+        _Count | None, option("Default: the model's own.", "N", case_key="steps")
+    ] = None
+    size: Annotated[
+        Literal["small", "medium", "large"],
+        option("small, medium or large.", "NAME", case_key="size")
+    ] = "small"
+    device: Annotated[str, option("auto, cpu, mps, cuda or cuda:N.", "NAME")] = "auto"
+    precision: Annotated[
+        Literal["fp32", "tf32", "bf16", "fp16"], option("fp32, tf32, bf16 or fp16.", "NAME")
+    ] = "fp32"
+    compile: Annotated[bool, option("Use torch.compile. That time counts as warm-up.", "")] = False
+    seed: Annotated[int, Meta(ge=0, le=2**31), option("Of the weights and the data.", "N")] = 0
+    target_epochs: Annotated[
+        _Count | None,
+        option("Epochs of the whole job. Default: the model's own.", "N", case_key="target")
+    ] = None
+    dataset_size: Annotated[
+        _Count | None, option("Samples in one epoch of your real data.", "N", case_key="samples")
+    ] = None
+    projected_weeks: Annotated[_Weeks, option("How long you planned for.", "W")] = 4
+    feasible_weeks: Annotated[_Weeks, option("Up to this long is feasible.", "W")] = 6
+    caution_weeks: Annotated[_Weeks, option("Past this, rent a larger GPU.", "W")] = 10
+    price_per_kwh: Annotated[_Price | None, option("For the cost of the energy.", "X")] = None
+    price_per_hour: Annotated[_Price | None, option("For the cost of the machine.", "X")] = None
+    output: Annotated[
+        str, Meta(min_length=1), option("Where the summary goes, as JSON.", "FILE")
+    ] = "training_benchmarks.json"
+# fmt: on
+
+    def load(self) -> dict[str, Any]:
+        return super().load() | ranks_in_case()

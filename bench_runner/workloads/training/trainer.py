@@ -1,0 +1,72 @@
+"""Takes optimiser steps on a reference model, and times their parts."""
+
+import importlib
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from bench_runner.workloads.training.devices import synchronise
+from bench_runner.workloads.training.launcher import own_place
+from bench_runner.workloads.training.models.base import BaseTask, Shape
+from bench_runner.workloads.training.settings import SCALES, TrainSettings
+
+_HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class Step(NamedTuple):
+    loss: float
+    data_seconds: float
+    own_seconds: float  # data and forward passes, in which a rank waits for no other
+
+
+class Trainer:
+    def __init__(self, settings: TrainSettings) -> None:
+        self._device = device = torch.device(settings.device)
+        self._half_type, place = _HALF_TYPES.get(settings.precision), own_place()
+        self._is_shared = place.ranks > 1
+        torch.manual_seed(settings.seed)
+        torch.backends.fp32_precision = "tf32" if settings.precision == "tf32" else "ieee"  # type: ignore[attr-defined]
+        data_seed = settings.seed * place.ranks + place.rank
+        shape = Shape(
+            settings.batch_size, settings.sequence_length, SCALES[settings.size], device, data_seed
+        )
+        home = importlib.import_module(f"{__package__}.models.{str(settings.models).lower()}")
+        self.task: BaseTask = home.Task(shape)
+        self.parameters = [p for p in self.task.module.parameters() if p.requires_grad]
+        self._optimiser = torch.optim.Adam(
+            self.parameters, self.task.learning_rate / shape.scale**0.5
+        )
+        self._scaler = torch.GradScaler(device.type, enabled=settings.precision == "fp16")
+        module = DistributedDataParallel(self.task.module) if self._is_shared else self.task.module
+        self._loss_of: Callable[..., Tensor] = torch.compile(module) if settings.compile else module
+        synchronise(device)
+
+    def step(self) -> Step:
+        started = time.perf_counter()
+        batches = self.task.collect()
+        synchronise(self._device)
+        own_seconds = data_seconds = time.perf_counter() - started
+        losses = []
+        for batch in batches:
+            started = time.perf_counter()
+            with torch.autocast(self._device.type, self._half_type, enabled=bool(self._half_type)):
+                loss = self._loss_of(*batch)
+            if self._is_shared:
+                synchronise(self._device)
+            own_seconds += time.perf_counter() - started
+            self._update(loss)
+            losses.append(loss.detach())
+        mean_loss = torch.stack(losses).mean().item()  # which waits for the device
+        return Step(mean_loss, data_seconds, own_seconds)
+
+    def _update(self, loss: Tensor) -> None:
+        self._optimiser.zero_grad()
+        torch.autograd.backward(self._scaler.scale(loss))
+        self._scaler.unscale_(self._optimiser)
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.task.max_gradient_norm)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()

@@ -1,0 +1,61 @@
+"""`train` as a workload. It loads torch only once the settings are known to be sound."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from bench_runner.workloads.base import Job, Measurement, Workload
+from bench_runner.workloads.optional import with_torch
+from bench_runner.workloads.training.launcher import own_place
+from bench_runner.workloads.training.settings import MODELS, TrainSettings
+from exporter.errors import UsageError, did_you_mean
+
+
+def plan(asked: Sequence[TrainSettings], note: Callable[[str], None]) -> list[Job[TrainSettings]]:
+    first, place = asked[0], own_place()
+    names = list(dict.fromkeys(name for settings in asked for name in _models_in(settings)))
+    if first.feasible_weeks > first.caution_weeks:
+        raise UsageError("--feasible-weeks is above --caution-weeks. Raise that too.")
+    if place.rank == 0:
+        _check_writable(Path(first.output).expanduser())
+    device = with_torch("training.devices").choose_device(first.device)
+    if first.precision == "tf32" and not device.startswith("cuda"):
+        raise UsageError(f"tf32 is CUDA's, and this runs on {device}. Use fp32 or bf16.")
+    if device == "cpu" and first.device == "auto" and place.rank == 0:
+        note("torch sees no GPU, so this trains on the CPU.")
+    with_torch("training.team").join_team(device)
+    variant = "-".join([device.partition(":")[0], first.precision, *["compiled"] * first.compile])
+    jobs = []
+    for name in names:
+        # The ranks share the built-in epoch, as they would share real data.
+        steps = first.steps_per_epoch or math.ceil(MODELS[name].steps_per_epoch / place.ranks)
+        target = first.target_epochs or MODELS[name].target_epochs
+        settings = msgspec.structs.replace(
+            first, models=name, device=device, steps_per_epoch=steps, target_epochs=target
+        )
+        jobs.append(Job(name, settings, variant=variant))
+    return jobs
+
+
+def measure(settings: TrainSettings, run: Measurement) -> None:
+    with_torch("training.measure").measure(settings, run)
+
+
+def _models_in(settings: TrainSettings) -> list[str]:
+    names = (settings.models or "").upper().replace("-", "").replace(",", " ").split()
+    for name in set(names) - {"ALL", *MODELS}:
+        hint = did_you_mean(name, MODELS) or f" Choose from {', '.join(MODELS)}."
+        raise UsageError(f"There is no model {name[:40]}.{hint}")
+    return list(MODELS) if "ALL" in names or not names else names
+
+
+def _check_writable(path: Path) -> None:
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UsageError(f"Cannot write a file at {path}. Choose another --output.")
+
+
+TRAIN = Workload(kind="train", settings=TrainSettings, plan=plan, measure=measure)

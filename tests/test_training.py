@@ -1,0 +1,248 @@
+"""`rigscope train` and `measure`, as their users run them."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+
+import pytest
+
+from bench_runner.analysis.findings import find, scenes_of
+from bench_runner.analysis.projection import Prices, pace, running_costs, verdict
+from exporter.results.record import Stat
+from rigscope import measure
+from tests.rig.processes import COMMANDS, free_port, records_of, rigscope
+
+QUICK = "--epochs 2 --steps-per-epoch 3 --batch-size 4 --sequence-length 8 --no-push".split()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+def script(tmp_path, patch):
+    """The command, with a fault put into it first."""
+    ending = "\nimport sys\nfrom bench_runner.cli import main\nsys.exit(main())\n"
+    (tmp_path / "patched.py").write_text(textwrap.dedent(patch) + ending)
+    return tmp_path / "patched.py"
+
+
+def test_all_four_models_are_projected_and_summed(tmp_path):
+    flags = "--dataset-size 1000 --price-per-hour 2 --precision bf16".split()
+
+    records = records_of("train", *QUICK, *flags)
+
+    summary = json.loads((tmp_path / "training_benchmarks.json").read_text())
+    steps = {"MAMBA2": 100 * 250, "DQN": 50 * 250, "PPO": 50 * 32, "TFT": 80 * 250}
+    assert [record["subject"] for record in records] == list(steps)
+    for record, entry in zip(records, summary["estimates"], strict=True):
+        got = {name: stat["value"] for name, stat in record["metrics"].items()}
+        measured, estimate = entry["benchmark"], entry["estimate"]
+        training_seconds = steps[entry["model"]] * sum(measured["epoch_times"]) / 6
+        assert estimate["estimated_seconds"] == pytest.approx(
+            got["startup_seconds"] + got["warmup_seconds"] + training_seconds
+        )
+        assert estimate["low_seconds"] < estimate["estimated_seconds"] < estimate["high_seconds"]
+        assert got["step_data_seconds"] + got["step_update_seconds"] == pytest.approx(
+            got["step_seconds"]
+        )
+        assert (measured["avg_gpu_utilization_percent"], measured["peak_vram_mb"]) == (None, None)
+        assert record["variant"] == "cpu-bf16"
+    hours = sum(entry["estimate"]["estimated_hours"] for entry in summary["estimates"])
+    assert [summary[f"total_{name}"] for name in ("hours", "weeks", "cost")] == pytest.approx(
+        [hours, hours / 168, 2 * hours]
+    )
+
+
+def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus):
+    flags = (
+        "--models dqn --gpus 0 --steps-per-epoch 600 --price-per-kwh 0.3 --output deep/plan.json"
+    )
+
+    done = rigscope("train", *QUICK, *flags.split(), env=fake_gpus)
+
+    (record,) = records_of("runs")
+    summary, gpu = (
+        json.loads((tmp_path / "deep/plan.json").read_text()),
+        record["telemetry"]["nodes"][0]["gpus"][0],
+    )
+    kwh = summary["total_hours"] * gpu["power_watts"] / 1000
+    assert summary["benchmarks"][0]["avg_gpu_utilization_percent"] == pytest.approx(
+        100 * gpu["utilization_ratio"]
+    )
+    assert summary["total_energy_kwh"] == pytest.approx(kwh, rel=0.25)
+    assert summary["total_cost"] == pytest.approx(0.3 * summary["total_energy_kwh"])
+    assert "an epoch is 600 steps, 2,400 transitions" in done.stdout
+    assert "faster than the 4 weeks planned" in done.stdout
+    assert "built-in epoch only" in done.stdout
+
+
+def test_out_of_memory_and_a_bad_loss_fail_their_models_and_the_rest_go_on(tmp_path):
+    patch = """
+        import torch
+        from bench_runner.workloads.training.models import dqn, mamba2
+        mamba2.Task.collect = lambda _: torch.empty(1 << 40)
+        dqn.Task.learning_rate = 1e30
+    """
+    command = [
+        sys.executable,
+        script(tmp_path, patch),
+        "train",
+        *QUICK,
+        "--models",
+        "Mamba2",
+        "dqn",
+        "ppo",
+    ]
+
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    summary = json.loads((tmp_path / "training_benchmarks.json").read_text())
+    assert done.returncode == 1, done.stderr
+    assert "Lower --batch-size" in summary["failed"][0]["error"]
+    assert "loss was not finite" in summary["failed"][1]["error"]
+    assert [entry["model"] for entry in summary["benchmarks"]] == ["PPO"]
+    assert summary["verdict"] is None
+    assert "without MAMBA2 and DQN" in done.stdout
+
+
+def test_two_ranks_make_one_record_and_the_slow_one_is_named(tmp_path):
+    patch = """
+        import os, time
+        from bench_runner.workloads.training.models import dqn, tft
+        if os.environ["RANK"] == "1":
+            collect = dqn.Task.collect
+            dqn.Task.collect = lambda task: time.sleep(0.5) or collect(task)
+        tft.Task.learning_rate = 1e30
+    """
+    launch = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}".split()
+    command = [COMMANDS / "torchrun", *launch, script(tmp_path, patch), "train", *QUICK, "--json"]
+
+    done = subprocess.run(
+        ["env", "GLOO_SOCKET_IFNAME=lo", *command, "--models", "tft", "dqn"],
+        capture_output=True,
+        check=False,
+    )
+
+    failed, record = json.loads(done.stdout)
+    got = {name: stat["value"] for name, stat in record["metrics"].items()}
+    assert (failed["status"], record["status"], len(records_of("runs"))) == ("failed", "ok", 2)
+    assert "ranks=2" in record["case"]
+    assert got["samples_per_second"] * got["step_seconds"] == pytest.approx(8)
+    assert got["allreduce_bus_bandwidth_bytes_per_second"] > 0
+    assert [f["evidence"]["rank"] for f in record["findings"] if f["code"] == "slow_rank"] == [1]
+
+
+def test_without_torch_it_says_how_to_get_it_and_measure_needs_none(tmp_path):
+    patch = """
+        import sys
+        sys.modules["torch"] = None
+        from rigscope import measure
+        with measure("plain", total_steps=10, warmup_steps=0, push=False) as run:
+            run.step()
+        print(run.record["status"])
+    """
+
+    done = subprocess.run(
+        [sys.executable, script(tmp_path, patch), "train"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    assert (done.returncode, done.stdout) == (2, "ok\n")
+    assert "pip install '.[train]'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--models manba2", "Did you mean MAMBA2?"),
+        ("--output .", "another --output"),
+        ("--device cuda:99", "only cpu"),
+    ],
+)
+def test_bad_usage(flags, words):
+    assert words in rigscope("train", *flags.split(), status=2).stderr
+
+
+def test_the_users_loop_is_timed_without_its_warm_up_and_pushed(exporter):
+    with measure(
+        "mine", total_steps=1000, warmup_steps=1, case={"batch": 32}, push=exporter.url
+    ) as run:
+        time.sleep(0.3)
+        run.step(samples=32, loss=4.0)
+        started = time.perf_counter()
+        for _ in range(10):
+            time.sleep(0.01)
+            run.step(samples=32, loss=1.0)
+        seconds = time.perf_counter() - started
+        time.sleep(0.3)  # saving a checkpoint is no step
+
+    got = {name: stat["value"] for name, stat in run.record["metrics"].items()}
+    assert got["step_seconds"] == pytest.approx(seconds / 10, abs=0.01)
+    assert got["projected_training_seconds"] == pytest.approx(
+        got["warmup_seconds"] + 1000 * got["step_seconds"]
+    )
+    assert got["samples_per_second"] == pytest.approx(32 / got["step_seconds"])
+    assert (got["first_loss"], got["last_loss"], run.record["case"]) == (
+        4,
+        1,
+        "batch=32,steps=1000",
+    )
+    assert exporter.run_ids() == [run.record["run_id"]]
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(ValueError, "failed"), (KeyboardInterrupt, "interrupted")]
+)
+def test_an_error_in_the_loop_is_recorded_and_goes_on_its_way(error, status):
+    def train():
+        with measure("mine", 10, warmup_steps=0, push=False) as run:
+            run.step()
+            raise error
+
+    with pytest.raises(error):
+        train()
+
+    (record,) = records_of("runs")
+    assert record["status"] == status
+    assert ("projected_training_seconds" in record["metrics"]) == (status != "failed")
+
+
+def test_a_loop_shorter_than_its_warm_up_has_no_figures():
+    with measure("mine", 10, push=False) as run:
+        run.step()
+
+    assert "lower warmup_steps" in run.record["error"]
+    assert "step_seconds" not in run.record["metrics"]
+
+
+def test_the_verdicts_limits():
+    assert [pace(weeks, 4) for weeks in (1.99, 2, 5.99, 6)] == [
+        "faster",
+        "close",
+        "close",
+        "slower",
+    ]
+    assert [verdict(w, 6, 10) for w in (6, 6.1, 10, 10.1)] == [
+        "feasible",
+        "caution",
+        "caution",
+        "rent",
+    ]
+
+
+def test_a_cost_is_whole_or_absent():
+    assert running_costs(Stat(7200), 500, Prices(0.3, 1))["projected_cost"].value == pytest.approx(
+        2.3
+    )
+    assert running_costs(Stat(7200), None, Prices(0.3, 1)) == {}
+
+
+@pytest.mark.parametrize(("times", "codes"), [([5, 5, 6, 6], ["slowing_down"]), ([5, 5, 5, 9], [])])
+def test_epochs_that_keep_getting_longer_are_a_finding(times, codes):
+    assert [f.code for f in find(scenes_of([], {}, (), {"epoch_times": times}))] == codes

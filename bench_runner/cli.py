@@ -19,6 +19,8 @@ COMMANDS = {
     "serving": "Load an OpenAI-compatible LLM server, and find what it can carry.",
     "train": "Train reference models for a few epochs, and project the whole job.",
     "watch": "Run any command under telemetry, with gates on its GPUs.",
+    "sample": "Record this node's GPUs and RDMA ports into a file.",
+    "analyze": "Explain a prefill/decode experiment: queue, compute or network?",
     "inventory": "Describe this machine.",
     "announce": "Tell the exporter about a running model server.",
     "runs": "List the runs on this machine, or show one.",

@@ -37,9 +37,10 @@ def ignore() -> None:
 @contextmanager
 def held() -> Iterator[None]:
     """A signal that comes inside this block takes effect at its end."""
-    _Gate.open = False
+    was_open, _Gate.open = _Gate.open, False
     yield
-    _reopen()
+    if was_open:
+        _reopen()
 
 
 @contextmanager

@@ -12,22 +12,19 @@ import msgspec
 
 from bench_runner import interrupts
 from bench_runner.explain import Watching, explain
-from bench_runner.output.folders import TELEMETRY_FILE, RunFolders
-from bench_runner.output.push import Outbox, send
+from bench_runner.output.folders import TELEMETRY_FILE
+from bench_runner.output.keeper import Keeper
 from bench_runner.output.terminal import Terminal
 from bench_runner.settings import S
 from bench_runner.telemetry.session import Session
 from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
 from exporter import __version__
-from exporter.errors import UsageError
 from exporter.probes.base import ProbeSettings
 from exporter.redact import redact, redact_text
 from exporter.results.checks import MAX_LABEL_CHARACTERS
 from exporter.results.record import (
     SCHEMA_VERSION,
-    Document,
     Record,
-    parse_record,
 )
 
 _MAX_ERROR_CHARACTERS = 2000
@@ -40,7 +37,6 @@ class RunOptions:
     data_dir: Path
     machine: ProbeSettings
     push_url: str | None = None
-    token: str = ""
     name: str | None = None
     variant: str | None = None
     hostname: str | None = None  # of the machine measured, wherever that is
@@ -53,16 +49,14 @@ class RunOptions:
 class Runner:
     def __init__(self, options: RunOptions, terminal: Terminal) -> None:
         self._options, self._terminal = options, terminal
-        self.finished: dict[str, Document] = {}  # by id, in order
-        self._folders = RunFolders(options.data_dir)
-        self._outbox = Outbox(self._folders, options.token)
+        self.keeper = Keeper(options.data_dir, options.push_url, terminal)
 
     @property
     def records(self) -> list[Record]:
-        return [document.record for document in self.finished.values()]
+        return self.keeper.records
 
     def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> None:
-        """Adds each run to `finished`, and stops after one that was interrupted."""
+        """Adds each run to `records`, and stops after one that was interrupted."""
         group_id = new_id() if len(jobs) > 1 else None
         for job in jobs:
             if self.run_one(workload, job, group_id).status == "interrupted":
@@ -95,10 +89,10 @@ class Runner:
         machine = msgspec.structs.replace(
             options.machine, interval_seconds=watching.interval_seconds
         )
-        path, is_local = self._folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
+        path, is_local = self.keeper.folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
         with interrupts.held():
             with (
-                self._folders.start(run_id) as keep_samples,
+                self.keeper.folders.start(run_id) as keep_samples,
                 self._terminal.progress(title) as progress,
                 Session(path, machine, watching.nodes, local=is_local) as session,
             ):
@@ -134,30 +128,8 @@ class Runner:
                 telemetry=msgspec.to_builtins(found.telemetry),
                 findings=found.findings,
             )
-            self._keep(record)
-        self._push()
-
-    def save(self, record: Record) -> None:
-        """A record made elsewhere, or one that replaces an earlier one with its id."""
-        with interrupts.held():
-            self._keep(record)
-        self._push()
-
-    def _push(self) -> None:
-        if self._options.push_url:
-            self._terminal.pushed(self._outbox.flush())
-
-    def _keep(self, record: Record) -> None:
-        url, document = self._options.push_url, parse_record(msgspec.json.encode(record))
-        self.finished[document.record.run_id] = document
-        try:
-            self._folders.save(document)
-            if url:
-                self._outbox.add(document.record.run_id, url)
-        except UsageError:
-            if url:  # the exporter may be the only place left for it
-                self._terminal.pushed([send(document, url, self._options.token)], "It cannot wait.")
-            raise
+            self.keeper.keep(record)
+        self.keeper.push()
 
 
 def new_id() -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from bench_runner.analysis.findings import RULES
+from bench_runner.analysis.pd.records import BOTTLENECK
 from bench_runner.explain import GATE_MISSED
 from exporter.config import OPTIONS
 from exporter.metrics.deployments import DEPLOYMENT_METRICS
@@ -75,6 +76,7 @@ def _metrics_page() -> list[str]:
 def _findings_page() -> list[str]:
     rows = [(f"`{rule.code}`", rule.severity, rule.when) for rule in RULES.values()]
     rows.append((f"`{GATE_MISSED}`", "error", "An `--assert` or a `--fail-on` did not hold"))
+    rows.append((f"`{BOTTLENECK}`", "info", "Names the longest stage of an analysed experiment"))
     return [
         "# Findings",
         "A run prints its findings, stores them with their evidence, and exports `run_finding`.",

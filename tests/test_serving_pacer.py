@@ -241,6 +241,20 @@ def test_a_frozen_client_says_so_and_ctrl_c_keeps_what_was_measured(start):
     assert figures(record)["requests_ok"] == len(rows_of(record)) - 1 >= 5
 
 
+def test_a_search_whose_server_dies_has_no_result(start):
+    server = start("--ttft-ms 20")
+    flags = f"--url={server.url} --find-max --slo=e2e=5min --duration=1 --output-tokens=2 --no-push"
+
+    with running(
+        [COMMANDS / "rigscope", "serving", *flags.split()], "/dev/null", stdout=subprocess.PIPE
+    ) as process:
+        eventually(lambda: server.truth()["peak_concurrency"] == 2)
+        server.process.kill()
+
+        assert b"no result. The server was lost" in process.stdout.read()
+        assert process.wait() == 1
+
+
 def test_a_server_that_dies_ends_the_run(start):
     server = start("--ttft-ms 20")
 

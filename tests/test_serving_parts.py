@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner import json_files
+from bench_runner import input_files
 from bench_runner.analysis.distributions import Histogram, distribution
-from bench_runner.json_files import json_items
+from bench_runner.input_files import json_items
 from bench_runner.workloads.serving.dataset import read_dataset
 from bench_runner.workloads.serving.figures import peak_concurrency
 from bench_runner.workloads.serving.replies import Replies, Row
@@ -185,7 +185,7 @@ def test_json_items_are_the_same_at_any_block_size(tmp_path_factory, items, form
     path.write_text(texts.get(form, json.dumps(items, indent=1)))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_files, "_BLOCK_CHARACTERS", block)
+        patch.setattr(input_files, "_BLOCK_CHARACTERS", block)
         assert [item for _, item in json_items(path)] == items
 
 
@@ -208,6 +208,23 @@ def test_a_data_set_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "other").write_bytes(data)
 
     assert read_dataset(str(tmp_path / "other")) == read_dataset(str(tmp_path / "clean"))
+
+
+def test_no_part_of_a_prompt_is_dropped(tmp_path):
+    (tmp_path / "a").write_text('{"system": "s", "instruction": "do", "input": "it", "tools": [1]}')
+
+    (entry,) = read_dataset(str(tmp_path / "a")).entries
+
+    assert [message["content"] for message in json.loads(entry.prompt)] == ["s", "do\n\nit"]
+    assert entry.more == {"tools": [1]}
+
+
+@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+def test_epoch_times_in_any_unit(tmp_path, unit):
+    lines = (json.dumps({"prompt": "a", "timestamp": (1_790_000_000 + s) * unit}) for s in (0, 2))
+    (tmp_path / "a").write_text("\n".join(lines))
+
+    assert read_dataset(str(tmp_path / "a")).entries[1].at_seconds == 2
 
 
 def test_sharegpt_gives_its_first_exchanges(tmp_path):

@@ -113,6 +113,36 @@ def test_the_search_finds_the_servers_capacity(server):
     assert tried == {4: None, 8: None, 6: None, 5: 5}
 
 
+def test_a_search_by_rate_keeps_its_length_and_reaches_its_ceiling(server):
+    flags = "--find-max --rate 20 --max-load 49.96 --requests 4 --slo e2e=5min --output-tokens 1"
+
+    runs = map(figures, serve_all(server, flags))
+
+    assert [(r["offered_requests_per_second"], r["requests_ok"]) for r in runs] == [
+        (20, 4),
+        (40, 8),
+        (49.96, 10),
+    ]
+
+
+def test_a_long_key_that_the_server_quotes_is_not_kept(server):
+    key = "k3y" * 200
+    server.raw = b"HTTP/1.1 403 No\r\n\r\nbad: " + key.encode()
+
+    record = serve(server, "--requests 1", env={"RIGSCOPE_API_KEY": key}, status=1)
+
+    assert "k3y" not in json.dumps([record, rows_of(record)])
+
+
+def test_a_buffered_reply_misses_a_tpot_objective(server):
+    server.raw = HEAD + TOKEN + event({"usage": {"completion_tokens": 128}}) + b"data: [DONE]\n"
+
+    record = serve(server, "--requests 1 --slo tpot=1s")
+
+    assert figures(record)["slo_attainment_ratio"] == 0
+    assert "replies_buffered" in codes(record)
+
+
 def test_a_search_that_nothing_meets_fails(server):
     server.seconds = 0.02
     flags = "--find-max --slo ttft=1ms --requests 2 --no-push".split()
@@ -139,6 +169,7 @@ def test_a_connection_closed_between_requests_is_no_failure(server):
         (b"SSH-2.0-OpenSSH\r\n", "bad_reply", "not HTTP"),
         (HEAD + TOKEN, "cut", "no finish reason"),
         (HEAD + b"data: [DONE]\n\n", "bad_reply", "no output"),
+        (HEAD + event({"choices": [{"finish_reason": "length"}]}), "bad_reply", "no output"),
         (HEAD + b'{"error": {"message": "no room"}}', "bad_reply", "no room"),
         (b"HTTP/1.1 404 No\r\n\r\n<h1>gone\x1b</h1>", "http_404", "Check --url"),
     ],
@@ -204,6 +235,7 @@ def test_energy_per_token_comes_from_the_gpus(server, fake_gpus):
         ('--extra-body {"stream":false}', "cannot set stream"),
         ("--tokenizer ./missing.json", "Cannot load the tokenizer"),
         ("--dataset missing.jsonl", "Cannot read missing.jsonl"),
+        ("--api-key-env NOPE", "Export the key in it"),
         ("--url ftp://x", "no server's URL"),
     ],
 )

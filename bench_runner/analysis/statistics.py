@@ -8,10 +8,15 @@ from exporter.results.record import Stat
 
 CONFIDENCE = 0.95
 
+# For up to five values, which saves most commands the third of a second that SciPy takes to load.
+_USUAL_T: dict[float, float] = {1: 12.7062047362, 2: 4.3026527297, 3: 3.1824463053, 4: 2.7764451052}
+
 
 def student_t(degrees_of_freedom: float, confidence: float = CONFIDENCE) -> float:
     """How many standard errors a two-sided interval reaches."""
-    from scipy.special import stdtrit  # noqa: PLC0415 - it would delay a run's start
+    if confidence == CONFIDENCE and degrees_of_freedom in _USUAL_T:
+        return _USUAL_T[degrees_of_freedom]
+    from scipy.special import stdtrit  # noqa: PLC0415
 
     return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import RenderableType
 
-from bench_runner import environment, settings
+from bench_runner import settings
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
 from bench_runner.commands import common, watching
 from bench_runner.explain import GATE_MISSED
@@ -15,7 +15,6 @@ from bench_runner.output import tables
 from bench_runner.output.terminal import Terminal
 from bench_runner.settings import S
 from bench_runner.workloads.base import Job, Workload
-from exporter import config_values
 from exporter.errors import UsageError
 from exporter.results.record import Record
 
@@ -24,14 +23,7 @@ Report = Callable[[Sequence[Record], int], Iterable[RenderableType]]  # given th
 
 def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
     settings.add_flags(parser, workload.settings)
-    common.add_json(parser)
-    common.add_data_dir(parser)
-    common.add_push(parser)
-    label = common.flag_type(config_values.label)
-    parser.add_argument("--no-push", action="store_true", help="Keep the runs on disk only.")
-    parser.add_argument("--name", type=label, help="The subject to record.")
-    parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
-    common.add_pairs(parser, "--tag", "Recorded with each run.")
+    common.add_run_flags(parser)
     common.add_machine(parser)
     watching.configure(parser)
 
@@ -58,7 +50,7 @@ def benchmarking(
         yield runner, jobs
     finally:
         if options.json:
-            terminal.show_records(list(runner.finished.values()))
+            terminal.show_records(list(runner.keeper.kept.values()))
         elif report:
             terminal.show(report(runner.records, terminal.width))
         else:
@@ -78,8 +70,7 @@ def exit_status(records: Sequence[Record]) -> int:
 def _run_options(options: argparse.Namespace) -> RunOptions:
     return RunOptions(
         data_dir=options.data_dir,
-        push_url=None if options.no_push else environment.push_url(options.push),
-        token=environment.token(),
+        push_url=common.push_url(options),
         name=options.name,
         variant=options.variant,
         hostname=options.hostname,

@@ -6,16 +6,36 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_runner.environment import DEFAULT_PUSH_URL, hostname
+from bench_runner import environment
 from exporter import config_values
 from exporter.config import default_data_dir
 from exporter.probes.base import ProbeSettings
 
 
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """Those of every command that makes runs."""
+    add_json(parser)
+    add_data_dir(parser)
+    add_push(parser)
+    label = flag_type(config_values.label)
+    parser.add_argument("--no-push", action="store_true", help="Keep the runs on disk only.")
+    parser.add_argument("--name", type=label, help="The subject to record.")
+    parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
+    add_pairs(parser, "--tag", "Recorded with each run.")
+
+
+def push_url(options: argparse.Namespace) -> str | None:
+    return None if options.no_push else environment.push_url(options.push)
+
+
 def add_data_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data-dir",
-        type=lambda text: Path(text).expanduser(),
+        type=path,
         default=default_data_dir(os.environ),
         metavar="DIR",
         help="Where runs are kept (RIGSCOPE_DATA_DIR). Default: %(default)s",
@@ -30,17 +50,24 @@ def add_push(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--push",
         metavar="URL",
-        help=f"The exporter to send runs to (RIGSCOPE_PUSH_URL). Default: {DEFAULT_PUSH_URL}",
+        help=(
+            "The exporter to send runs to (RIGSCOPE_PUSH_URL). Default: "
+            f"{environment.DEFAULT_PUSH_URL}"
+        ),
     )
 
 
-def add_machine(parser: argparse.ArgumentParser) -> None:
+def add_hostname(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hostname",
         type=flag_type(config_values.label),
         metavar="NAME",
         help="The name of the machine measured. RIGSCOPE_HOSTNAME names this one.",
     )
+
+
+def add_machine(parser: argparse.ArgumentParser) -> None:
+    add_hostname(parser)
     for name, what in {"sysfs": "/sys", "procfs": "/proc", "rootfs": "/"}.items():
         variable = f"RIGSCOPE_PATH_{name.upper()}"
         parser.add_argument(
@@ -54,9 +81,9 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
 
 
 def probe_settings(options: argparse.Namespace) -> ProbeSettings:
-    paths = {name: path for name in ("sysfs", "procfs", "rootfs") if (path := vars(options)[name])}
+    paths = {name: root for name in ("sysfs", "procfs", "rootfs") if (root := vars(options)[name])}
     return ProbeSettings(
-        hostname=hostname(options.hostname), state_dir=str(options.data_dir), **paths
+        hostname=environment.hostname(options.hostname), state_dir=str(options.data_dir), **paths
     )
 
 

@@ -129,6 +129,9 @@ class Outbox:
                     (self._folder / run_id).unlink()
         return deliveries
 
+    def send(self, document: Document, url: str) -> Delivery:
+        return send(document, url, self._token)
+
     def _send(self, run_id: str, url: str) -> Delivery:
         try:
             return send(self._folders.read(run_id), url, self._token)

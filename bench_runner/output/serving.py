@@ -53,6 +53,11 @@ def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
             yield plain(_COUNTED[source], "yellow")
     for record in records:
         params = record.params or {}
+        if resent := params.get("resent_requests"):
+            yield plain(
+                f"{record.case}: {resent} sent again, the server having closed the connection.",
+                "dim",
+            )
         for cause, count in params.get("failures", {}).items() if record.status != "failed" else ():
             example = params["failure_examples"][cause]
             yield plain(f"{record.case}: {count} failed with {cause}: {example}", "yellow")

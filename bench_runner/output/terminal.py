@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from bench_runner.output.delivery import Delivery
@@ -64,22 +64,23 @@ class Terminal:
                 self.warn(f"Could not push {runs} to {url} ({reason.rstrip('.')}). {then}")
 
     @contextmanager
-    def progress(self, title: str | None) -> Iterator[Callable[[int, int, str], None]]:
+    def progress(
+        self, title: str | None, verb: str = "Measuring"
+    ) -> Iterator[Callable[[int, int, str], None]]:
         """A bar on a terminal; one line in a log; nothing without a title."""
         if not (title and self._err.is_terminal):
             if title:
-                self.note(f"Measuring {title}")
+                self.note(f"{verb} {title}")
             yield lambda *_: None
             return
+        from rich.live import Live  # noqa: PLC0415
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn  # noqa: PLC0415
 
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=16),
-            TimeElapsedColumn(),
-            TextColumn("{task.fields[step]}", "dim", markup=False),
-        )
+        step_column = TextColumn("{task.fields[step]}", markup=False)
+        bar = Progress(BarColumn(bar_width=12), TimeElapsedColumn(), step_column)
+        task, lines = bar.add_task("", total=None, step=""), Group(plain(title, "dim"), bar)
         # Few redraws, because each takes CPU from what is being measured.
-        with Progress(*columns, console=self._err, transient=True, refresh_per_second=2) as bar:
-            task = bar.add_task(plain(title).plain, total=None, step="")
-            yield lambda done, total, step: bar.update(task, completed=done, total=total, step=step)
+        with Live(lines, console=self._err, transient=True, refresh_per_second=2):
+            yield lambda done, total, step: bar.update(
+                task, completed=done, total=total, step=plain(step).plain
+            )

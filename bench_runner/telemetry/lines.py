@@ -1,7 +1,8 @@
 """A line of `telemetry.jsonl`: one node at one moment. Counters are raw, and unknown is absent."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,7 @@ import msgspec
 from exporter.probes.readings import Reading, Snapshot, devices_with
 
 LOCAL = "local"
+WORD_BYTES = 4  # the unit of port_xmit_data and port_rcv_data
 Mark = Literal["begin", "end"]  # of the measured part
 
 _MEBIBYTE = 2**20
@@ -34,6 +36,7 @@ class GpuLine(_Struct):
     index: int
     uuid: str
     monotonic: float  # when it was read, on its own node's clock
+    timestamp: str | None = None  # the same as nvidia-smi writes it; only from `sample`
     error: str | None = None
     vendor: str | None = None
     gpu_util_pct: float | None = None
@@ -66,6 +69,12 @@ class PortLine(_Struct):
     # By sysfs name. Only at a mark or after a change: they would be most of the file.
     faults: dict[str, int | float] = {}
     congestion: dict[str, int | float] = {}
+    # Only from `sample`, and in every line.
+    port_xmit_data: int | float | None = None
+    port_rcv_data: int | float | None = None
+    port_xmit_wait: int | float | None = None
+    port_rcv_errors: int | float | None = None
+    port_xmit_discards: int | float | None = None
 
 
 class HostLine(_Struct):
@@ -131,6 +140,27 @@ def fill(line: Line, snapshot: Snapshot) -> Line:
     ports = devices_with(snapshot, "port")
     line.hcas = {f"{p.labels['device']}/{p.labels['port']}": _port_line(p) for p in ports}
     line.host = _host_line(snapshot["host"].devices if "host" in snapshot else [])
+    return line
+
+
+def add_plain_fields(line: Line) -> Line:
+    """The names that sysfs and nvidia-smi use. An adapter with one port goes by its own name."""
+    for gpu in line.gpus:
+        read_at = datetime.fromtimestamp(
+            line.wall_time + gpu.monotonic - line.monotonic
+        ).astimezone()
+        gpu.timestamp = f"{read_at:%Y/%m/%d %H:%M:%S.%f}"[:-3]
+    for port in line.hcas.values():
+        port.port_xmit_data, port.port_rcv_data = (
+            None if count is None else int(count) // WORD_BYTES
+            for count in (port.transmit_bytes, port.receive_bytes)
+        )
+        port.port_xmit_wait = port.congestion.pop("port_xmit_wait", None)
+        port.port_rcv_errors = port.faults.get("port_rcv_errors")
+        port.port_xmit_discards = port.faults.get("port_xmit_discards")
+    ports = Counter(adapters := [name.partition("/")[0] for name in line.hcas])
+    named = zip(adapters, line.hcas.items(), strict=True)
+    line.hcas = {adapter if ports[adapter] == 1 else name: p for adapter, (name, p) in named}
     return line
 
 

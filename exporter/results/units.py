@@ -21,7 +21,9 @@ _USED_FROM = {"min": 300, "h": 7200, "d": 172_800}  # 90 s reads better than 1.5
 
 def format_quantity(value: float, unit: Unit) -> str:
     scales = _SCALES[unit]
-    name, size = next((s for s in reversed(scales) if abs(value) >= _USED_FROM.get(*s)), scales[0])
+    name, size = next(
+        (s for s in reversed(scales) if abs(value) >= 0.9995 * _USED_FROM.get(*s)), scales[0]
+    )
     scaled = value / size
     if unit in {"number", "ratio"} and math.isclose(scaled, round(scaled, 0)):
         return f"{scaled:.0f}{name}"

@@ -98,14 +98,16 @@ class Poller:
         self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
         self._asked_at = self._answered_at = float("-inf")
         self._readers: dict[str, _Reader] = {}
-        self._orders: queue.SimpleQueue[Literal["refresh", "stop"]] = queue.SimpleQueue()
+        self._orders: queue.SimpleQueue[Literal["refresh", "refresh_fast", "stop"]] = (
+            queue.SimpleQueue()
+        )
 
     def stop(self) -> None:
         self._orders.put("stop")
 
-    def refresh(self) -> None:
-        """Reads everything now, the slow values too."""
-        self._orders.put("refresh")
+    def refresh(self, *, slow: bool) -> None:
+        """Reads now, and with `slow` the slow values too."""
+        self._orders.put("refresh" if slow else "refresh_fast")
 
     def run(self) -> None:
         """Publishes a report each interval until stopped, whatever the devices do."""
@@ -116,7 +118,7 @@ class Poller:
             if order == "refresh":
                 for reader in self._readers.values():
                     reader.slow_due = 0.0
-            else:
+            elif order is None:
                 due = max(due, now - self._interval / 2) + self._interval  # no drift, no burst
             patience = min(self._interval / 2, 1.0)
             period = min(self._slow_seconds, _DISCOVERY_SECONDS_MAX)

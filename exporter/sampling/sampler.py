@@ -53,11 +53,11 @@ class Sampler:
             time.sleep(0.01)
         return self.snapshot()
 
-    def refresh(self, timeout_seconds: float) -> None:
+    def refresh(self, timeout_seconds: float, *, slow: bool = True) -> None:
         """Waits until every working device has been read afresh, or for the timeout."""
         asked, before = time.monotonic(), self.snapshot()
         for poller in self._pollers:
-            poller.refresh()
+            poller.refresh(slow=slow)
         while time.monotonic() < asked + timeout_seconds:
             pairs = (
                 pair
@@ -65,7 +65,8 @@ class Sampler:
                 for pair in zip(before[name].devices, report.devices, strict=False)
             )
             if all(
-                new.error or (new.monotonic >= asked and new.slow_samples is not old.slow_samples)
+                new.error
+                or (new.monotonic >= asked and not (slow and new.slow_samples is old.slow_samples))
                 for old, new in pairs
             ):
                 return

@@ -13,7 +13,7 @@ import msgspec
 
 from exporter.probes.base import Probe
 from exporter.probes.readings import Reading, Report
-from exporter.sampling.wire import Decoder
+from exporter.sampling.wire import REFRESH_ALL, REFRESH_FAST, Decoder
 
 _RESTART_SECONDS = 3.0
 _FROZEN_SECONDS = 30.0
@@ -41,10 +41,10 @@ class Supervisor:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=1)
 
-    def refresh(self) -> None:
+    def refresh(self, *, slow: bool) -> None:
         if self._process and self._process.stdin:
             with suppress(OSError, ValueError):  # it is being replaced
-                os.write(self._process.stdin.fileno(), b"r")
+                os.write(self._process.stdin.fileno(), REFRESH_ALL if slow else REFRESH_FAST)
 
     def run(self) -> None:
         while True:

@@ -7,6 +7,8 @@ from exporter.probes.readings import Report, Sample
 
 _decode = msgspec.json.Decoder(tuple[Report, set[int]]).decode
 
+REFRESH_ALL, REFRESH_FAST = b"a", b"f"  # orders to the worker
+
 
 class Encoder:
     def __init__(self) -> None:

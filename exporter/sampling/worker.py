@@ -11,15 +11,15 @@ import msgspec
 from exporter.probes.base import ProbeSettings
 from exporter.probes.readings import Report
 from exporter.sampling.poller import Poller
-from exporter.sampling.wire import Encoder
+from exporter.sampling.wire import REFRESH_ALL, Encoder
 
 # A process keeps the library that it first loaded, so only a new one can get past these.
 NEEDS_NEW_PROCESS = {"version_mismatch", "error"}
 
 
 def _obey_parent(poller: Poller) -> NoReturn:
-    while os.read(sys.stdin.fileno(), 1):  # it ends when the parent is gone, even after kill -9
-        poller.refresh()
+    while order := os.read(sys.stdin.fileno(), 1):  # until the parent is gone, even by kill -9
+        poller.refresh(slow=order == REFRESH_ALL)
     os._exit(0)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bench_runner.analysis.findings.base import Observation, Rule, Scene
+from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
 from exporter.results.units import format_quantity
 
 _CLIENT_CPU, _LAG_P99_SECONDS = 0.85, 0.02
@@ -19,10 +19,11 @@ def _time(seconds: float) -> str:
 
 
 def _client(scene: Scene) -> Iterator[Observation]:
-    if lag := scene.metrics.get("client_lag_seconds"):
+    if (lag := scene.metrics.get("client_lag_seconds")) and scene.value("requests_ok"):
         cpu, tail = scene.value("client_cpu_ratio"), lag.p99 or 0
         usual_limit = max(_LAG_MEAN_SECONDS, _LAG_SHARE * scene.value("ttft_seconds"))
-        if cpu >= _CLIENT_CPU or tail >= _LAG_P99_SECONDS or lag.value >= usual_limit:
+        is_busy = cpu >= _CLIENT_CPU and scene.params["measured_seconds"] >= LEAST_SECONDS
+        if is_busy or tail >= _LAG_P99_SECONDS or lag.value >= usual_limit:
             message = (
                 f"The load generator used {cpu:.0%} of a core and ran {_time(lag.value)} late (p99 "
                 f"{_time(tail)}), so the server may be faster than shown. Give it a core of its "
@@ -60,6 +61,15 @@ def _lengths(scene: Scene) -> Iterator[Observation]:
         if asked and got and abs(got - asked) > max(_LENGTH_SHARE * asked, _LENGTH_TOKENS):
             message = f"{things} averaged {got:.0f} tokens, not the {asked:.0f} asked for. {advice}"
             yield message, {"metric": metric, "asked": asked, "counted": got}
+
+
+def _buffered(scene: Scene) -> Iterator[Observation]:
+    if count := scene.params.get("replies_in_one_chunk"):
+        message = (
+            f"{count} replies came all in one chunk, so their first token is their last, and they "
+            "miss any tpot objective. Look for a proxy that buffers."
+        )
+        yield message, {"replies": count}
 
 
 def _cached(scene: Scene) -> Iterator[Observation]:
@@ -116,6 +126,8 @@ RULES = (
     Rule("length_mismatch", "warning",
          f"Prompts or replies were over {_LENGTH_SHARE:.0%} off the length asked for",
          _lengths, _has("reply_tokens"), per_node=False),
+    Rule("replies_buffered", "warning", "A reply of over eight tokens came in one chunk",
+         _buffered, _has("reply_tokens"), per_node=False),
     Rule("prompts_cached", "warning",
          f"With a seed or a data set, {_CACHED_SHARE:.0%} of the prompt tokens were cached; or a "
          "data set was repeated", _cached, _has("requests_ok"), per_node=False),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bench_runner.json_files import json_items
+from bench_runner.input_files import json_items
 from bench_runner.workloads.serving.values import MOST_TOKENS
 from exporter.errors import UsageError
 
@@ -27,8 +27,9 @@ _OUTPUT_LENGTHS = (
     "output_length",
     "output_len",
 )
+_PASSED_ON = ("tools", "tool_choice", "response_format", "temperature", "top_p", "stop")
 _CHARACTERS_PER_TOKEN = 4
-_LATEST_EPOCH_SECONDS = 1e11  # past the year 5000, so a larger stamp is in milliseconds
+_LATEST_EPOCH_SECONDS = 1e11  # past the year 5000, so a larger stamp is in ms, µs or ns
 
 
 class Entry(NamedTuple):
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
     output_tokens: int | None = None
     at_seconds: float | None = None
     block_ids: tuple[int, ...] = ()  # equal ids stand for equal parts of prompts
+    more: dict[str, Any] = {}  # noqa: RUF012 - never changed
 
 
 class Dataset(NamedTuple):
@@ -60,13 +62,16 @@ def read_dataset(name: str) -> Dataset:
         if entries and (entry.at_seconds is None) != (entries[0].at_seconds is None):
             raise UsageError(f"{path}, {place}: give every request a timestamp, or none.")
         entries.append(entry)
-        size += len(entry.prompt) + 32 * len(entry.block_ids)
+        size += len(entry.prompt) + len(str(entry.more)) + 32 * len(entry.block_ids)
     if not entries:
         raise UsageError(f'{path} holds no prompt. Write one on each line: {{"prompt": "..."}}.')
     if is_trace := entries[0].at_seconds is not None:
         entries.sort(key=lambda entry: entry.at_seconds or 0)
         start = entries[0].at_seconds or 0
-        entries = [e._replace(at_seconds=round((e.at_seconds or 0) - start, 6)) for e in entries]
+        unit = 1e-3 if any(entry.block_ids for entry in entries) and start < 1e9 else 1  # Mooncake
+        entries = [
+            e._replace(at_seconds=round(unit * ((e.at_seconds or 0) - start), 6)) for e in entries
+        ]
     digest = hashlib.sha256()
     for entry in entries:
         digest.update(msgspec.json.encode(entry))
@@ -91,14 +96,29 @@ def _entry(item: Any) -> Entry | None:
         _lowered(fields["body"]) if isinstance(fields.get("body"), dict) else {}
     )  # a batch file
     output_tokens, at_seconds = _length(fields, _OUTPUT_LENGTHS), _time(fields)
-    if (turns := _first(fields, ("messages", "conversations", "conversation"))) is not None:
-        messages, reply_tokens = _conversation(turns)
-        prompt = msgspec.json.encode(messages)
-        return Entry(prompt, None, output_tokens or reply_tokens, at_seconds) if messages else None
-    if (text := _first(fields, _TEXTS)) is not None:
+    # ShareGPT has `tools` too, as text that is no field of a request.
+    more = {
+        k: fields[k]
+        for k in _PASSED_ON
+        if k in fields and not (k == "tools" and isinstance(fields[k], str))
+    }
+    turns = _first(fields, ("messages", "conversations", "conversation"))
+    if turns is None and (text := _first(fields, _TEXTS)) is not None:
         if not (isinstance(text, str) and text.strip()):
             raise ValueError("the prompt must be text, and not empty")
-        return Entry(msgspec.json.encode(_whole(text)), None, output_tokens, at_seconds)
+        if "instruction" in fields and fields.get("input"):  # Alpaca
+            text = f"{fields['instruction']}\n\n{fields['input']}"
+        if not fields.get("system"):
+            return Entry(
+                msgspec.json.encode(_whole(text)), None, output_tokens, at_seconds, more=more
+            )
+        turns = [{"role": "user", "content": text}]
+    if turns is not None:
+        messages, reply_tokens = _conversation(turns)
+        if messages and fields.get("system") and messages[0]["role"] != "system":
+            messages.insert(0, _message({"role": "system", "content": fields["system"]}))
+        prompt, length = msgspec.json.encode(messages), output_tokens or reply_tokens
+        return Entry(prompt, None, length, at_seconds, more=more) if messages else None
     if length := _length(fields, _INPUT_LENGTHS):
         ids = fields.get("hash_ids", [])
         if not (isinstance(ids, list) and all(type(i) is int and 0 <= i < 2**63 for i in ids)):
@@ -134,10 +154,21 @@ def _conversation(turns: Any) -> tuple[list[dict[str, Any]], int | None]:
         if m["role"] in {"user", "tool"} and m.get("content")
     ]
     if not asks:
+        for role in {message["role"] for message in messages} - {
+            "user",
+            "tool",
+            "system",
+            "assistant",
+        }:
+            raise ValueError(f"the role {role[:40]!r} is unknown; the user's is `user` or `human`")
         return [], None
     start, end = (asks[0], asks[0] + 1) if "from" in _lowered(turns[0]) else (0, asks[-1] + 1)
     opening = [message for message in messages[:start] if message["role"] == "system"]
-    reply = messages[end].get("content") if end < len(messages) else None
+    reply = (
+        messages[end].get("content")
+        if end < len(messages) and messages[end]["role"] == "assistant"
+        else None
+    )
     length = math.ceil(len(reply) / _CHARACTERS_PER_TOKEN) if isinstance(reply, str) else None
     return opening + messages[start:end], length or None
 
@@ -177,6 +208,6 @@ def _time(fields: dict[str, Any]) -> float | None:
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     if not math.isfinite(number):
         raise ValueError(f"a timestamp must be seconds or an ISO date, not {str(value)[:40]!r}")
-    is_mooncake = "hash_ids" in fields
-    in_ms = "timestamp" not in fields or is_mooncake or number > _LATEST_EPOCH_SECONDS
-    return number / 1000 if in_ms else number
+    if number <= _LATEST_EPOCH_SECONDS:
+        return number if "timestamp" in fields or fields.get("hash_ids") else number / 1000
+    return number / math.pow(1000, math.ceil(math.log(number / _LATEST_EPOCH_SECONDS, 1000)))

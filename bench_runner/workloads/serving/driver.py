@@ -28,7 +28,7 @@ _MOST_UNREAD_BATCHES = 2000  # about 40 MiB; past that, memory matters more than
 _TICK_SECONDS, _TICKS_PER_REPORT = 0.01, 50
 _TIMER_STEP_SECONDS = 0.001  # libuv's
 _MOST_IDLE_SECONDS = 2.0  # servers drop an idle connection after five
-_ROUND_TRIP_SECONDS = 0.5  # at most
+_CLOSING_SECONDS = 0.2  # for a server to close a connection that it has done with
 _OPENED_AT_ONCE = 64
 _REFUSALS_OF_A_DEAD_SERVER = 20
 _clock = time.perf_counter
@@ -217,7 +217,10 @@ class Driver:
         if exchange not in self._in_flight:
             return
         is_unheard = exchange.broken and exchange.broken[0] == "cut" and not exchange.status
-        is_prompt = exchange.ended_at - (exchange.sent_at or 0) < _ROUND_TRIP_SECONDS
+        is_prompt = (
+            exchange.ended_at - (exchange.sent_at or 0)
+            < _CLOSING_SECONDS + self._target.round_trip_seconds
+        )
         if is_unheard and is_prompt and connection.replies:
             # It had closed this connection after the last reply, without saying so. From now on
             # none is used twice, so that a request which it really drops counts as failed.

@@ -1,5 +1,6 @@
 """From the rows of a run to its figures."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -23,6 +24,7 @@ _FROM_TOKEN_COUNTS = (
     "tpot_seconds",
     "itl_seconds",
 )
+_MOST_TOKENS_IN_A_STEP = 8  # of speculative decoding
 
 
 def add_figures(run: Measurement, replies: Replies, slo: Mapping[str, float], unsent: int) -> None:
@@ -61,6 +63,8 @@ def add_figures(run: Measurement, replies: Replies, slo: Mapping[str, float], un
         present = run.figures.keys() | run.distributions.keys()
         run.sources |= {metric: weakest for metric in _FROM_TOKEN_COUNTS if metric in present}
         run.params["tokens_counted_by"] = weakest
+    if buffered := sum(map(_is_buffered, good)):
+        run.params["replies_in_one_chunk"] = buffered
     run.params["measured_seconds"] = seconds
 
 
@@ -70,8 +74,12 @@ def meets(row: Row, slo: Mapping[str, float]) -> bool:
         return False
     waited = row.client_queue_seconds or 0
     took = {"ttft": waited + row.ttft_seconds, "e2e": waited + row.e2e_latency_seconds}
-    took["tpot"] = row.tpot_seconds or 0  # a reply of one chunk has no gap to be too long
+    took["tpot"] = math.inf if _is_buffered(row) else row.tpot_seconds or 0
     return all(took[name] <= limit for name, limit in slo.items())
+
+
+def _is_buffered(row: Row) -> bool:
+    return row.chunks == 1 and (row.output_tokens or 0) > _MOST_TOKENS_IN_A_STEP
 
 
 def peak_concurrency(rows: Sequence[Row]) -> int:

@@ -27,6 +27,8 @@ from bench_runner.workloads.serving.values import parse_body, parse_slo
 from exporter.errors import UsageError
 from exporter.results.units import format_quantity
 
+LOST_SERVER = "The server stopped taking connections."
+
 _ROWS_PER_WRITE = 5000
 _RECENT_ROWS = 100
 
@@ -89,12 +91,12 @@ def _reporter(
     def report(driver: Driver, seconds: float) -> None:
         rows = replies.rows
         parts = [f"{len(rows)} done", f"{driver.in_flight} open"]
+        if replies.failures:
+            parts.append(f"{replies.failures.total()} failed")
         if replies.output_tokens:
             parts.append(format_quantity(replies.output_tokens / seconds, "tokens/s"))
         if firsts := sorted(filter(None, (row.ttft_seconds for row in rows[-_RECENT_ROWS:]))):
             parts.append(f"TTFT {format_quantity(firsts[len(firsts) // 2], 'seconds')}")
-        if replies.failures:
-            parts.append(f"{replies.failures.total()} failed")
         share = max(len(rows) / schedule.requests, seconds / schedule.last_send_seconds)
         run.progress(min(999, int(1000 * share)), 1000, ", ".join(parts))
 
@@ -134,6 +136,6 @@ def _judge(replies: Replies, max_error_rate: float, *, has_lost_server: bool) ->
     if failed and (failed / count > max_error_rate or failed == count or has_lost_server):
         cause, _ = replies.failures.most_common(1)[0]
         causes = ", ".join(f"{number} {name}" for name, number in replies.failures.most_common())
-        lost = "The server stopped taking connections. " * has_lost_server
+        lost = f"{LOST_SERVER} " * (has_lost_server or replies.failures["connect"] == count)
         example = f"{cause}: {replies.examples[cause].rstrip('.')}"
         raise RunFailedError(f"{lost}{failed} of {count} requests failed ({causes}). {example}.")

@@ -111,6 +111,8 @@ def _remarks(settings: ServingSettings) -> Iterator[str]:
     if settings.dataset:
         yield from _about(read_dataset(settings.dataset), settings)
     streams, requests = settings.concurrency or 0, settings.requests
+    if settings.dataset and not (requests or settings.duration or settings.find_max):
+        requests = len(read_dataset(settings.dataset).entries)
     if requests and requests < streams and not settings.rate:
         yield f"{requests} requests cannot fill {streams} streams. Raise --requests."
 

@@ -69,15 +69,19 @@ class Prompts:
             prompt = b'"%b"' % self._make_up(aimed, entry.block_ids).lstrip()
         if self._is_chat and prompt.startswith(b'"'):
             prompt = b'[{"role":"user","content":%b}]' % prompt
-        fields: dict[str, Any] = {
-            "model": self._settings.model,
-            "messages" if self._is_chat else "prompt": msgspec.Raw(prompt),
-            "max_tokens": output,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            # The user's own prompts end where the model ends them, unless a length is asked for.
-            "ignore_eos": True if aimed or self._settings.output_tokens else None,
-        } | self._extra
+        fields: dict[str, Any] = (
+            {
+                "model": self._settings.model,
+                "messages" if self._is_chat else "prompt": msgspec.Raw(prompt),
+                "max_tokens": output,
+                "stream": True,
+                "stream_options": {"include_usage": True},
+                # The model ends its replies to the user's prompts, unless a length is asked for.
+                "ignore_eos": True if aimed or self._settings.output_tokens else None,
+            }
+            | entry.more
+            | self._extra
+        )
         body = msgspec.json.encode({k: v for k, v in fields.items() if v is not None})
         return Ask(body, aimed, output)
 

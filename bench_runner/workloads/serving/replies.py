@@ -12,6 +12,7 @@ from bench_runner.workloads.serving.wire import Exchange
 
 TOKEN_SOURCES = ("usage", "tokenizer", "chunks")  # the best first
 
+_MOST_CHARACTERS = 400
 _CURES = {
     401: "Set RIGSCOPE_API_KEY to the server's key.",
     403: "Set RIGSCOPE_API_KEY to the server's key.",
@@ -72,7 +73,7 @@ class Replies:
             row.sent_at = exchange.sent_at - start
             row.client_queue_seconds = exchange.sent_at - exchange.due_at
         if failure := _failure(exchange):
-            row.outcome, row.error = failure[0], self._conceal(failure[1])
+            row.outcome, row.error = failure[0], self._conceal(failure[1])[:_MOST_CHARACTERS]
             self.failures[row.outcome] += 1
             self.examples.setdefault(row.outcome, row.error)
         else:
@@ -123,9 +124,10 @@ def _failure(exchange: Exchange) -> tuple[str, str] | None:
         )
     if stream.error:
         return "stream_error", stream.error
-    if exchange.broken and not stream.is_done:
-        return exchange.broken
-    if not (stream.moments or stream.finish_reason):
+    if exchange.broken and not (stream.is_done and exchange.broken[0] == "cut"):
+        cause, message = exchange.broken
+        return cause, message + ", though it had said [DONE]" * stream.is_done
+    if not (stream.moments or (stream.stopped_at and stream.usage)):
         what = error_message(stream.other) if stream.other.strip() else "it held no output"
         return "bad_reply", f"the reply is no stream of tokens: {what}"
     if not (stream.is_done or stream.finish_reason):

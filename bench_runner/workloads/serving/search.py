@@ -25,9 +25,6 @@ def search(start: float, most: float, meets: Callable[[float], bool], *, whole: 
         else:
             following = (met + missed) / 2 if missed - met > _PRECISION * met else met
         load = int(following) if whole else float(f"{following:.3g}")
-        if (
-            (met is not None and load <= met)
-            or (missed is not None and load >= missed)
-            or load > most
-        ):
+        load = load if whole or (load < most != following) else most
+        if (met is not None and load <= met) or (missed is not None and load >= missed):
             return bounds

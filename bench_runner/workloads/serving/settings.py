@@ -1,5 +1,6 @@
 """The settings of one serving run."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -7,6 +8,7 @@ from msgspec import Meta
 from bench_runner.settings import Settings, option
 from bench_runner.workloads.serving.dataset import read_dataset
 from bench_runner.workloads.serving.values import parse_headers, parse_slo, slo_name
+from exporter.redact import MASK
 
 MOST_REQUESTS = 10_000_000
 MOST_STREAMS = 50_000
@@ -45,7 +47,8 @@ class ServingSettings(Settings, frozen=True, kw_only=True):
     ] = None
     requests: Annotated[
         Annotated[int, Meta(ge=1, le=MOST_REQUESTS)] | None,
-        option("Requests to measure. Default: 5 a stream or 30 s of --rate, and 10 at least.", "N"),
+        option("Requests to measure. Default: the data set, else 5 a stream or 30 s of --rate, "
+               "and 10 at least.", "N"),
     ] = None
     duration: Annotated[
         _Seconds | None, option("Seconds to send for, in place of --requests.", "S")
@@ -112,8 +115,9 @@ class ServingSettings(Settings, frozen=True, kw_only=True):
 # fmt: on
 
     def params(self) -> dict[str, Any]:
-        """Any header may be a secret, so only their names are kept."""
-        return super().params() | {"header": list(parse_headers(self.header))}
+        """Any header, and any part of a query, may be a secret, so only their names are kept."""
+        url = re.sub(r"(?<==)[^&]+", MASK, self.url)
+        return super().params() | {"url": url, "header": list(parse_headers(self.header))}
 
     def load(self) -> dict[str, Any]:
         more = {

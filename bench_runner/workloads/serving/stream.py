@@ -10,7 +10,7 @@ import msgspec
 Piece = float | bytes  # a time, or bytes that came at the time before them
 
 _MOST_EVENT_BYTES = 16 << 20
-_MOST_OTHER_BYTES = 4096
+_MOST_OTHER_BYTES = 16_384
 _BAD_ENDINGS = {"abort", "error"}
 
 
@@ -166,7 +166,7 @@ def _message_in(found: Any) -> str:
 
 
 def _excerpt(data: bytes) -> str:
-    return " ".join(data[:1000].decode(errors="replace").split())[:300] or "no message"
+    return " ".join(data[:_MOST_OTHER_BYTES].decode(errors="replace").split()) or "no message"
 
 
 def _text_of(delta: _Delta) -> str:

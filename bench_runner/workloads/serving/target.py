@@ -2,9 +2,11 @@
 
 import base64
 import os
+import re
 import resource
 import socket
 import ssl
+import time
 import warnings
 from contextlib import suppress
 from urllib.parse import quote, unquote, urlsplit
@@ -30,7 +32,9 @@ _LEAST_SECRET_CHARACTERS = 6
 
 def key_variable(settings: ServingSettings) -> str | None:
     if (named := settings.api_key_env) and not environment.token(named):
-        raise UsageError("The variable that --api-key-env names is empty. Export the key in it.")
+        raise UsageError(
+            "The variable is empty. Export the key in it, and give its name to --api-key-env"
+        )
     return named or next(filter(environment.token, _KEY_VARIABLES), None)
 
 
@@ -72,7 +76,7 @@ class Target:
         self.tls = self._tls_context() if parts.scheme == "https" else None
         self.timeout_seconds = settings.timeout
         self.most_streams = raise_file_limit()
-        self.keeps_connections = True
+        self.keeps_connections, self.round_trip_seconds = True, 0.0
 
         self._headers = {}
         if parts.username is not None:
@@ -97,7 +101,10 @@ class Target:
 
     def conceal(self, message: str) -> str:
         """A server may quote a header in its complaint."""
-        for word in " ".join(self._headers.values()).split():
+        for word in [
+            *" ".join(self._headers.values()).split(),
+            *re.findall(r"=([^&]*)", self._query),
+        ]:
             if len(word) >= _LEAST_SECRET_CHARACTERS and word != "Bearer":
                 message = message.replace(word, MASK)
         return message
@@ -118,11 +125,15 @@ class Target:
 
     def find_address(self) -> None:
         """Once, so that no request waits for DNS or tries ::1 first."""
+        started = time.monotonic()
         with (
             suppress(OSError),
             socket.create_connection((self.host, self.port), _ASKING_SECONDS[0]) as probe,
         ):
-            self.address = probe.getpeername()[0]
+            self.address, self.round_trip_seconds = (
+                probe.getpeername()[0],
+                time.monotonic() - started,
+            )
 
     def list_models(self) -> list[str] | None:
         """None if the server is there and does not say."""

@@ -110,7 +110,7 @@ class TrainingRun:
                 self._conclude(run, error)
         except (UsageError, RunFailedError) as problem:  # the training matters more than its record
             self._terminal.warn(f"rigscope: {problem}")
-        for document in self._runner.finished.values():
+        for document in self._runner.keeper.kept.values():
             self.record = msgspec.json.decode(document.json)
         self._terminal.show(report(self._runner.records, self._terminal.width))
 
@@ -208,7 +208,6 @@ def measure(  # noqa: PLR0913 - the rest are keywords
             data_dir=folder,
             machine=ProbeSettings(hostname=environment.hostname(None), state_dir=str(folder)),
             push_url=environment.push_url(None if push is True else push) if push else None,
-            token=environment.token(),
             variant=variant,
             tags={str(key): str(value) for key, value in (tags or {}).items()},
         )

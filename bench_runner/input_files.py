@@ -1,4 +1,4 @@
-"""Reads the values in a JSON or JSONL file one by one, however large it is and whoever saved it."""
+"""Reads the files that users bring bit by bit, however large they are and whoever saved them."""
 
 import codecs
 import gzip
@@ -15,7 +15,8 @@ from exporter.errors import UsageError
 
 MOST_ITEM_CHARACTERS = 64 << 20
 
-_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_CHARACTERS = _BLOCK_BYTES = 1 << 20
+_LONGEST_LINE_BYTES = 4 << 20
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
 _CP1252 = "rigscope-cp1252"
 
@@ -30,18 +31,44 @@ codecs.register_error(_CP1252, _as_cp1252)
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """Gzipped or not; UTF-8, UTF-16 or Windows-1252; with any line ends."""
+def _opened(path: Path) -> Iterator[tuple[Any, str, Callable[[], int]]]:
+    """Its bytes, unzipped if need be; their encoding; and how far into the file we are."""
     try:
         with path.open("rb") as raw:
             file: Any = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115
-            encoding = json.detect_encoding(file.peek(4)[:4])
-            with io.TextIOWrapper(file, encoding, _CP1252) as text:
-                yield text
+            encoding = json.detect_encoding(start := file.peek(4)[:4])
+            # Zeros at its start are a log's hole, left by copytruncate, and no sign of UTF-32.
+            yield file, encoding if start.strip(b"\0") else "utf-8", raw.tell
     except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
-        ) from None
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise UsageError(f"Cannot read {path}: {cause}.") from None
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Gzipped or not; UTF-8, UTF-16 or Windows-1252; with any line ends."""
+    with _opened(path) as (file, encoding, _), io.TextIOWrapper(file, encoding, _CP1252) as text:
+        yield text
+
+
+def line_blocks(path: Path, progress: Callable[[int], None] | None = None) -> Iterator[bytes]:
+    """Whole lines in UTF-8, a megabyte at a time. A longer line than 4 MiB loses its start."""
+    with _opened(path) as (file, encoding, position):
+        decode, pending = codecs.getincrementaldecoder(encoding)("replace").decode, bytearray()
+        try:
+            while data := file.read1(_BLOCK_BYTES):
+                pending += data if encoding == "utf-8" else decode(data).encode()
+                if len(pending) < _BLOCK_BYTES:
+                    continue
+                if end := pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1:
+                    yield bytes(memoryview(pending)[:end])
+                del pending[: end or max(0, len(pending) - _LONGEST_LINE_BYTES)]
+                if progress:
+                    progress(position())
+        except (EOFError, zlib.error):
+            yield bytes(pending)  # a cut archive is good up to there
+            raise
+        yield bytes(pending)
 
 
 def json_items(

@@ -1,0 +1,1 @@
+"""Explains a prefill/decode experiment from its benchmark files, server logs and recordings."""

@@ -1,0 +1,204 @@
+"""Reads a result folder, and puts its parts together."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from bench_runner.analysis.findings import find, scenes_of
+from bench_runner.analysis.pd import stages, timeline
+from bench_runner.analysis.pd.benchmarks import Benchmark, read_benchmarks
+from bench_runner.analysis.pd.common import Floats, Json, Warnings, known
+from bench_runner.analysis.pd.grammar import RID
+from bench_runner.analysis.pd.logs import Logs, Table, rows
+from bench_runner.analysis.pd.node_summary import summarise_loaded
+from bench_runner.analysis.pd.nodes import Node
+from bench_runner.analysis.pd.recordings import read_recording
+from bench_runner.analysis.pd.timeline import Load, Moment, Span
+from bench_runner.telemetry.summary import NodeSummary
+from exporter.errors import UsageError
+from exporter.results.record import Finding
+
+_FOLDERS = ("bench", "logs", "telemetry")
+_LEFT_OUT = (
+    "health_checks",
+    "duplicates",
+    "cut",
+    "impossible",
+    "other_types",
+    "folded_by_ray",
+    "outside_window",
+)
+_TIMING_FLAG = "Start SGLang with --enable-request-time-stats-logging."
+_MOST_LOADS_SHOWN = 6
+
+
+@dataclass
+class Experiment:
+    name: str
+    warnings: Warnings = field(default_factory=Warnings)
+    benchmarks: list[Benchmark] = field(default_factory=list)
+    request_stages: Json = field(default_factory=dict)
+    stages: dict[str, Floats] = field(default_factory=dict)  # of the joined requests
+    kv: Json = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)
+    server_args: dict[str, Json] = field(default_factory=dict)
+    loads: list[Load] = field(default_factory=list)
+    nodes: Json = field(default_factory=dict)
+    node_summaries: list[NodeSummary] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    changed_at: float = 0  # the newest file
+
+
+def read_experiment(
+    root: Path,
+    window: tuple[Moment | None, Moment | None],
+    progress: Callable[[int, int, str], None],
+) -> Experiment:
+    if not root.is_dir():
+        raise UsageError(f"{root} is no folder. Give the one that holds {', '.join(_FOLDERS)}.")
+    return _Reader(root, window, progress).read()
+
+
+class _Reader:
+    def __init__(
+        self,
+        root: Path,
+        window: tuple[Moment | None, Moment | None],
+        progress: Callable[[int, int, str], None],
+    ) -> None:
+        self._root, self._window, self._progress = root, window, progress
+        self._found = Experiment(
+            os.fsencode(root.resolve().name).decode(errors="replace") or "root"
+        )
+        self._warnings = self._found.warnings
+        self._files = {folder: _files_in(root, folder) for folder in _FOLDERS}
+        stats = [path.stat() for paths in self._files.values() for path in paths.values()]
+        self._all_bytes, self._done_bytes = sum(stat.st_size for stat in stats), 0
+        self._found.changed_at = int(max((stat.st_mtime for stat in stats), default=0))
+        self._span: Span | None = None
+
+    def read(self) -> Experiment:
+        found = self._found
+        for name, path, _ in self._each("bench"):
+            runs = read_benchmarks(path, name, self._warnings)
+            found.benchmarks += (run._replace(name=run.name.partition("/")[2]) for run in runs)
+        self._read_logs()
+        self._read_nodes()
+        found.findings = find(scenes_of(found.node_summaries, {}))
+        if not (found.benchmarks or found.request_stages or found.nodes):
+            why = (
+                " ".join(self._warnings.texts()[:3]) or f"Put files in its {'/, '.join(_FOLDERS)}/."
+            )
+            raise UsageError(f"Nothing in {self._root} can be read. {why}")
+        return found
+
+    def _each(self, folder: str) -> Iterator[tuple[str, Path, Callable[[int], None]]]:
+        for name, path in self._files[folder].items():
+
+            def report(read_bytes: int, name: str = name) -> None:
+                self._progress(self._done_bytes + read_bytes, self._all_bytes, name)
+
+            yield name, path, report
+            self._done_bytes += path.stat().st_size
+
+    def _read_logs(self) -> None:
+        found, logs = self._found, Logs(self._warnings)
+        for name, path, report in self._each("logs"):
+            logs.read(path, name, report)
+        tables = logs.tables()
+        if tables:
+            self._keep_wanted(tables, logs)
+        elif self._files["logs"]:
+            self._warnings.add(f"The logs have no request timing lines. {_TIMING_FLAG}")
+        if lost := logs.left_out["folded_by_ray"]:
+            self._warnings.add(
+                f"Ray folded away up to {lost:,} requests' lines. Set RAY_DEDUP_LOGS=0."
+            )
+        found.left_out = {name: logs.left_out[name] for name in _LEFT_OUT}
+        found.server_args = logs.server_args
+        found.request_stages = {role: stages.printed_durations(t) for role, t in tables.items()}
+        if "prefill" in tables:
+            found.kv = stages.kv_traffic(tables["prefill"])
+            if "decode" in tables:
+                found.stages = stages.join(tables["prefill"], tables["decode"])
+
+    def _keep_wanted(self, tables: dict[str, Table], logs: Logs) -> None:
+        """Those in the window, each once. Then it finds their loads."""
+        offsets = {role: timeline.zone_offset(table) for role, table in tables.items()}
+        offset = next(
+            (known_offset for known_offset in offsets.values() if known_offset is not None), 0
+        )
+        ends = {
+            role: timeline.ended_at(t, offsets[role] or offset * (offsets[role] is None))
+            for role, t in tables.items()
+        }
+        dated = known(np.concatenate(list(ends.values())))
+        self._span = span = timeline.asked_span(
+            *self._window, offset, float(dated.min()) if len(dated) else None
+        )
+        for role, table in list(tables.items()):
+            inside = np.arange(len(ends[role]))
+            if span != Span():
+                inside = inside[(ends[role] >= span.start) & (ends[role] <= span.end)]
+            kept = inside[np.sort(np.unique(table[RID][inside], return_index=True)[1])]
+            logs.left_out.update(
+                outside_window=len(ends[role]) - len(inside), duplicates=len(inside) - len(kept)
+            )
+            if len(kept) < len(ends[role]):
+                tables[role], ends[role] = rows(table, kept), ends[role][kept]
+            if not len(kept):
+                del tables[role]
+        if not tables:
+            extent = (
+                " to ".join(timeline.on_log_clock(t, offset) for t in (dated.min(), dated.max()))
+                if len(dated)
+                else ""
+            )
+            cure = f"The logs run from {extent}." if extent else "The logs have no times."
+            raise UsageError(f"No request lies between --since and --until. {cure}")
+        role = max(reversed(tables), key=lambda role: (role != "prefill", len(ends[role])))
+        self._found.loads = timeline.find_loads(ends[role], stages.seconds_in_server(tables[role]))
+        self._warn_of_several(self._found.loads, offset)
+
+    def _warn_of_several(self, loads: list[Load], offset: float) -> None:
+        if len(loads) > 1:
+            largest = sorted(sorted(loads, key=lambda load: -load.requests)[:_MOST_LOADS_SHOWN])
+            listed = "; ".join(
+                f"{' to '.join(timeline.on_log_clock(t, offset) for t in load.span)} "
+                f"({load.requests:,} requests)"
+                for load in largest
+            )
+            self._warnings.add(
+                f"The logs hold {len(loads)} separate loads, which these figures mix: {listed}. "
+                "Pick one with --since and --until."
+            )
+
+    def _read_nodes(self) -> None:
+        found = self._found
+        for name, path, report in self._each("telemetry"):
+            if (recording := read_recording(path, name, self._warnings, report)) is None:
+                self._warnings.add(f"{name} holds no sample.")
+                continue
+            stem = Path(name.removesuffix(".gz")).stem
+            stem = name.partition("/")[2] if stem in found.nodes else stem
+            span = self._span or timeline.asked_span(
+                *self._window, 0, float(recording.wall_time[0])
+            )
+            node, hostname = Node(recording, name, span, self._warnings), recording.hostname or stem
+            loaded = node.loaded([load.span for load in found.loads])
+            active = node.figures(loaded) if loaded.any() else None
+            found.nodes[stem] = {"hostname": hostname, **node.figures(), "active": active}
+            if summary := summarise_loaded(path, hostname, node, loaded):
+                found.node_summaries.append(summary)
+            del recording, node  # before the next is read
+
+
+def _files_in(root: Path, folder: str) -> dict[str, Path]:
+    """By their names in messages. What an archive or an editor leaves beside them is skipped."""
+    homes = [home for home in root.iterdir() if home.name.lower() == folder]
+    paths = sorted(path for home in homes for path in home.rglob("*") if path.is_file())
+    names = (os.fsencode(path.relative_to(root)).decode(errors="replace") for path in paths)
+    return {name: path for name, path in zip(names, paths, strict=True) if "/." not in name}

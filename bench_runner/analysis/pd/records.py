@@ -1,0 +1,170 @@
+"""An experiment as records: one for its stages, and one for each benchmark."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bench_runner.analysis.distributions import distribution
+from bench_runner.analysis.pd.benchmarks import LATENCIES, STATS, Benchmark
+from bench_runner.analysis.pd.common import Json
+from bench_runner.analysis.pd.experiment import Experiment
+from bench_runner.analysis.pd.stages import OTHER, STAGES, TOTAL
+from bench_runner.analysis.pd.summary import logged_requests
+from bench_runner.analysis.pd.timeline import Span
+from bench_runner.telemetry.summary import Telemetry
+from exporter import __version__
+from exporter.results.checks import MAX_LABEL_CHARACTERS
+from exporter.results.record import MAX_FINDINGS, SCHEMA_VERSION, Finding, Record, Stat
+
+BOTTLENECK = "pd_bottleneck"
+STAGE_METRICS = {name: f"{name}_seconds" for name in STAGES} | {
+    OTHER: "other_stages_seconds",
+    TOTAL: "time_to_decode_seconds",
+}
+
+_FIGURES = {
+    "output_tokens_per_second": "output_throughput",
+    "input_tokens_per_second": "input_throughput",
+    "requests_per_second": "request_throughput",
+    "requests_ok": "completed",
+    "requests_failed": "failed",
+    "output_tokens": "total_output_tokens",
+    "offered_concurrency": "max_concurrency",
+    "offered_requests_per_second": "request_rate",
+    "accept_length": "accept_length",
+    "duration_seconds": "duration",
+}
+_MOST_NODE_SUMMARIES, _MOST_WARNINGS = 64, 20
+_LATEST_EPOCH = 3e10
+
+
+def records_of(found: Experiment, summary: Json) -> Iterator[Record]:
+    """An id ends in a digest of the folder's name and the figures, so that it can be repeated."""
+    spans = [load.span for load in found.loads]
+    whole = Span(spans[0].start, spans[-1].end) if spans else None
+    if found.request_stages:
+        yield _stages_record(found, summary, whole or Span(found.changed_at, found.changed_at))
+    in_order = sorted(found.benchmarks, key=lambda benchmark: benchmark.ended_at)
+    own_spans = (
+        dict(zip((b.name for b in in_order), spans, strict=True))
+        if len(spans) == len(in_order)
+        else {}
+    )
+    for benchmark in found.benchmarks:
+        end = whole.end if whole else benchmark.ended_at
+        span = own_spans.get(benchmark.name, Span(end - (benchmark.fields["duration"] or 0), end))
+        yield _serving_record(found, benchmark, span)
+
+
+def _stages_record(found: Experiment, summary: Json, span: Span) -> Record:
+    attribution, metrics, findings = summary["attribution"], {}, found.findings
+    if attribution["requests"]:
+        for name in (TOTAL, *STAGES, OTHER):
+            if name != "kv_transfer" or attribution["kv_separable"]:
+                metrics[STAGE_METRICS[name]] = distribution(np.nan_to_num(found.stages[name]))
+        message = f"The bottleneck is {attribution['bottleneck']}. {attribution['advice']}"
+        findings = [
+            Finding(BOTTLENECK, "info", message, {"stage": attribution["bottleneck"]}),
+            *findings,
+        ]
+    else:
+        for role, fields in found.request_stages.items():
+            for name in ("queue", "forward"):
+                metrics[f"{role}_{name}_seconds"] = Stat(
+                    *map(fields[f"{name}_duration"].get, ("mean_s", "count"))
+                )
+    requests = max(logged_requests(found).values())
+    metrics["requests_ok"] = Stat(attribution["requests"] or requests)
+    if kv_bytes := attribution["kv"]["bytes"]:
+        metrics["kv_transferred_bytes"] = Stat(kv_bytes)
+    cases = {_case(benchmark.fields) for benchmark in found.benchmarks}
+    nodes = found.node_summaries[:_MOST_NODE_SUMMARIES]
+    return _record(
+        found,
+        found.request_stages,
+        span,
+        kind="pd",
+        subject="prefill-decode",
+        case=cases.pop() if len(cases) == 1 else f"requests={requests}",
+        metrics=metrics,
+        findings=findings[:MAX_FINDINGS],
+        telemetry=msgspec.to_builtins(Telemetry(interval_seconds=0, nodes=nodes))
+        if nodes
+        else None,
+        params={
+            "attribution": attribution,
+            "server_args": found.server_args,
+            "warnings": summary["warnings"][:_MOST_WARNINGS],
+        },
+    )
+
+
+def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Record:
+    fields = benchmark.fields
+    metrics = {
+        m: Stat(fields[key]) for m, key in _FIGURES.items() if isinstance(fields[key], int | float)
+    }
+    for latency in LATENCIES:
+        stats = {ours: fields[f"{theirs}_{latency}_ms"] for theirs, ours in STATS.items()}
+        if stats["value"]:
+            name = "chunk_gap" if latency == "itl" else latency  # which is what their ITL is
+            metrics[f"{name}_seconds"] = Stat(**{k: ms / 1000 for k, ms in stats.items() if ms})
+    has_failed = fields["completed"] == 0
+    return _record(
+        found,
+        [benchmark.name, fields],
+        span,
+        kind="serving",
+        subject=fields["model_id"] or fields["backend"] or "imported",
+        case=_case(fields),
+        metrics=metrics,
+        error="No request was completed." if has_failed else None,
+        params={"file": benchmark.name, "backend": fields["backend"], "server": fields["server"]},
+    )
+
+
+def _case(fields: Json) -> str:
+    """The load as it was set. A file that says nothing of that has only its size to go by."""
+    parts = {
+        "concurrency": fields["max_concurrency"],
+        "rate": fields["request_rate"],
+        "dataset": fields["dataset_name"],
+    }
+    parts["burstiness"] = fields["burstiness"] != 1 and fields["burstiness"]
+    if any(parts.values()) and fields["dataset_name"] in {None, "random", "random-ids"}:
+        for side, key in (("input", "prompt"), ("output", "output")):
+            mean = (fields[f"total_{side}_tokens"] or 0) / (fields["completed"] or math.inf)
+            parts[key] = fields[f"random_{side}_len"] or float(f"{mean:.2g}")
+        parts["range"] = fields["random_range_ratio"]
+    if not any(parts.values()):
+        parts["requests"] = fields["num_prompts"] or fields["completed"]
+    texts = {k: v if isinstance(v, str) else f"{v:.10g}" for k, v in parts.items() if v}
+    return ",".join(f"{key}={value}" for key, value in sorted(texts.items()))[:MAX_LABEL_CHARACTERS]
+
+
+def _record(found: Experiment, identity: Any, span: Span, **fields: Any) -> Record:
+    started_at, ended_at = (
+        datetime.fromtimestamp(min(max(t, 0), _LATEST_EPOCH), UTC) for t in span
+    )
+    digest = hashlib.sha256(msgspec.json.encode([found.name, identity], order="sorted")).hexdigest()
+    hosts = list(
+        dict.fromkeys(node["hostname"][:MAX_LABEL_CHARACTERS] for node in found.nodes.values())
+    )
+    fields["params"] |= {"result_root": found.name, "rigscope_version": __version__}
+    return Record(
+        schema_version=SCHEMA_VERSION,
+        run_id=f"{started_at:%Y%m%dT%H%M%S}-{digest[:12]}",
+        variant=found.name,
+        group_id=found.name,
+        hostname=hosts[0] if hosts else "unknown",
+        nodes=hosts or None,
+        started_at=started_at,
+        ended_at=ended_at,
+        status="failed" if fields.get("error") else "ok",
+        **fields,
+    )

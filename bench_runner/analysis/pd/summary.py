@@ -1,0 +1,125 @@
+"""An experiment as `summary.json` has it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bench_runner.analysis.pd.common import Json
+from bench_runner.analysis.pd.experiment import Experiment
+from bench_runner.analysis.pd.stages import OTHER, TOTAL, attribute
+from exporter.results.units import format_quantity
+
+CSV_COLUMNS = {
+    "input_tps": "input_throughput",
+    "output_tps": "output_throughput",
+    "ttft_mean_ms": "mean_ttft_ms",
+    "ttft_p95_ms": "p95_ttft_ms",
+    "tpot_mean_ms": "mean_tpot_ms",
+    "e2e_mean_ms": "mean_e2e_latency_ms",
+    "accept_length": "accept_length",
+}
+_LEAST_JOINED_SHARE, _MOST_OTHER_SHARE = 0.9, 0.2
+_CARRIED_LOW, _CARRIED_HIGH = 0.5, 1.5
+
+
+def summarise_experiment(found: Experiment) -> Json:
+    attribution: Json = {"requests": 0, "bottleneck": None}
+    if len(found.stages.get(TOTAL, ())):
+        attribution = attribute(found.stages)
+    attribution["kv"] = _kv(found)
+    attribution["notes"] = [*_limits(found, attribution), *_kv_notes(attribution["kv"])]
+    return {
+        "run_id": found.name,
+        "benchmarks": {benchmark.name: benchmark.fields for benchmark in found.benchmarks},
+        "request_stages": found.request_stages,
+        "left_out": found.left_out,
+        "loads": [
+            {"start_wall_time": span.start, "end_wall_time": span.end, "requests": requests}
+            for span, requests in found.loads
+        ],
+        "server_args": found.server_args,
+        "nodes": found.nodes,
+        "attribution": attribution,
+        "warnings": [*found.warnings.texts(), *_doubts(found, attribution)],
+        "findings": msgspec.to_builtins(found.findings),
+    }
+
+
+def logged_requests(found: Experiment) -> dict[str, int]:
+    return {
+        role: fields["forward_duration"]["count"] for role, fields in found.request_stages.items()
+    }
+
+
+def _kv(found: Experiment) -> Json:
+    kv = dict.fromkeys(("bytes", "mean_bytes_per_request", "gbps_while_sending")) | found.kv
+    ports = [p for node in found.nodes.values() for p in (node["active"] or node)["hcas"].values()]
+    for way in ("tx", "rx"):
+        counts = [port[f"{way}_bytes"] for port in ports if port[f"{way}_bytes"] is not None]
+        kv[f"hca_{way}_bytes"] = sum(counts) if counts else None
+    ways: list[Any] = [kv[key] for key in ("hca_tx_bytes", "hca_rx_bytes") if kv[key] is not None]
+    return kv | {"carried_ratio": max(ways) / kv["bytes"] if kv["bytes"] and ways else None}
+
+
+def _kv_notes(kv: Json) -> Iterator[str]:
+    if (ratio := kv["carried_ratio"]) is None:
+        return
+    meaning = "that fits"
+    if ratio < _CARRIED_LOW:
+        meaning = "it went another way (TCP, NVLink), or through nodes that were not sampled"
+    elif ratio > _CARRIED_HIGH:
+        meaning = "the log may count one rank's share, or the links carry other traffic too"
+    size = format_quantity(kv["bytes"], "bytes")
+    yield f"The adapters carried {ratio:.2f} times the {size} of KV cache in the logs: {meaning}."
+
+
+def _limits(found: Experiment, attribution: Json) -> Iterator[str]:
+    roles = found.request_stages.keys()
+    if not attribution["requests"]:
+        if len(roles & {"prefill", "decode"}) == 1:
+            yield (
+                "Naming a bottleneck takes both roles' logs: each one's waits contain the other's "
+                "work."
+            )
+        return
+    if not attribution["kv_separable"]:
+        yield (
+            "These logs cannot tell the KV transfer from prefill's compute, so prefill_compute "
+            "holds both. SGLang 0.5.10 and later can."
+        )
+        return
+    yield (
+        "kv_transfer is estimated as transfer_total / transfer_speed, and taken out of prefill's "
+        "forward time."
+    )
+    if untimed := int(np.isnan(found.stages["kv_transfer"]).sum()):
+        yield f"{untimed:,} requests have no transfer speed, so their transfer counts as compute."
+    if any(
+        args.get("disaggregation_transfer_backend") == "nixl" for args in found.server_args.values()
+    ):
+        yield (
+            "NIXL may time the transfer from its first chunk, which overlaps compute: kv_transfer "
+            "is at most that."
+        )
+
+
+def _doubts(found: Experiment, attribution: Json) -> Iterator[str]:
+    counts, joined = logged_requests(found), attribution["requests"]
+    if {"prefill", "decode"} <= counts.keys():
+        prefill, decode = counts["prefill"], counts["decode"]
+        if joined < _LEAST_JOINED_SHARE * max(prefill, decode):
+            yield (
+                f"Only {joined:,} of {prefill:,} prefill and {decode:,} decode lines share a "
+                "bootstrap_room. Is a server's log missing?"
+            )
+    if (
+        joined
+        and (mean := attribution["mean"])["stages_s"][OTHER] > _MOST_OTHER_SHARE * mean["total_s"]
+    ):
+        yield (
+            f"{mean['stages_s'][OTHER] / mean['total_s']:.0%} of the wait is in no logged stage, "
+            "so the "
+            "bottleneck may lie elsewhere: the router, prefill's tokenizer, or the handshake."
+        )

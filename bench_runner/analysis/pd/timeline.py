@@ -1,0 +1,110 @@
+"""When things happened: the log's clock, the part that was asked for, and the loads in it."""
+
+import itertools
+import math
+import re
+from datetime import UTC, datetime, time
+from typing import NamedTuple
+
+import numpy as np
+
+from bench_runner.analysis.pd.common import Floats, known
+from bench_runner.analysis.pd.grammar import ENTRY, LOGGED_AT
+from bench_runner.analysis.pd.logs import Table
+from bench_runner.analysis.pd.stages import seconds_in_server
+from exporter.errors import UsageError
+
+Moment = datetime | time
+
+_EARLIEST_EPOCH, _LATEST_EPOCH = 1e9, 1e10
+_ZONE_STEP_SECONDS, _FARTHEST_ZONE_SECONDS = 900, 14 * 3600
+_LEAST_PAUSE_SECONDS, _PAUSE_IN_USUAL_GAPS = 10, 20
+_DAY_SECONDS = 86_400
+
+
+class Span(NamedTuple):
+    """In seconds since the epoch."""
+
+    start: float = -math.inf
+    end: float = math.inf
+
+
+class Load(NamedTuple):
+    span: Span
+    requests: int
+
+
+def parse_moment(text: str) -> Moment:
+    text = text.strip()
+    try:
+        if re.fullmatch(r"\d{10}(?:\.\d*)?", text):
+            return datetime.fromtimestamp(float(text), UTC)
+        if re.match(r"\d\d?:\d\d", text):
+            return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
+        return datetime.fromisoformat(text.replace("/", "-"))
+    except ValueError:
+        raise ValueError("a time like '2026-09-01 09:00:00' or 09:00, or epoch seconds") from None
+
+
+def zone_offset(table: Table) -> float | None:
+    """How far the log's clock is ahead of UTC, where its lines also carry an epoch time."""
+    gaps = known(table[LOGGED_AT] - _entered_at(table) - seconds_in_server(table))
+    offset = (
+        round(float(np.median(gaps)) / _ZONE_STEP_SECONDS) * _ZONE_STEP_SECONDS
+        if len(gaps)
+        else None
+    )
+    return offset if offset is not None and abs(offset) <= _FARTHEST_ZONE_SECONDS else None
+
+
+def ended_at(table: Table, offset: float) -> Floats:
+    logged = table[LOGGED_AT] - offset
+    return np.where(np.isnan(logged), _entered_at(table) + seconds_in_server(table), logged)
+
+
+def asked_span(
+    since: Moment | None, until: Moment | None, offset: float, first: float | None
+) -> Span:
+    """A time with no zone is on the log's clock, and one with no date on the day that it began."""
+
+    def epoch(moment: Moment) -> float:
+        if isinstance(moment, time):
+            day = datetime.fromtimestamp((first or 0) + offset, UTC).date()
+            moment = datetime.combine(day, moment)
+        return (
+            moment.timestamp() if moment.tzinfo else moment.replace(tzinfo=UTC).timestamp() - offset
+        )
+
+    span = Span(
+        -math.inf if since is None else epoch(since), math.inf if until is None else epoch(until)
+    )
+    if span.end < span.start and isinstance(until, time):  # over midnight
+        return Span(span.start, span.end + _DAY_SECONDS)
+    if span.end < span.start:
+        raise UsageError("--until is before --since. Swap them.")
+    return span
+
+
+def find_loads(ends: Floats, durations: Floats) -> list[Load]:
+    """Runs of requests with no long pause in them."""
+    dated = np.isfinite(ends)
+    order = np.argsort((ends - durations)[dated])
+    starts, busy_until = (ends - durations)[dated][order], np.maximum.accumulate(ends[dated][order])
+    if not len(starts):
+        return []
+    usual_gap = np.percentile(np.diff(starts), 50, method="lower") if len(starts) > 1 else 0
+    pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_IN_USUAL_GAPS * float(usual_gap))
+    cuts = [0, *(np.flatnonzero(starts[1:] - busy_until[:-1] > pause) + 1).tolist(), len(starts)]
+    return [
+        Load(Span(float(starts[first]), float(busy_until[after - 1])), after - first)
+        for first, after in itertools.pairwise(cuts)
+    ]
+
+
+def on_log_clock(epoch: float, offset: float) -> str:
+    return f"{datetime.fromtimestamp(epoch + offset, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def _entered_at(table: Table) -> Floats:
+    entered = table.get(ENTRY, np.full(len(table[LOGGED_AT]), np.nan))
+    return np.where((entered > _EARLIEST_EPOCH) & (entered < _LATEST_EPOCH), entered, np.nan)

@@ -1,0 +1,94 @@
+"""`rigscope analyze`."""
+
+import argparse
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bench_runner.analysis.pd.experiment import read_experiment
+from bench_runner.analysis.pd.records import records_of
+from bench_runner.analysis.pd.summary import CSV_COLUMNS, summarise_experiment
+from bench_runner.analysis.pd.timeline import parse_moment
+from bench_runner.cli import EXIT_OK
+from bench_runner.commands import common
+from bench_runner.output import pd
+from bench_runner.output.files import write_output
+from bench_runner.output.folders import RunFolders
+from bench_runner.output.keeper import Keeper
+from bench_runner.output.spreadsheets import as_text
+from bench_runner.output.terminal import Terminal
+from exporter.errors import UsageError
+from exporter.redact import redact
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    folder: dict[str, Any] = {"type": common.path, "metavar": "DIR"}
+    parser.add_argument(
+        "--result-root", required=True, help="Holds bench/, logs/ and telemetry/.", **folder
+    )
+    parser.add_argument(
+        "--output-dir", help="For summary.json and summary.csv. Default: the same.", **folder
+    )
+    moment: dict[str, Any] = {"type": common.flag_type(parse_moment), "metavar": "TIME"}
+    parser.add_argument(
+        "--since", help="Only what was logged from then on, by the log's clock.", **moment
+    )
+    parser.add_argument("--until", help="Only what was logged until then.", **moment)
+    parser.add_argument("--print-summary", action="store_true", help="Print only summary.json.")
+    common.add_run_flags(parser)
+    common.add_hostname(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.json and options.print_summary:
+        raise UsageError("Give --json or --print-summary, not both.")
+    terminal, root = Terminal(), options.result_root
+    keeper = Keeper(options.data_dir, common.push_url(options), terminal)
+    with terminal.progress(str(root), "Reading") as progress:
+        try:
+            experiment = read_experiment(root, (options.since, options.until), progress)
+        except OSError as error:
+            raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    summary = summarise_experiment(experiment)
+    _write(options.output_dir or root, summary)
+    if options.print_summary:
+        terminal.show_json(summary)
+    elif not options.json:
+        terminal.show(pd.report(summary))
+    terminal.note(f"Wrote summary.json and summary.csv in {options.output_dir or root}.")
+
+    # A file's date, and with it the start of an id, changes when the folder is copied.
+    earlier = {
+        run_id.partition("-")[2]: run_id for run_id in RunFolders(options.data_dir).run_ids()
+    }
+    given = {"subject": options.name, "variant": options.variant, "hostname": options.hostname}
+    given = {name: value for name, value in given.items() if value} | {
+        "tags": redact(dict(options.tag or ())) or None
+    }
+    for record in records_of(experiment, summary):
+        run_id = earlier.get(record.run_id.partition("-")[2], record.run_id)
+        keeper.keep(msgspec.structs.replace(record, run_id=run_id, **given))
+    keeper.push()
+    if options.json:
+        for warning in summary["warnings"]:
+            terminal.warn(warning)
+        terminal.show_records(list(keeper.kept.values()))
+    return EXIT_OK
+
+
+def _write(folder: Path, summary: dict[str, Any]) -> None:
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["file", *CSV_COLUMNS])
+    for name, fields in summary["benchmarks"].items():
+        writer.writerow([as_text(name), *map(fields.get, CSV_COLUMNS.values())])
+    try:
+        write_output(
+            folder / "summary.json", msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
+        )
+        write_output(folder / "summary.csv", table.getvalue().encode())
+    except UsageError as error:
+        raise UsageError(f"{str(error).removesuffix('.')} with --output-dir.") from None

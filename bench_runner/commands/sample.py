@@ -1,0 +1,71 @@
+"""`rigscope sample`."""
+
+import argparse
+from contextlib import closing
+
+from bench_runner.cli import EXIT_OK
+from bench_runner.commands import common
+from bench_runner.output.terminal import Terminal
+from bench_runner.telemetry.standalone import beats_in, open_for_appending, samples
+from exporter import config_values
+from exporter.errors import UsageError
+from exporter.probes.readings import Snapshot, devices_with
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", required=True, type=common.path, metavar="FILE", help="Where to append."
+    )
+    for flag, least, most, default, what in (
+        ("--interval", 0.05, 3600, 1, "between samples"),
+        ("--duration", 0, 10**9, 900, "to record for"),
+    ):
+        parser.add_argument(
+            flag,
+            type=common.flag_type(config_values.number(float, least, most)),
+            default=default,
+            metavar="S",
+            help=f"Seconds {what}. Default: %(default)g",
+        )
+    common.add_machine(parser)
+    common.add_data_dir(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    terminal, count = Terminal(), 0
+    last = beats_in(options.duration, options.interval)
+
+    def on_start(snapshot: Snapshot) -> None:
+        gpus, ports = (len(devices_with(snapshot, label)) for label in ("gpu", "port"))
+        terminal.note(
+            f"Found {gpus} GPU{'s' * (gpus != 1)} and {ports} RDMA port{'s' * (ports != 1)}."
+        )
+        for name, report in snapshot.items():
+            if report.reason not in {"ok", "no_device"}:
+                terminal.warn(f"{name}: {report.detail}")
+
+    lines = samples(common.probe_settings(options), options.interval, options.duration, on_start)
+    try:
+        with (
+            open_for_appending(options.out) as file,
+            terminal.progress(str(options.out), "Recording to") as progress,
+            closing(lines),
+        ):
+            for beat, line in lines:
+                written = 0
+                while written < len(line):
+                    written += file.write(line[written:])
+                count += 1
+                progress(beat, last, f"{count:,} samples")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {options.out}: {error.strerror}. Choose another --out."
+        ) from None
+    finally:
+        if count:
+            terminal.note(f"Wrote {count:,} sample{'s' * (count != 1)} to {options.out}.")
+    if count <= last:
+        terminal.warn(
+            f"{last + 1 - count:,} were skipped, as reading fell behind. Raise --interval."
+        )
+    return EXIT_OK

@@ -1,0 +1,44 @@
+"""Puts a record on disk, and then pushes it or lets it wait."""
+
+from pathlib import Path
+
+import msgspec
+
+from bench_runner import environment, interrupts
+from bench_runner.output.folders import RunFolders
+from bench_runner.output.terminal import Terminal
+from exporter.errors import UsageError
+from exporter.results.record import Document, Record, parse_record
+
+
+class Keeper:
+    def __init__(self, data_dir: Path, push_url: str | None, terminal: Terminal) -> None:
+        self.folders, self._url, self._terminal = RunFolders(data_dir), push_url, terminal
+        self.kept: dict[str, Document] = {}  # by id, in order
+        if push_url:
+            from bench_runner.output.push import Outbox  # noqa: PLC0415 - requests is slow to load
+
+            self._outbox = Outbox(self.folders, environment.token())
+
+    @property
+    def records(self) -> list[Record]:
+        return [document.record for document in self.kept.values()]
+
+    def keep(self, record: Record) -> None:
+        """It replaces an earlier one with its id."""
+        with interrupts.held():
+            document = self.kept[record.run_id] = parse_record(msgspec.json.encode(record))
+            try:
+                self.folders.save(document)
+                if self._url:
+                    self._outbox.add(record.run_id, self._url)
+            except UsageError:
+                if self._url:  # the exporter may be the only place left for it
+                    self._terminal.pushed(
+                        [self._outbox.send(document, self._url)], "It cannot wait."
+                    )
+                raise
+
+    def push(self) -> None:
+        if self._url:
+            self._terminal.pushed(self._outbox.flush())

@@ -1,0 +1,71 @@
+"""Records this node on a fixed beat, in the format of a run's telemetry."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from bench_runner.machine import FIRST_READING_SECONDS
+from bench_runner.telemetry.lines import LOCAL, Line, Repeats, add_plain_fields, fill
+from exporter.probes.base import ProbeSettings
+from exporter.probes.readings import Snapshot
+from exporter.probes.registry import PROBES
+from exporter.sampling.sampler import Sampler
+
+_LONGEST_WAIT_SECONDS = 1.5
+_THOROUGH_FROM_SECONDS = 0.5  # reading every error counter takes too long for a faster beat
+
+
+def open_for_appending(path: Path) -> BinaryIO:
+    """Unbuffered, and on a new line even if the last sampler was killed in the middle of one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    is_cut = False
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as earlier:
+            earlier.seek(-1, os.SEEK_END)
+            is_cut = earlier.read() != b"\n"
+    file = path.open("ab", buffering=0)
+    if is_cut:
+        file.write(b"\n")
+    return file
+
+
+def samples(
+    settings: ProbeSettings,
+    interval_seconds: float,
+    seconds: float,
+    on_start: Callable[[Snapshot], None],
+) -> Generator[tuple[int, bytes], None, None]:
+    """Each line with its beat. A beat that was missed is skipped, so the rest keep their times."""
+    background = msgspec.structs.replace(
+        settings, interval_seconds=max(1, interval_seconds), brief=True
+    )
+    with Sampler(background, PROBES) as sampler:
+        on_start(sampler.first_snapshot(FIRST_READING_SECONDS))
+        start, beat, repeats = time.monotonic(), 0, Repeats()
+        last = beats_in(seconds, interval_seconds)
+        while beat <= last:
+            time.sleep(max(0.0, start + beat * interval_seconds - time.monotonic()))
+            line = Line(LOCAL, settings.hostname, time.time(), time.monotonic())
+            line.mark = "begin" if beat == 0 else "end" if beat == last else None
+            thorough = interval_seconds >= _THOROUGH_FROM_SECONDS or beat == last
+            sampler.refresh(min(0.8 * interval_seconds, _LONGEST_WAIT_SECONDS), slow=thorough)
+            line = repeats.drop(add_plain_fields(fill(line, sampler.snapshot())))
+            yield beat, _encode(line)
+            beat = max(beat + 1, round((time.monotonic() - start) / interval_seconds))
+
+
+def beats_in(seconds: float, interval_seconds: float) -> int:
+    return math.floor(seconds / interval_seconds + 1e-9)
+
+
+def _encode(line: Line) -> bytes:
+    """A script may count on both lists, even on a node that has neither."""
+    fields = (
+        line if line.gpus and line.hcas else {"hcas": {}, "gpus": []} | msgspec.to_builtins(line)
+    )
+    return msgspec.json.encode(fields) + b"\n"

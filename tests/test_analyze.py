@@ -1,0 +1,284 @@
+"""`rigscope analyze`, against experiments whose answers are known."""
+
+import csv
+import gzip
+import json
+import os
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench_runner.analysis.pd.common import Warnings
+from bench_runner.analysis.pd.logs import Logs
+from tests.rig import pdrun
+from tests.rig.processes import REPOSITORY, records_of, rigscope
+
+CASES = REPOSITORY / "tests/data/pd"
+LINE = (CASES / "grammar-0.5.12/logs/p_0.log").read_bytes().splitlines()[0]
+
+
+def experiment(folder, bottleneck="prefill_compute", grammar="0.5.12", seed=0):
+    pdrun.make(folder, 200, 2, 120, 2, grammar, bottleneck, seed)
+    return json.loads((folder / "truth.json").read_text())
+
+
+def analyze(folder, *flags):
+    done = rigscope("analyze", "--result-root", folder, "--no-push", "--print-summary", *flags)
+    return json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def assert_within(expected, found, path="$"):
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{path}.{key}"
+            assert_within(value, found[key], f"{path}.{key}")
+    else:
+        assert found == (pytest.approx(expected) if isinstance(expected, float) else expected), path
+
+
+@pytest.mark.parametrize("name", sorted(case.name for case in CASES.iterdir() if case.is_dir()))
+def test_an_awkward_case(name, tmp_path, data_dir):
+    root = shutil.copytree(CASES / name, tmp_path / name)
+    expected = json.loads((root / "expected.json").read_text())
+
+    done = rigscope("analyze", "--result-root", root, "--no-push", status=expected["exit"])
+
+    assert (root / "summary.json").exists() == (expected["exit"] == 0)
+    if expected["exit"]:
+        return
+    summary = json.loads((root / "summary.json").read_text(), parse_constant=pytest.fail)
+    assert_within(expected["summary"] | {"run_id": name}, summary)
+    assert bool(summary["warnings"]) == expected["warning"]
+    for *parents, last in expected["absent"]:
+        found = summary
+        for key in parents:
+            found = found.get(key, {})
+        assert last not in found
+    files = [*root.glob("summary.*"), *data_dir.rglob("*.json")]
+    for secret in expected.get("never", ()):
+        assert secret not in done.stdout + done.stderr + "".join(f.read_text() for f in files)
+
+
+@pytest.mark.parametrize(
+    ("bottleneck", "grammar"),
+    [
+        *((name, "0.5.12") for name in pdrun.STAGES),
+        ("kv_transfer", "0.5.3"),
+        ("decode_admission", "0.5.9"),
+    ],
+)
+def test_a_planted_bottleneck_is_named_and_every_figure_is_right(tmp_path, bottleneck, grammar):
+    truth = experiment(tmp_path / "run", bottleneck, grammar)
+
+    summary = analyze(tmp_path / "run")
+
+    found = summary["attribution"]
+    assert (found["bottleneck"], found["requests"]) == (truth["bottleneck_from_logs"], 200)
+    assert_within(truth["request_stages"], summary["request_stages"])
+    for name, node in truth["nodes"].items():
+        for hca in ("mlx5_0", "mlx5_3"):
+            assert_within(node["each_hca"], summary["nodes"][name]["hcas"][hca])
+            assert_within(node["active"]["each_hca"], summary["nodes"][name]["active"]["hcas"][hca])
+        assert_within(
+            node["active"]["gpu_util_pct_mean"],
+            summary["nodes"][name]["active"]["gpu_util_pct_mean"],
+        )
+    for part in (found["mean"], found["slowest_5_percent"]):
+        assert sum(filter(None, part["stages_s"].values())) == pytest.approx(part["total_s"])
+    assert found["mean"]["total_s"] == pytest.approx(
+        summary["benchmarks"]["run.jsonl"]["mean_ttft_ms"] / 1000, rel=1e-4
+    )
+    assert (summary["warnings"], summary["findings"]) == ([], [])
+    if truth["kv_separable"]:
+        assert found["mean"]["stages_s"] == pytest.approx(
+            truth["stage_means_s"] | {"other": 0.001}, rel=0.03
+        )
+        assert [found["kv"]["bytes"], found["kv"]["carried_ratio"]] == pytest.approx(
+            [truth["kv_bytes"], 1], rel=1e-3
+        )
+    else:
+        assert found["mean"]["stages_s"]["kv_transfer"] is None
+        assert "cannot tell the KV transfer" in found["notes"][0]
+
+
+def test_records_pair_up_are_dated_from_the_logs_and_are_made_once(tmp_path, exporter):
+    truth = experiment(tmp_path / "tp4")
+    experiment(tmp_path / "tp8", "kv_transfer", seed=1)
+
+    first, second, again = (
+        records_of("analyze", "--result-root", tmp_path / name, "--push", exporter.url)
+        for name in ("tp4", "tp8", "tp4")
+    )
+
+    assert first == again
+    assert len(exporter.run_ids()) == len(records_of("runs")) == 4
+    assert [(r["kind"], r["subject"], r["case"]) for r in first] == [
+        (r["kind"], r["subject"], r["case"]) for r in second
+    ]
+    assert [(r["kind"], r["variant"], r["nodes"]) for r in first] == [
+        (kind, "tp4", ["d_0", "p_0"]) for kind in ("pd", "serving")
+    ]
+    ended_at = datetime.fromisoformat(first[0]["ended_at"]).timestamp()
+    assert ended_at == pytest.approx(truth["loaded_window"]["end_wall_time"], abs=1)
+    assert exporter.scrape().value(
+        "bench_kv_transfer_seconds", variant="tp8", stat="value"
+    ) == pytest.approx(0.4, rel=0.1)
+
+
+def test_without_logs_it_is_dated_from_the_file_and_a_touch_makes_no_second_run(tmp_path):
+    (tmp_path / "x/bench").mkdir(parents=True)
+    path = shutil.copy(CASES / "several-runs/bench/sweep.jsonl", tmp_path / "x/bench/=cmd.jsonl")
+    os.utime(path, (1.7e9, 1.7e9))
+
+    first = records_of("analyze", "--result-root", tmp_path / "x", "--no-push")
+    os.utime(path)
+    analyze(tmp_path / "x")
+
+    assert datetime.fromisoformat(first[0]["ended_at"]) == datetime.fromtimestamp(1.7e9, UTC)
+    assert [record["status"] for record in first] == ["ok", "ok", "failed"]
+    assert len(records_of("runs")) == 3
+    row = next(csv.DictReader((tmp_path / "x/summary.csv").read_text().splitlines()))
+    assert (row["file"], row["output_tps"], row["ttft_p95_ms"]) == ("'=cmd.jsonl", "400", "")
+
+
+def test_several_loads_are_named_and_one_is_picked_by_the_logs_own_clock(tmp_path):
+    def line(number, second, queue_ms):
+        stamp = (
+            f"[2026-09-01 17:{second // 60:02}:{second % 60:02} TP0]"  # eight hours ahead of UTC
+        )
+        fields = (
+            f"queue_duration={queue_ms}.00ms, forward_duration=1.00ms, "
+            f"entry_time={1788253200 + second}.000"
+        )
+        return f"{stamp} ReqTimeStats(rid={number}, input_len=1, type=unified): {fields}\n"
+
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/all").write_text(
+        "".join(line(n, n + 600 * (n > 9), 2 + 6 * (n > 9)) for n in range(20))
+    )
+
+    def queue(*flags):
+        return analyze(tmp_path, *flags)["request_stages"]["unified"]["queue_duration"]["mean_s"]
+
+    assert "2026-09-01 17:10:19 (10 requests)" in analyze(tmp_path)["warnings"][0]
+    assert [queue("--since", "17:05"), queue("--until", "2026-09-01T09:05:00Z")] == pytest.approx(
+        [0.008, 0.002]
+    )
+    assert (
+        "logs run from 2026-09-01 17:00:00"
+        in rigscope("analyze", "--result-root", tmp_path, "--since", "18:00", status=2).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        gzip.compress,
+        lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n"),
+        lambda data: data.decode().encode("utf-16"),
+        bytes.rstrip,
+    ],
+    ids=["gzip", "windows", "utf-16", "no-last-newline"],
+)
+def test_files_read_the_same_however_they_were_saved(tmp_path, save):
+    experiment(tmp_path / "run")
+    clean = analyze(tmp_path / "run")
+    for path in (tmp_path / "run").glob("*/*"):
+        path.write_bytes(save(path.read_bytes()))
+
+    assert analyze(tmp_path / "run") == clean
+
+
+def test_damage_costs_its_line_and_is_placed(tmp_path):
+    experiment(tmp_path / "run")
+    for name, number in (("logs/p_0.log", 30), ("telemetry/d_0.jsonl", 7)):
+        lines = (tmp_path / "run" / name).read_bytes().splitlines()
+        lines[number - 1] = lines[number - 1][:250]
+        (tmp_path / "run" / name).write_bytes(b"\n".join(lines))
+    with (tmp_path / "run/bench/run.jsonl").open("a") as file:
+        file.write('{"duration": 3, "compl\n{"completed": 5}\n')
+    (tmp_path / "run/logs/old.gz").write_bytes(gzip.compress(os.urandom(9000))[:4000])
+
+    summary = analyze(tmp_path / "run")
+
+    assert (summary["attribution"]["requests"], summary["nodes"]["d_0"]["samples"]) == (199, 120)
+    assert summary["benchmarks"]["run.jsonl#2"]["completed"] == 5
+    for place in ("run.jsonl, line 2:", "p_0.log, line 30:", "d_0.jsonl, line 7:", "old.gz"):
+        assert place in " ".join(summary["warnings"])
+
+
+def test_a_log_with_no_timings_names_the_flag_and_only_allowed_arguments_are_kept(tmp_path):
+    (tmp_path / "logs").mkdir()
+    arguments = (
+        "api_key='a, tp_size=99', tp_size=8, disaggregation_transfer_backend='nixl', host='h'"
+    )
+    (tmp_path / "logs/p.log").write_text(
+        f"[2026-09-01 09:00:00] server_args=ServerArgs({arguments})\n"
+    )
+
+    refused = rigscope("analyze", "--result-root", tmp_path, status=2)
+    shutil.copytree(CASES / "vllm/bench", tmp_path / "bench")
+    summary = analyze(tmp_path)
+
+    assert "--enable-request-time-stats-logging" in refused.stderr
+    assert "--enable-request-time-stats-logging" in summary["warnings"][0]
+    assert summary["server_args"] == {
+        "logs/p.log": {"tp_size": 8, "disaggregation_transfer_backend": "nixl"}
+    }
+
+
+def test_the_recordings_findings(tmp_path):
+    experiment(tmp_path / "run")
+    path = tmp_path / "run/telemetry/p_0.jsonl"
+    samples = list(map(json.loads, path.read_text().splitlines()))
+    for second, sample in enumerate(samples):
+        sample["gpus"][3] |= {"pcie_width": 4, "power_w": "[N/A]"}
+        sample["hcas"]["mlx5_1"]["port_rcv_errors"] = 5 * (second > 60)
+    path.write_text("\n".join(map(json.dumps, samples)))
+
+    summary = analyze(tmp_path / "run")
+
+    assert [(f["code"], f["evidence"]["hostname"]) for f in summary["findings"]] == [
+        ("pcie_downgraded", "p_0"),
+        ("hca_errors", "p_0"),
+    ]
+    assert summary["nodes"]["p_0"]["hcas"]["mlx5_1"]["rcv_errors"] == 5
+    assert summary["nodes"]["p_0"]["gpus"]["3"]["gpu_power_w_mean"] is None
+
+
+def read_log(tmp_path_factory, data):
+    path, logs = tmp_path_factory.getbasetemp() / "one.log", Logs(Warnings())
+    path.write_bytes(data)
+    logs.read(path, "one.log", lambda _: None)
+    return logs.tables().get("prefill", {})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        LINE.replace(b"type=prefill", b"type=Prefill") + b' {"trace": "a=1ms"}',
+        LINE.replace(
+            b"queue_d", b"prefill_compute_duration=5.00ms, ttft_ms=7.5, mode=fast, queue_d"
+        ),
+        b'{"log":"' + LINE + b'\\n","stream":"stderr"}',
+        LINE[:200] + LINE,
+        LINE.partition(b"] ")[2].replace(b"rid=p1", b"rid=a,b (c)"),
+    ],
+    ids=["fork", "more-fields", "docker", "glued", "no-prefix"],
+)
+def test_other_dressings_of_a_line(tmp_path_factory, line):
+    assert read_log(tmp_path_factory, line)["forward_duration"].tolist() == [0.58]
+
+
+@given(st.integers(0, len(LINE)), st.binary(max_size=3), st.integers(0, len(LINE)))
+def test_a_cut_line_never_gives_a_wrong_figure_and_a_garbled_one_no_error(
+    tmp_path_factory, cut, junk, resume
+):
+    table = read_log(tmp_path_factory, LINE[:cut])
+    whole = read_log(tmp_path_factory, LINE)
+
+    assert all(column == whole[name] for name, column in table.items())
+    read_log(tmp_path_factory, b"\n".join([LINE, LINE[:cut] + junk + LINE[resume:], LINE]))

@@ -23,7 +23,12 @@ COMMANDS = {
     "analyze": "Explain a prefill/decode experiment: queue, compute or network?",
     "inventory": "Describe this machine.",
     "announce": "Tell the exporter about a running model server.",
+    "run": "Run a suite of benchmarks from a YAML file.",
     "runs": "List the runs on this machine, or show one.",
+    "compare": "Tell whether results got worse, or which host is the odd one out.",
+    "report": "Make an HTML page of some runs.",
+    "export": "Write runs as Parquet, CSV or JSON lines.",
+    "recommend": "Tell which Ollama models fit a machine, and how fast they will be.",
     "push": "Send runs to an exporter.",
 }
 _EXAMPLES = """examples:
@@ -31,6 +36,7 @@ _EXAMPLES = """examples:
   rigscope ollama llama3.2:3b --prompt-tokens 128 2048
   rigscope serving --url http://127.0.0.1:8000 --concurrency 1 8 64
   rigscope watch --assert gpu_util_mean_min=80 -- python train.py
+  rigscope compare build=old build=new
   rigscope runs show
 """
 
@@ -79,11 +85,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     if name not in COMMANDS:
         hint = did_you_mean(name, COMMANDS) or " See `rigscope --help`."
         raise UsageError(f"There is no command {name!r}.{hint}")
-    command = importlib.import_module(f"bench_runner.commands.{name}")
-    parser = _Parser(f"rigscope {name}", description=COMMANDS[name], allow_abbrev=False)
-    command.configure(parser)
-    parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
-    parser.set_defaults(run=command.run)
+    parser = command_parser(name)
     arguments.remove(name)
     if (field := parser.get_default("trailing_field")) is None:
         return parser.parse_intermixed_args(arguments)
@@ -94,6 +96,15 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"{stray[0]} is not understood. The command goes after `--`")
     setattr(options, field, tuple(arguments[cut + 1 :]))
     return options
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    command = importlib.import_module(f"bench_runner.commands.{name}")
+    parser = _Parser(f"rigscope {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.configure(parser)
+    parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
+    parser.set_defaults(run=command.run)
+    return parser
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -1,7 +1,9 @@
 """The settings that commands and helper processes alike take from the environment."""
 
+import getpass
 import os
 import socket
+from contextlib import suppress
 
 from bench_runner.output.delivery import exporter_url
 from exporter import DEFAULT_ADDRESS
@@ -16,6 +18,14 @@ def push_url(given: str | None) -> str:
 
 def hostname(given: str | None) -> str:
     return given or os.environ.get("RIGSCOPE_HOSTNAME") or socket.gethostname()
+
+
+def own_names() -> list[str]:
+    """The machine's and its user's."""
+    names = [socket.gethostname()]
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        names.append(getpass.getuser())
+    return names
 
 
 def token(variable: str = "RIGSCOPE_TOKEN") -> str:

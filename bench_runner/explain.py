@@ -65,7 +65,7 @@ def explain(run: Measurement, session: Session, watching: Watching) -> Explanati
 
     scenes = scenes_of(telemetry.nodes, metrics, list(run.repeated), run.params)
     findings = find(scenes)
-    evidence = evidence_of(recording, metrics["duration_seconds"].value)
+    evidence = evidence_of(recording, metrics["duration_seconds"].value)._replace(metrics=metrics)
     misses = [(gate.name, gate.miss(evidence)) for gate in watching.gates]
     misses += [(code, forbidden(code, scenes, findings)) for code in watching.fail_on]
     missed = [Finding(GATE_MISSED, "error", why, {"gate": name}) for name, why in misses if why]

@@ -39,6 +39,7 @@ class RunOptions:
     push_url: str | None = None
     name: str | None = None
     variant: str | None = None
+    group_id: str | None = None
     hostname: str | None = None  # of the machine measured, wherever that is
     tags: dict[str, str] = field(default_factory=dict)
     watching: Watching = field(default_factory=Watching)
@@ -121,7 +122,7 @@ class Runner:
                 ended_at=started_at + timedelta(seconds=seconds),  # right even if the clock was set
                 metrics=found.metrics,
                 sources=found.sources or None,
-                group_id=group_id,
+                group_id=options.group_id or group_id,
                 params=redact(params),
                 tags=redact(options.tags) or None,
                 inventory=session.inventory,

@@ -23,13 +23,13 @@ _FACTOR = 10
 
 
 def train(model: str, epochs: int, target_epochs: int) -> tuple[dict[str, Any], float]:
-    """The run's metrics, and how long the whole command took by our own clock."""
+    """The run's record, and how long the whole command took by our own clock."""
     flags = f"--models={model} --epochs={epochs} --target-epochs={target_epochs} --no-push --json"
     with tempfile.TemporaryDirectory() as folder:
         command = [str(COMMANDS / "rigscope"), "train", *flags.split(), "--data-dir", folder]
         started = time.monotonic()
         output = subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL)
-    return json.loads(output)[0]["metrics"], time.monotonic() - started
+    return json.loads(output)[0], time.monotonic() - started
 
 
 def step_cost_seconds() -> float:
@@ -47,13 +47,19 @@ def main() -> None:
     options = parser.parse_args()
     long_epochs, results = _FACTOR * options.epochs, []
     for model in options.models:
-        projected = train(model, options.epochs, long_epochs)[0]["projected_training_seconds"]
-        metrics, command_seconds = train(model, long_epochs, long_epochs)
-        real = metrics["duration_seconds"]["value"]
+        short, _ = train(model, options.epochs, long_epochs)
+        long, command_seconds = train(model, long_epochs, long_epochs)
+        projected = short["metrics"]["projected_training_seconds"]
+        real, epochs = long["metrics"]["duration_seconds"]["value"], long["params"]["epoch_times"]
         print(
             f"{model}: projected {projected['value']:.0f} s ({projected['ci_low']:.0f} to "
             f"{projected['ci_high']:.0f}), took {real:.0f} s; the command {command_seconds:.0f} s"
         )
+        # A model that slows as it learns shows a trend here. An unsteady machine wanders.
+        tenths = (
+            sum(epochs[at : at + options.epochs]) for at in range(0, long_epochs, options.epochs)
+        )
+        print("  The long run's tenths, s:", *(f"{seconds:.1f}" for seconds in tenths))
         results.append(check(f"{model} error, %", 100 * abs(projected["value"] / real - 1), 10))
     results.append(check("measure's step(), µs", 1e6 * step_cost_seconds(), 5))
     sys.exit(not all(results))

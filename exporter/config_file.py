@@ -44,9 +44,12 @@ def read_document(path: Path) -> dict[Any, Any]:
     return document
 
 
-def _load_yaml(path: Path, text: str) -> Any:
-    import yaml  # noqa: PLC0415
+def read_yaml_nodes(path: Path) -> Any:
+    """For a reader that wants each value's line. None if the file is empty."""
+    return _bounded_nodes(path, _read(path, MAX_DOCUMENT_BYTES))
 
+
+def _bounded_nodes(path: Path, text: str) -> Any:
     if len(text) > _MAX_YAML_CHARACTERS:
         raise UsageError(f"{path} is over 256 KiB, the limit for YAML. Check the path.")
     root = _compose(path, text)
@@ -58,6 +61,13 @@ def _load_yaml(path: Path, text: str) -> Any:
             node.tag = "tag:yaml.org,2002:str"  # a date stays the text that was typed
         if len(nodes) > _MAX_NODES:
             raise UsageError(f"{path} has over {_MAX_NODES} values once its aliases are expanded.")
+    return root
+
+
+def _load_yaml(path: Path, text: str) -> Any:
+    import yaml  # noqa: PLC0415
+
+    root = _bounded_nodes(path, text)
     try:
         return root and yaml.SafeLoader("").construct_document(root)
     except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:

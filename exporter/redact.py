@@ -64,12 +64,16 @@ def redact_text(text: str) -> str:
     return _redact_text(text, _secrets_in_environment())
 
 
+def own_name_pattern(own_names: Iterable[str]) -> re.Pattern[str]:
+    """Any of the names as a word, with or without its domain."""
+    parts = {part for name in own_names for part in (name, name.partition(".")[0]) if part}
+    names = "|".join(map(re.escape, sorted(parts, reverse=True)))
+    return re.compile(rf"(?<![^\W_])(?:{names or '(?!)'})(?![^\W_])", re.IGNORECASE)
+
+
 def anonymise(value: Any, own_names: Iterable[str]) -> Any:
     """A copy of an inventory without host and user names, serials, UUIDs, addresses and paths."""
-    names = [
-        re.escape(part) for name in own_names for part in {name, name.partition(".")[0]} if part
-    ]
-    own_name = re.compile(rf"(?<![^\W_])(?:{'|'.join(names) or '(?!)'})(?![^\W_])", re.IGNORECASE)
+    own_name = own_name_pattern(own_names)
 
     def identifies(text: str) -> bool:
         return bool(_IDENTIFYING_TEXT.search(text) or own_name.search(text))

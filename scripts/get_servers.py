@@ -1,4 +1,4 @@
-"""Fetches the real programs and the model that the tests use into `.servers/`. Needs no root.
+"""Fetches the real programs and the model that the tests use into `.servers/`.
 
 What is on PATH already is left alone. What cannot be had is reported, and its tests are skipped.
 """
@@ -21,6 +21,10 @@ _PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin")
 def find_program(name: str) -> str | None:
     folders = [*(str(SERVERS / folder) for folder in _PROGRAM_DIRS), os.environ.get("PATH", "")]
     return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def find_browser() -> str | None:
+    return next(filter(None, map(find_program, ("google-chrome", "chromium"))), None)
 
 
 def has_model() -> bool:
@@ -47,6 +51,14 @@ def _get_from_conda_forge(folder: str, package: str) -> None:
     shutil.rmtree(SERVERS / folder, ignore_errors=True)
     channel = ["--override-channels", "-c", "conda-forge"]
     _call([tool, "create", "-q", "-y", "-p", str(SERVERS / folder), *channel, package])
+
+
+def _get_chromium() -> None:
+    """It needs many system libraries, so it is the one thing that is installed, by root."""
+    if os.geteuid():
+        raise PermissionError("install the package chromium, or Google Chrome")
+    _call(["apt-get", "-qq", "update"])
+    _call(["apt-get", "-qq", "-y", "--no-install-recommends", "install", "chromium"])
 
 
 def _get_model() -> None:
@@ -87,6 +99,7 @@ def main() -> None:
             find_program("docker-compose"),
             lambda: _get_from_conda_forge("compose", "docker-compose"),
         ),
+        "Chromium": (find_browser(), _get_chromium),
         _MODEL: (has_model(), _get_model),
     }
     SERVERS.mkdir(exist_ok=True)

@@ -100,11 +100,9 @@ def test_a_run_waits_for_the_right_token(start_exporter, data_dir):
 
 
 def test_a_rejected_run_is_reported_once(exporter, data_dir):
-    plant(data_dir, a_record(padding=[1e15] * 1000, more="x" * 1_030_000))
+    plant(data_dir, a_record(more="x" * 1_050_000))
     path = data_dir / "runs/run-1/run.json"
-    # Under the limit on disk, and over it once its numbers are written out.
-    text = path.read_text().replace("1000000000000000.0", "1e15")
-    path.write_text(text)
+    text = path.read_text()
 
     rejected = rigscope("push", "--all", f"--push={exporter.url}", status=1)
 

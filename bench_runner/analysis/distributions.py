@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from bench_runner.analysis.statistics import summarise
 from exporter.results.record import Stat
 
+BLOCKS = 5
+
 _PERCENTILES = (50, 90, 95, 99)
-_BLOCKS = 5
 
 
 def distribution(values: ArrayLike) -> Stat:
@@ -24,7 +25,7 @@ def distribution(values: ArrayLike) -> Stat:
         return Stat(mean, 1, mean, mean, None, mean, mean, mean, mean)
     spread = (series.min(), series.max(), series.std(ddof=1), *np.percentile(series, _PERCENTILES))
     stat = Stat(mean, len(series), *map(float, spread))
-    blocks = summarise([float(b.mean()) for b in np.array_split(series, min(_BLOCKS, len(series)))])
+    blocks = summarise([float(b.mean()) for b in np.array_split(series, min(BLOCKS, len(series)))])
     margin = (blocks.ci_high or 0) - blocks.value
     low = mean - margin if series.min() < 0 else max(0.0, mean - margin)
     return msgspec.structs.replace(stat, ci_low=low, ci_high=mean + margin)

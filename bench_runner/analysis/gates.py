@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from bench_runner.telemetry.overall import Recording
 from bench_runner.telemetry.tallies import nearest_sample
 from exporter.errors import did_you_mean
+from exporter.results.catalogue import CATALOGUE
+from exporter.results.record import Stat
 
 # Each figure's field of Evidence, its words, and its unit.
 _FIGURES = {
@@ -18,12 +20,15 @@ _FIGURES = {
     "duration_seconds": ("seconds", "Duration", " s"),
 }
 _NAME = re.compile(rf"({'|'.join(_FIGURES)}|gpu_util_p(100|\d\d?(?:\.\d+)?))_(min|max)")
+_RESULT = re.compile(rf"({'|'.join(CATALOGUE)})(?:_(p50|p90|p95|p99))?_(?:min|max)")
 EXAMPLES = (
     "gpu_util_mean_min",
     "gpu_util_p50_min",
     "gpu_memory_peak_mib_max",
     "gpu_energy_joules_max",
     "duration_seconds_max",
+    "output_tokens_per_second_min",
+    "ttft_seconds_p99_max",
 )
 
 
@@ -33,6 +38,7 @@ class Evidence(NamedTuple):
     peak_mebibytes: float | None = None
     joules: float | None = None
     seconds: float | None = None
+    metrics: Mapping[str, Stat] = {}
 
 
 def evidence_of(recording: Recording, seconds: float | None) -> Evidence:
@@ -56,6 +62,9 @@ class Gate(NamedTuple):
         if figure in _FIGURES:
             field, words, unit = _FIGURES[figure]
             value = getattr(evidence, field)
+        elif result := _RESULT.fullmatch(self.name):
+            words, unit = figure, ""
+            value = getattr(evidence.metrics.get(result[1]), result[2] or "value", None)
         else:
             percentile, counts = figure.removeprefix("gpu_util_p"), evidence.busy_percents
             words, unit = f"GPU utilisation at p{percentile}", "%"
@@ -72,16 +81,26 @@ class Gate(NamedTuple):
 
 def parse_gate(name: str, limit: Any) -> Gate:
     """Raises ValueError."""
-    if not _NAME.fullmatch(name):
-        hint = did_you_mean(name, EXAMPLES) or f" Use one such as {', '.join(EXAMPLES)}."
+    if not (_NAME.fullmatch(name) or _RESULT.fullmatch(name)):
+        known = [
+            *EXAMPLES,
+            *(f"{metric}_{side}" for metric in CATALOGUE for side in ("min", "max")),
+        ]
+        hint = (
+            did_you_mean(name, EXAMPLES)
+            or did_you_mean(name, known)
+            or f" Use one such as {', '.join(EXAMPLES)}."
+        )
         raise ValueError(f"There is no gate {name!r}.{hint}")
     try:
         number = float(limit.removesuffix("%") if isinstance(limit, str) else limit)
     except (ValueError, TypeError):
         number = math.nan
-    most = 100 if name.startswith("gpu_util") else math.inf
+    most: Any = 100 if name.startswith("gpu_util_") else 1 if "_ratio_" in name else math.inf
     if not 0 <= number <= most or math.isinf(number):
-        wanted = "a percentage from 0 to 100" if most == 100 else "a number from 0 up"
+        wanted = {100: "a percentage from 0 to 100", 1: "a share from 0 to 1"}.get(
+            most, "a number from 0 up"
+        )
         raise ValueError(f"{name} must be {wanted}, not {limit!r}.")
     return Gate(name, number)
 

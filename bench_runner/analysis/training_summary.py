@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from bench_runner.analysis.facts import figure_of
 from bench_runner.analysis.projection import DAY, HOUR, JOULES_PER_KWH, WEEK, pace, verdict
 from exporter.results.record import Record
 from exporter.results.units import format_quantity
@@ -47,16 +48,12 @@ def _model(record: Record) -> str:
     return str((record.params or {})["models"])
 
 
-def _stat(record: Record, metric: str, stat: str = "value") -> float | None:
-    return getattr(record.metrics.get(metric), stat, None)
-
-
 def _per(value: float | None, unit: float) -> float | None:
     return None if value is None else value / unit
 
 
 def _total(records: Sequence[Record], metric: str, stat: str = "value") -> float | None:
-    parts = [_stat(record, metric, stat) for record in records]
+    parts = [figure_of(record, metric, stat) for record in records]
     return sum(filter(None, parts)) if parts and None not in parts else None
 
 
@@ -74,9 +71,9 @@ def _benchmark(record: Record) -> dict[str, Any]:
         "min_epoch_time_seconds": epoch.min or epoch.value,
         "max_epoch_time_seconds": epoch.max or epoch.value,
         "total_time_seconds": epoch.value * (epoch.n or 1),
-        "avg_gpu_utilization_percent": _per(_stat(record, "gpu_utilization_ratio"), 0.01),
-        "avg_vram_mb": _per(_stat(record, "mean_vram_bytes"), _MEBIBYTE),
-        "peak_vram_mb": _per(_stat(record, "peak_vram_bytes"), _MEBIBYTE),
+        "avg_gpu_utilization_percent": _per(figure_of(record, "gpu_utilization_ratio"), 0.01),
+        "avg_vram_mb": _per(figure_of(record, "mean_vram_bytes"), _MEBIBYTE),
+        "peak_vram_mb": _per(figure_of(record, "peak_vram_bytes"), _MEBIBYTE),
         "epoch_times": params["epoch_times"],
     }
 
@@ -90,8 +87,8 @@ def _estimate(record: Record) -> dict[str, Any]:
         "formatted": format_quantity(projected.value, "seconds"),
         "low_seconds": projected.ci_low,
         "high_seconds": projected.ci_high,
-        "energy_kwh": _per(_stat(record, "projected_energy_joules"), JOULES_PER_KWH),
-        "cost": _stat(record, "projected_cost"),
+        "energy_kwh": _per(figure_of(record, "projected_energy_joules"), JOULES_PER_KWH),
+        "cost": figure_of(record, "projected_cost"),
     }
 
 

@@ -16,7 +16,7 @@ from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
 from bench_runner.output import pd
 from bench_runner.output.files import write_output
-from bench_runner.output.folders import RunFolders
+from bench_runner.output.folders import ANALYSIS_FILE, RunFolders
 from bench_runner.output.keeper import Keeper
 from bench_runner.output.spreadsheets import as_text
 from bench_runner.output.terminal import Terminal
@@ -64,13 +64,20 @@ def run(options: argparse.Namespace) -> int:
     earlier = {
         run_id.partition("-")[2]: run_id for run_id in RunFolders(options.data_dir).run_ids()
     }
-    given = {"subject": options.name, "variant": options.variant, "hostname": options.hostname}
+    given = {
+        "subject": options.name,
+        "variant": options.variant,
+        "hostname": options.hostname,
+        "group_id": options.group,
+    }
     given = {name: value for name, value in given.items() if value} | {
         "tags": redact(dict(options.tag or ())) or None
     }
     for record in records_of(experiment, summary):
         run_id = earlier.get(record.run_id.partition("-")[2], record.run_id)
         keeper.keep(msgspec.structs.replace(record, run_id=run_id, **given))
+    records = [msgspec.Raw(document.json) for document in keeper.kept.values()]
+    write_output((options.output_dir or root) / ANALYSIS_FILE, msgspec.json.encode(records))
     keeper.push()
     if options.json:
         for warning in summary["warnings"]:

@@ -26,6 +26,11 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
     common.add_run_flags(parser)
     common.add_machine(parser)
     watching.configure(parser)
+    parser.set_defaults(
+        check=lambda options: list(
+            map(workload.check, settings.from_flags(options, workload.settings))
+        )
+    )
 
 
 def run(options: argparse.Namespace, workload: Workload[S]) -> int:
@@ -73,6 +78,7 @@ def _run_options(options: argparse.Namespace) -> RunOptions:
         push_url=common.push_url(options),
         name=options.name,
         variant=options.variant,
+        group_id=options.group,
         hostname=options.hostname,
         tags=dict(options.tag or ()),
         machine=common.probe_settings(options),

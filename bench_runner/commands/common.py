@@ -26,6 +26,21 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", type=label, help="The subject to record.")
     parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
     add_pairs(parser, "--tag", "Recorded with each run.")
+    parser.add_argument(
+        "--group", type=label, metavar="ID", help="Marks runs that belong together."
+    )
+
+
+def add_from(parser: argparse.ArgumentParser, more_help: str) -> None:
+    help_text = f"Data folders, exports, files of records or exporters' URLs. {more_help}"
+    parser.add_argument(
+        "--from", dest="sources", nargs="+", action="extend", metavar="DATA", help=help_text
+    )
+
+
+def add_anonymous(parser: argparse.ArgumentParser) -> None:
+    help_text = "Leave out host and user names, serials, UUIDs, addresses and paths, for sharing."
+    parser.add_argument("--anonymous", action="store_true", help=help_text)
 
 
 def push_url(options: argparse.Namespace) -> str | None:

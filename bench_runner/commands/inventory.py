@@ -1,12 +1,10 @@
 """`rigscope inventory`."""
 
 import argparse
-import getpass
-import socket
-from contextlib import suppress
 
 import msgspec
 
+from bench_runner import environment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
 from bench_runner.machine import inventory_now
@@ -17,11 +15,7 @@ from exporter.redact import anonymise
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print it as one JSON object.")
-    parser.add_argument(
-        "--anonymous",
-        action="store_true",
-        help="Leave out host and user names, serials, UUIDs, addresses and paths, for sharing.",
-    )
+    common.add_anonymous(parser)
     common.add_data_dir(parser)
     common.add_machine(parser)
 
@@ -29,10 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     inventory = msgspec.to_builtins(inventory_now(common.probe_settings(options)))
     if options.anonymous:
-        names = [inventory["hostname"], socket.gethostname()]
-        with suppress(KeyError, OSError):  # a container's user may have no name
-            names.append(getpass.getuser())
-        inventory = anonymise(inventory, names)
+        inventory = anonymise(inventory, [inventory["hostname"], *environment.own_names()])
     terminal = Terminal()
     if options.json:
         terminal.show_json(inventory)

@@ -13,13 +13,14 @@ from bench_runner.workloads.base import RunFailedError
 from exporter.errors import UsageError
 from exporter.redact import redact
 from exporter.results.checks import RecordError
-from exporter.results.record import Document, parse_records
+from exporter.results.record import Document, parse_records, parse_saved
 
 RECORD_FILE = "run.json"
+ANALYSIS_FILE = "records.json"  # beside the summary of an analysed experiment
 SAMPLES_FILE = "samples.jsonl"
 TELEMETRY_FILE = "telemetry.jsonl"
 
-_MAX_FILE_BYTES = 32 << 20
+_USUAL_FILE_BYTES, _MAX_FILE_BYTES = 64 << 10, 32 << 20
 
 
 def read_records(path: Path) -> list[Document]:
@@ -27,10 +28,12 @@ def read_records(path: Path) -> list[Document]:
     path = path / RECORD_FILE if path.is_dir() else path
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
+            # Asking for the limit at once would have each of thousands of small files allocate it.
+            data = file.read(_USUAL_FILE_BYTES)
+            data += file.read(_MAX_FILE_BYTES) if len(data) == _USUAL_FILE_BYTES else b""
         if len(data) > _MAX_FILE_BYTES:
             raise UsageError(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB. Split it.")
-        return parse_records(data)
+        return parse_saved(data) if path.name == RECORD_FILE else parse_records(data)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except RecordError as error:
@@ -38,9 +41,9 @@ def read_records(path: Path) -> list[Document]:
 
 
 class RunFolders:
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, root: Path | None = None) -> None:
         self.data_dir = data_dir
-        self.root = data_dir / "runs"
+        self.root = root or data_dir / "runs"
 
     @contextmanager
     def start(self, run_id: str) -> Iterator[Callable[[Sequence[dict[str, Any]]], None]]:

@@ -18,6 +18,10 @@ _SURROUNDINGS = {
 
 
 def inventory_table(inventory: dict[str, Any]) -> Table:
+    return pairs(inventory_rows(inventory))
+
+
+def inventory_rows(inventory: dict[str, Any]) -> dict[str, Any]:
     cpu, limits = inventory["cpu"], inventory["limits"]
     model = [_say(f"{name} {{}}", cpu[name]) for name in ("family", "model", "stepping")]
     hertz = cpu["max_clock_hertz"]
@@ -53,7 +57,7 @@ def inventory_table(inventory: dict[str, Any]) -> Table:
         "Variables": [f"{name}={value}" for name, value in inventory["environment"].items()],
         "Problems": [f"{probe}: {text}" for probe, text in inventory["probe_problems"].items()],
     }
-    return pairs({title: value for title, value in rows.items() if value})
+    return {title: value for title, value in rows.items() if value}
 
 
 def _gpu(gpu: dict[str, Any]) -> str:

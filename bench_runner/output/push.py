@@ -1,6 +1,7 @@
 """Sends runs to exporters. A run that cannot be delivered waits in this host's outbox."""
 
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from exporter.results.record import RUN_ID, Document
 
 _TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
 # Sending the same record again could never cure these. A missing token or a full disk can be cured.
+_PAGE_RUNS = 500
 _REJECTIONS = {
     HTTPStatus.BAD_REQUEST,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -49,6 +51,21 @@ def count_stored_runs(url: str, token: str) -> int | None:
     if not isinstance(total, int):
         raise UsageError(f"{url} does not list its runs ({error_text(response)}). Check --push.")
     return total
+
+
+def stored_runs(url: str, token: str) -> Iterator[object]:
+    offset: object = 0
+    while isinstance(offset, int):
+        try:
+            response = call_exporter("GET", url, f"runs?limit={_PAGE_RUNS}&offset={offset}", token)
+        except requests.RequestException as error:
+            raise UsageError(
+                f"No exporter answers at {url} ({cause_of(error)}). Start it."
+            ) from None
+        if not isinstance(runs := json_field(response, "runs"), list):
+            raise UsageError(f"{url} does not list its runs ({error_text(response)}).")
+        yield from runs
+        offset = json_field(response, "next_offset") if runs else None
 
 
 def call_exporter(

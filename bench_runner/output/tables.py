@@ -1,17 +1,16 @@
 """Records as tables."""
 
 from collections.abc import Container, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
-import msgspec
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from bench_runner.analysis.facts import figure_of, flatten, telemetry_of
+from bench_runner.analysis.metrics import headlines
 from bench_runner.output.terminal import plain
-from bench_runner.telemetry.summary import Telemetry
 from exporter.results.catalogue import describe
 from exporter.results.record import Record, Stat
 from exporter.results.units import format_metric
@@ -66,14 +65,16 @@ def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> 
     table.columns[0].no_wrap = table.columns[-1].no_wrap = True
     for record in records:
         status = plain(record.status, _STATUS_STYLES[record.status])
-        first = next(iter(record.metrics.items()), None) if record.status == "ok" else None
+        first = (
+            next(iter(headlines(record) or record.metrics), None) if record.status == "ok" else None
+        )
         table.add_row(
             plain(record.run_id + "*" * (record.run_id in waiting)),
             status,
             plain(record.kind),
             plain(f"{record.subject} ({record.variant})" if record.variant else record.subject),
             *((plain(record.case), plain(record.hostname)) * wide),
-            plain(format_metric(first[0], first[1].value) if first else ""),
+            plain(figure(record, first) if first else ""),
         )
     return table
 
@@ -129,27 +130,21 @@ def pairs(facts: dict[str, Any]) -> Table:
     return table
 
 
-def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flatten(item, f"{path}.{key}".lstrip("."))
-    elif path.endswith("_bytes") and isinstance(value, int):
-        yield path, format_metric(path, value)
-    else:
-        yield path, value
+def _flatten(value: Any) -> Iterator[tuple[str, Any]]:
+    for path, item in flatten(value):
+        is_size = path.endswith("_bytes") and isinstance(item, int)
+        yield path, format_metric(path, item) if is_size else item
+
+
+def is_estimated(record: Record, metric: str) -> bool:
+    return (record.sources or {}).get(metric) in {_ESTIMATED, _INTEGRATED, "tokenizer", "chunks"}
 
 
 def figure(record: Record, metric: str, stat: str = "value") -> str:
     """With ~ before an estimate, and - for what is unknown."""
-    if (value := getattr(record.metrics.get(metric), stat, None)) is None:
+    if (value := figure_of(record, metric, stat)) is None:
         return "-"
-    estimated = (record.sources or {}).get(metric) in {
-        _ESTIMATED,
-        _INTEGRATED,
-        "tokenizer",
-        "chunks",
-    }
-    return "~" * estimated + format_metric(metric, value)
+    return "~" * is_estimated(record, metric) + format_metric(metric, value)
 
 
 def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int) -> Iterator[Text]:
@@ -187,7 +182,7 @@ def _margin(stat: Stat) -> str:
 
 def _hardware(record: Record, prefix: str) -> Iterator[Text]:
     """Which GPUs the figures cover and what those did, then the findings."""
-    telemetry = _telemetry_of(record)
+    telemetry = telemetry_of(record)
     shown = [f"{describe(m).title} {figure(record, m)}" for m in _HARDWARE if m in record.metrics]
     chosen = [
         f"GPU {','.join(str(gpu.index) for gpu in node.chosen)}"
@@ -204,13 +199,6 @@ def _hardware(record: Record, prefix: str) -> Iterator[Text]:
     for finding in record.findings or ():
         style = "red" if finding.severity == "error" else "yellow"
         yield plain(f"{prefix}[{finding.code}] {finding.message}", style)
-
-
-def _telemetry_of(record: Record) -> Telemetry:
-    """Empty for a record from another program, whose `telemetry` may hold anything."""
-    with suppress(msgspec.ValidationError):
-        return msgspec.convert(record.telemetry, Telemetry)
-    return Telemetry(interval_seconds=0)
 
 
 def _remarks(record: Record) -> Iterator[Text]:

@@ -36,6 +36,11 @@ class Terminal:
         for part in parts:
             self._out.print(part)
 
+    def show_lines(self, lines: Iterable[str]) -> None:
+        """Unbroken, so that they can be copied."""
+        for line in lines:
+            self._out.print(plain(line), soft_wrap=True)
+
     def show_records(self, documents: Sequence[Document]) -> None:
         self.show_json([msgspec.Raw(document.json) for document in documents])
 

@@ -52,10 +52,14 @@ def _shown(command: Sequence[str]) -> list[str]:
     return [word[:_MOST_CHARACTERS] for word in words[:_MOST_WORDS]]
 
 
-def plan(asked: Sequence[CommandSettings], _: object) -> list[Job[CommandSettings]]:
-    (settings,) = asked
+def check(settings: CommandSettings) -> None:
     if bool(settings.command) == bool(settings.pid):
         raise UsageError("Give either `-- COMMAND...` or --pid.")
+
+
+def plan(asked: Sequence[CommandSettings], _: object) -> list[Job[CommandSettings]]:
+    (settings,) = asked
+    check(settings)
     if settings.pid:
         try:
             process = psutil.Process(settings.pid)
@@ -165,6 +169,7 @@ WATCH = Workload(
     settings=CommandSettings,
     plan=plan,
     measure=measure,
+    check=check,
     headline=("duration_seconds", "peak_ram_bytes", "peak_gpu_memory_bytes"),
     shares_terminal=True,
 )

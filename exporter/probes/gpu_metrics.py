@@ -34,6 +34,7 @@ GPU_METRICS = (
            (), "DEV_FB_USED"),
     Metric("gpu_memory_total_bytes", "Memory installed. Absent on unified-memory parts.",
            (), "DEV_FB_TOTAL"),
+    Metric("gpu_memory_bus_bytes", "Width of the memory bus."),
     Metric("gpu_memory_activity_ratio", "Share of time in which memory was read or written.",
            (), "DEV_MEM_COPY_UTIL"),
     Metric("gpu_memory_bandwidth_ratio", "Share of the memory's bandwidth in use.",

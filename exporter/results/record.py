@@ -1,6 +1,7 @@
 """The run record: what a runner writes, an exporter stores, and every report reads."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -107,6 +108,19 @@ def parse_records(data: bytes) -> list[Document]:
         except RecordError as error:
             raise RecordError(f"in item {number}, {error}") from None
     return documents
+
+
+def parse_saved(data: bytes) -> list[Document]:
+    """Many times quicker for a record that was checked before it was saved, and is still sound."""
+    with suppress(ValueError, RecursionError):
+        record = msgspec.json.decode(data, type=Record)
+        names_fit = RUN_ID.fullmatch(record.run_id) and all(
+            map(_METRIC_NAME.fullmatch, record.metrics)
+        )
+        if record.schema_version == SCHEMA_VERSION and names_fit:
+            _check_times(record)
+            return [Document(record, msgspec.json.format(data, indent=-1))]
+    return parse_records(data)
 
 
 def _validate(fields: Any) -> Document:

@@ -19,11 +19,14 @@ _SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
 _USED_FROM = {"min": 300, "h": 7200, "d": 172_800}  # 90 s reads better than 1.50 min
 
 
+def scale_of(value: float, unit: Unit) -> tuple[str, float]:
+    """The name and size of the unit that suits it."""
+    fitting = (s for s in reversed(_SCALES[unit]) if abs(value) >= 0.9995 * _USED_FROM.get(*s))
+    return next(fitting, _SCALES[unit][0])
+
+
 def format_quantity(value: float, unit: Unit) -> str:
-    scales = _SCALES[unit]
-    name, size = next(
-        (s for s in reversed(scales) if abs(value) >= 0.9995 * _USED_FROM.get(*s)), scales[0]
-    )
+    name, size = scale_of(value, unit)
     scaled = value / size
     if unit in {"number", "ratio"} and math.isclose(scaled, round(scaled, 0)):
         return f"{scaled:.0f}{name}"

@@ -20,8 +20,24 @@ MODEL = "smol:q8"
 
 
 class Ollama:
-    def __init__(self, url, process):
-        self.url, self.process = url, process
+    def __init__(self, url, process, folder=None):
+        self.url, self.process, self._folder = url, process, folder
+
+    def create(self, name, quantisation):
+        # One thread: on shared cores, more of them only wait for each other.
+        (file := self._folder / "Modelfile").write_text(
+            f"FROM {MODEL_DIR}\nPARAMETER num_thread 1\n"
+        )
+        command = [
+            real_program("ollama"),
+            "create",
+            name,
+            "-f",
+            file,
+            *["-q", quantisation] * bool(quantisation),
+        ]
+        env = os.environ | {"HOME": str(self._folder), "OLLAMA_HOST": self.url}
+        subprocess.run(command, env=env, capture_output=True, check=True)
 
     def post(self, route, **body):
         response = http("POST", f"{self.url}/api/{route}", json={"stream": False} | body)
@@ -47,11 +63,9 @@ def real_ollama(folder):
     }
     with running([program, "serve"], folder / "ollama.log", env) as process:
         eventually(lambda: http("GET", f"http://{address}/api/version").ok)
-        # One thread: on shared cores, more of them only wait for each other.
-        (folder / "Modelfile").write_text(f"FROM {MODEL_DIR}\nPARAMETER num_thread 1\n")
-        create = [program, "create", MODEL, "-q", "q8_0", "-f", folder / "Modelfile"]
-        subprocess.run(create, env=os.environ | env, capture_output=True, check=True)
-        yield Ollama(f"http://{address}", process)
+        server = Ollama(f"http://{address}", process, folder)
+        server.create(MODEL, "q8_0")
+        yield server
 
 
 class Prometheus:

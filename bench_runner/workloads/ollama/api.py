@@ -32,6 +32,11 @@ class Version(msgspec.Struct):
     version: str
 
 
+class Tensor(msgspec.Struct):
+    name: str = ""
+    shape: list[int] = []
+
+
 class Shown(msgspec.Struct):
     """The reply of /api/show."""
 
@@ -39,6 +44,7 @@ class Shown(msgspec.Struct):
     details: Details = msgspec.field(default_factory=Details)
     model_info: dict[str, Any] | None = None
     modelfile: str = ""
+    tensors: list[Tensor] | None = None
 
     def info(self, name: str) -> Any:
         found = self.model_info or {}

@@ -9,6 +9,7 @@ import psutil
 
 from bench_runner.locality import remote_host
 from bench_runner.workloads.base import Measurement, RunFailedError
+from bench_runner.workloads.ollama.anatomy import model_facts_of
 from bench_runner.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
 from bench_runner.workloads.ollama.client import Client, OllamaError
 from bench_runner.workloads.ollama.describe import not_installed, ollama_facts
@@ -55,13 +56,7 @@ def _describe(client: Client, model: str, run: Measurement) -> Shown:
     if listed is None:
         raise not_installed(model, installed)
     shown = client.show(model)
-    facts = {
-        "digest": listed.digest,
-        "size_bytes": listed.size,
-        "parameter_count": shown.info("general.parameter_count"),
-        "quantization": shown.details.quantization_level,
-    }
-    run.params |= {name: value for name, value in facts.items() if value}
+    run.params |= model_facts_of(listed, shown)
     return shown
 
 

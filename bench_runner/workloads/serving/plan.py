@@ -15,7 +15,7 @@ from bench_runner.workloads.serving.settings import (
 )
 from bench_runner.workloads.serving.target import Target, key_variable
 from bench_runner.workloads.serving.tokenizer import token_counter
-from bench_runner.workloads.serving.values import parse_body, parse_slo, parse_span
+from bench_runner.workloads.serving.values import parse_body, parse_headers, parse_slo, parse_span
 from exporter.errors import UsageError, did_you_mean
 from exporter.results.units import format_quantity
 
@@ -78,6 +78,7 @@ def checked(settings: ServingSettings) -> ServingSettings:
             raise UsageError(message)
     # fmt: on
     parse_body(s.extra_body)
+    parse_headers(s.header)
     if s.slo:
         parse_slo(s.slo)
     prompt = parse_span(s.prompt_tokens or DEFAULT_PROMPT_TOKENS, "--prompt-tokens")

@@ -58,4 +58,4 @@ def _check_writable(path: Path) -> None:
         raise UsageError(f"Cannot write a file at {path}. Choose another --output.")
 
 
-TRAIN = Workload(kind="train", settings=TrainSettings, plan=plan, measure=measure)
+TRAIN = Workload(kind="train", settings=TrainSettings, plan=plan, measure=measure, check=_models_in)

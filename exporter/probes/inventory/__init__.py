@@ -77,7 +77,9 @@ def _describe_linux(settings: ProbeSettings, environ: Mapping[str, str]) -> Inve
 
 
 def _describe_gpu(gpu: Reading) -> Gpu:
-    memory_bytes = gpu.value("gpu_memory_total_bytes")
+    memory_bytes, width = gpu.value("gpu_memory_total_bytes"), gpu.value("gpu_memory_bus_bytes")
+    clocks = (s for s in gpu.slow_samples if s.metric == "gpu_clock_max_hertz")
+    hertz = next((clock.value for clock in clocks if clock.labels["clock"] == "memory"), None)
     return Gpu(
         index=int(gpu.labels["gpu"]),
         uuid=gpu.labels["uuid"] or None,
@@ -85,6 +87,8 @@ def _describe_gpu(gpu: Reading) -> Gpu:
         model=gpu.label("gpu_info", "model"),
         driver=gpu.label("gpu_info", "driver"),
         memory_bytes=None if memory_bytes is None else int(memory_bytes),
+        # Two transfers in each of NVML's cycles.
+        memory_bandwidth_bytes_per_second=2 * hertz * width if hertz and width else None,
         unified_memory=None if memory_bytes is None else False,
         error=gpu.error,
     )

@@ -37,6 +37,7 @@ class Gpu(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None = None
     driver: str | None = None
     memory_bytes: int | None = None
+    memory_bandwidth_bytes_per_second: float | None = None  # the bus's peak
     unified_memory: bool | None = None
     error: str | None = None
 

@@ -1,0 +1,1 @@
+"""Decides whether results changed."""

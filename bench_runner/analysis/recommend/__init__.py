@@ -1,0 +1,1 @@
+"""Which models fit a machine, and how fast they will be."""

@@ -1,0 +1,194 @@
+"""A row of advice for each model: measured where it can be, else predicted."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from bench_runner.analysis.facts import dig, figure_of, gpus_of, host_id_of, positive
+from bench_runner.analysis.recommend.machines import Device, Machine, machine_from, needed_bytes
+from bench_runner.analysis.recommend.models import Model, model_of
+from bench_runner.analysis.recommend.speed import Sighting, Speeds
+from exporter.results.record import Record
+
+SHORT_CONTEXT_TOKENS = 576  # half-way through the reply of `rigscope ollama`'s usual case
+
+_SPEED = "output_tokens_per_second"
+_LATEST_RUNS = 5
+_ALL, _SAME_SHARE = 0.995, 0.01
+_USUAL_CONTEXT_TOKENS = 4096
+
+
+class Measured(NamedTuple):
+    model: Model | None
+    runs: list[Record]  # the latest, of one case
+    gpu_share: float
+
+    @property
+    def speed(self) -> float:
+        return statistics.median(run.metrics[_SPEED].value for run in self.runs)
+
+
+class Advice(msgspec.Struct, kw_only=True):
+    model: str
+    installed: bool = False
+    memory_bytes: float | None = None
+    memory_is_guessed: bool = False
+    fits: bool
+    gpu_share: float | None = None
+    source: Literal["measured", "predicted"] | None = None
+    basis: str = ""
+    tokens_per_second: float | None = None
+    low: float | None = None
+    high: float | None = None
+    full_context_tokens_per_second: float | None = None  # always a prediction
+
+
+def measurements(records: Iterable[Record]) -> dict[tuple[str, str], Measured]:
+    """By host and model, from the case nearest a short conversation. The oldest come first."""
+    runs = defaultdict(list)
+    for record in records:
+        if (
+            record.kind == "ollama"
+            and record.status == "ok"
+            and positive(figure_of(record, _SPEED))
+        ):
+            runs[host_id_of(record), str(dig(record.params, "model") or record.subject)].append(
+                record
+            )
+    found = {}
+    for key, own in runs.items():
+        best = min(
+            reversed(own),
+            key=lambda r: (
+                bool(dig(r.params, "unverified")),
+                abs(_context(r) - SHORT_CONTEXT_TOKENS),
+            ),
+        )
+        alike = [
+            run
+            for run in own
+            if (run.case, run.variant, _gpu_share(run))
+            == (best.case, best.variant, _gpu_share(best))
+        ]
+        found[key] = Measured(model_of(best), alike[-_LATEST_RUNS:], _gpu_share(best))
+    return found
+
+
+def sightings(measured: Mapping[tuple[str, str], Measured]) -> list[Sighting]:
+    return [
+        Sighting(
+            host,
+            "gpu" if seen.gpu_share else "cpu",
+            seen.model.read_bytes(_context(seen.runs[0])),
+            seen.speed,
+        )
+        for (host, _), seen in measured.items()
+        if seen.model and not 0 < seen.gpu_share < _ALL
+    ]
+
+
+def advise(
+    model: Model, machine: Machine, context_tokens: int, speeds: Speeds, seen: Measured | None
+) -> Advice:
+    context_tokens = min(context_tokens, model.longest_context or context_tokens)
+    memory_bytes = needed_bytes(model, context_tokens)
+    share = machine.gpu_share(memory_bytes)
+    advice = Advice(
+        model=model.name,
+        memory_bytes=memory_bytes,
+        memory_is_guessed=model.is_guessed,
+        fits=share is not None,
+        gpu_share=share,
+    )
+    short, full = (
+        model.read_bytes(n) for n in (min(SHORT_CONTEXT_TOKENS, context_tokens), context_tokens)
+    )
+    if seen and _holds(seen, model, machine, context_tokens):
+        advice = measured_advice(model.name, seen, advice)
+    elif share is not None:
+        _predict(advice, machine, short, speeds)
+    if advice.tokens_per_second:
+        advice.full_context_tokens_per_second = advice.tokens_per_second * short / full
+    return advice
+
+
+def measured_advice(name: str, seen: Measured, sized: Advice | None = None) -> Advice:
+    stats = [run.metrics[_SPEED] for run in seen.runs]
+    doubt = "unverified " * bool(dig(seen.runs[0].params, "unverified"))
+    return msgspec.structs.replace(
+        sized or Advice(model=name, fits=True),
+        fits=True,
+        gpu_share=seen.gpu_share,
+        source="measured",
+        basis=f"{len(stats)} {doubt}run{'s' * (len(stats) > 1)}",
+        tokens_per_second=seen.speed,
+        low=min(stat.ci_low or stat.value for stat in stats),
+        high=max(stat.ci_high or stat.value for stat in stats),
+    )
+
+
+def _holds(seen: Measured, model: Model, machine: Machine, context_tokens: int) -> bool:
+    """Unless it was another file under that name, or a longer context would move it."""
+    if (
+        seen.model
+        and not seen.model.is_guessed
+        and abs(seen.model.weight_bytes / model.weight_bytes - 1) > 0.02
+    ):
+        return False
+    had_tokens = int(positive(dig(seen.runs[-1].params, "num_ctx")) or _USUAL_CONTEXT_TOKENS)
+    then, now = (machine.gpu_share(needed_bytes(model, n)) for n in (had_tokens, context_tokens))
+    return context_tokens <= had_tokens or (
+        now is not None and then is not None and then - now < _SAME_SHARE
+    )
+
+
+def _predict(advice: Advice, machine: Machine, read_bytes: float, speeds: Speeds) -> None:
+    shares: dict[Device, float] = {"gpu": advice.gpu_share or 0, "cpu": 1 - (advice.gpu_share or 0)}
+    parts = [
+        (share, speeds.estimate(machine, device, read_bytes))
+        for device, share in shares.items()
+        if share
+    ]
+    known = [(share, estimate) for share, estimate in parts if estimate]
+    if len(known) < len(parts):
+        advice.basis = "bandwidth unknown"
+        return
+
+    def speed(power: int) -> float:
+        return 1 / sum(
+            share * read_bytes / (e.bytes_per_second * e.factor**power) for share, e in known
+        )
+
+    advice.source, advice.basis = (
+        "predicted",
+        " and ".join(dict.fromkeys(e.basis for _, e in known)),
+    )
+    advice.low, advice.tokens_per_second, advice.high = map(speed, (-1, 0, 1))
+
+
+def _context(record: Record) -> float:
+    prompt, output = (
+        positive(dig(record.params, f"{side}_tokens")) for side in ("prompt", "output")
+    )
+    return prompt + (output or 0) / 2 if prompt else SHORT_CONTEXT_TOKENS
+
+
+def _gpu_share(record: Record) -> float:
+    """A plain row does not say, so there it follows from whether the model would fit."""
+    if (share := figure_of(record, "model_on_gpu_ratio")) is not None:
+        return round(share, 2)
+    model, gpus = model_of(record), gpus_of(record)
+    if not (model and gpus):
+        return 0
+    machine = machine_from("", "", record.inventory)
+    return round(machine.gpu_share(needed_bytes(model, _USUAL_CONTEXT_TOKENS)) or 0.5, 2)
+
+
+def ranked(rows: Sequence[Advice]) -> list[Advice]:
+    """The largest that fit first: among models that are fast enough, size is the best guide."""
+    return sorted(
+        rows, key=lambda row: (not row.fits, -(row.memory_bytes or 0) * (1 if row.fits else -1))
+    )

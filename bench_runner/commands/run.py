@@ -1,0 +1,102 @@
+"""`rigscope run`."""
+
+import argparse
+import shlex
+from collections.abc import Iterator
+
+from bench_runner import interrupts
+from bench_runner.cli import EXIT_FAILED, EXIT_OK
+from bench_runner.commands import common
+from bench_runner.output import tables
+from bench_runner.output.folders import RunFolders
+from bench_runner.output.terminal import Terminal, plain
+from bench_runner.suites.reading import Step, read_suite
+from bench_runner.suites.running import Progress, run_step
+from exporter.errors import UsageError
+from exporter.redact import redact
+from exporter.results.record import Document
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suite", type=common.path, metavar="SUITE.yaml")
+    parser.add_argument("--dry-run", action="store_true", help="Check it, and list its steps.")
+    parser.add_argument(
+        "--resume", action="store_true", help="Skip the steps that went well last time."
+    )
+    common.add_run_flags(parser)
+    common.add_machine(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    terminal, suite = Terminal(), read_suite(options.suite)
+    common.push_url(options)  # a bad one would fail every step
+    identity = [
+        str(options.suite.resolve()),
+        options.tag,
+        options.variant,
+        options.name,
+        options.hostname,
+    ]
+    progress = Progress(options.data_dir, identity, resume=options.resume)
+    flags = [*_passed_on(options), f"--group={options.group or progress.group_id}"]
+    earlier = [
+        _still_there(RunFolders(options.data_dir), progress.runs_of(step)) for step in suite.steps
+    ]
+    if options.dry_run:
+        plan = [
+            _shown(step) + "  # done" * bool(done)
+            for step, done in zip(suite.steps, earlier, strict=True)
+        ]
+        (terminal.show_json if options.json else terminal.show_lines)(plan)
+        return EXIT_OK
+    documents: list[Document] = []
+    failures: list[str] = []
+    try:
+        for number, (step, done) in enumerate(zip(suite.steps, earlier, strict=True), 1):
+            terminal.note(
+                f"Step {number} of {len(suite.steps)}{', done already' * bool(done)}: "
+                f"{_shown(step)}",
+                "bold",
+            )
+            documents += done
+            if not done:
+                with interrupts.held():
+                    status, made = run_step(step, flags)
+                    documents += made
+                    progress.note(step, [] if status else [d.record.run_id for d in made])
+                failures += [f"Step {number} ended with status {status}: {_shown(step)}"] * bool(
+                    status
+                )
+    finally:
+        if options.json:
+            terminal.show_records(documents)
+        elif records := [document.record for document in documents]:
+            terminal.show([tables.run_list(records, (), terminal.width), *tables.notes(records)])
+        for failure in failures:
+            terminal.note(failure, "red")
+    return EXIT_FAILED if failures else EXIT_OK
+
+
+def _passed_on(options: argparse.Namespace) -> Iterator[str]:
+    values = {name: vars(options)[name] for name in ("push", "name", "variant", "hostname")}
+    values |= {f"path.{name}": vars(options)[name] for name in ("sysfs", "procfs", "rootfs")}
+    yield from (f"--{name}={value}" for name, value in values.items() if value)
+    yield from (f"--tag={key}={value}" for key, value in options.tag or ())
+    yield from [
+        f"--data-dir={options.data_dir}",
+        *["--no-push"] * options.no_push,
+        *["--debug"] * options.debug,
+    ]
+
+
+def _still_there(folders: RunFolders, run_ids: list[str]) -> list[Document]:
+    try:
+        return list(map(folders.read, run_ids))
+    except UsageError:
+        return []
+
+
+def _shown(step: Step) -> str:
+    words = ["--header=***" if word.startswith("--header=") else word for word in step.arguments]
+    repeat = f"  # repeat {step.repeat}" * (step.repeat > 1)
+    return plain(shlex.join(["rigscope", *redact(words)]) + repeat).plain

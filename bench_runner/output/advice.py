@@ -1,0 +1,61 @@
+"""`recommend`'s answer in the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+
+from bench_runner.analysis.recommend.advice import Advice
+from bench_runner.analysis.recommend.machines import Machine
+from bench_runner.output.tables import new_table
+from bench_runner.output.terminal import plain
+from exporter.results.units import format_quantity
+
+
+def report(
+    machine: Machine, rows: Sequence[Advice], context_tokens: int, notes: Sequence[str]
+) -> Iterator[RenderableType]:
+    sizes = (("RAM", machine.ram_bytes), ("VRAM", machine.vram_bytes))
+    facts = [f"{format_quantity(size, 'bytes')} {name}" for name, size in sizes if size]
+    facts += [
+        f"{device.upper()} {format_quantity(found.bytes_per_second, 'bytes/s')} ({found.source})"
+        for device, found in machine.bandwidths.items()
+    ]
+    yield plain(f"{machine.name}: {', '.join(facts)}", "bold")
+    table = new_table(
+        "Model", "Memory", "Runs on", "tok/s", "Range", f"At {context_tokens}", "", numbers=True
+    )
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for row in rows:
+        memory = (
+            "~" * row.memory_is_guessed + format_quantity(row.memory_bytes, "bytes")
+            if row.memory_bytes
+            else "-"
+        )
+        spread = f"{_speed(row.low)}-{_speed(row.high)}" if row.low != row.high else "-"
+        speeds = (_speed(row.tokens_per_second), spread, _speed(row.full_context_tokens_per_second))
+        name = plain(row.model + "*" * row.installed)
+        table.add_row(
+            name, memory, _place(row), *speeds, row.source or "", style="" if row.fits else "dim"
+        )
+    if rows:
+        yield table
+        legend = "* is installed. " * any(row.installed for row in rows)
+        legend += "~ is guessed from the parameter count. " * any(
+            row.memory_is_guessed for row in rows
+        )
+        yield plain(
+            f"{legend}tok/s is for a short conversation; a full context is predicted.", "dim"
+        )
+    yield from (plain(note, "yellow") for note in notes)
+
+
+def _speed(value: float | None) -> str:
+    return "-" if value is None else f"{value:.{int(value < 20)}f}"
+
+
+def _place(row: Advice) -> str:
+    if not row.fits:
+        return "too large"
+    share = row.gpu_share or 0
+    return "GPU" if share > 0.995 else f"{share:.0%} GPU" if share else "CPU"

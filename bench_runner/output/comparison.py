@@ -1,0 +1,171 @@
+"""A comparison, for the terminal and as Markdown."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from bench_runner.analysis.compare.change import Change
+from bench_runner.analysis.compare.fleet import LEAST_HOSTS, Ranking
+from bench_runner.analysis.compare.pairs import Pair
+from bench_runner.output.tables import new_table
+from bench_runner.output.terminal import plain
+from exporter.results.catalogue import describe
+from exporter.results.units import format_metric
+
+_STYLES = {"worse": "red", "better": "green", "inconclusive": "yellow"}
+_STATUSES = {"vanished": "It has no good new run.", "new": "It has no base to go against."}
+_MOST_DIFFERENCES, _ENDS_OF_A_RANKING = 12, 8
+
+
+class Section(NamedTuple):
+    title: str
+    rows: Sequence[Sequence[str]] = ()  # the first is the heading; a row's last cell is its verdict
+    lines: Sequence[str] = ()
+
+
+def pair_sections(pairs: Sequence[Pair]) -> Iterator[Section]:
+    """The worst last, next to the conclusion."""
+    for pair in sorted(
+        pairs, key=lambda p: p.status != "compared" or any(c.verdict == "worse" for c in p.metrics)
+    ):
+        heading = (
+            "Metric",
+            f"Base ({len(pair.base_runs)})",
+            f"New ({len(pair.new_runs)})",
+            "Change",
+            "95% interval",
+            "",
+        )
+        lines = [_STATUSES[pair.status]] if pair.status in _STATUSES else []
+        lines += [
+            f"Differed: {d.what}: {d.base} → {d.new}" for d in pair.differences[:_MOST_DIFFERENCES]
+        ]
+        if (more := len(pair.differences) - _MOST_DIFFERENCES) > 0:
+            lines.append(f"{more} more things differed; --json has them.")
+        rows = [heading, *map(_change_row, pair.metrics)] if pair.metrics else []
+        yield Section(_name(pair), rows, lines + pair.notes)
+
+
+def conclusion(pairs: Sequence[Pair]) -> Section:
+    changes = [(pair, change) for pair in pairs for change in pair.metrics]
+    counts = Counter(change.verdict for _, change in changes)
+    parts = [f"{counts[v]} {v}" for v in ("worse", "better", "same", "inconclusive") if counts[v]]
+    lost = Counter(pair.status for pair in pairs if pair.status != "compared")
+    parts += [f"{count} {status} case{'s' * (count > 1)}" for status, count in lost.items()]
+    worse = [
+        f"Worse in {_name(pair)}: {', '.join(own)}"
+        for pair in pairs
+        if (
+            own := [
+                f"{c.metric}{_stat_name(c.stat)} {_percent(c.change)}"
+                for c in pair.metrics
+                if c.verdict == "worse"
+            ]
+        )
+    ]
+    return Section(
+        ("Nothing could be compared. " * (not changes) + ", ".join(parts)).strip(), lines=worse
+    )
+
+
+def fleet_sections(rankings: Sequence[Ranking]) -> Iterator[Section]:
+    for ranking in rankings:
+        name = " ".join(
+            filter(None, (ranking.kind, ranking.subject, ranking.case, ranking.variant))
+        )
+        count, title = len(ranking.hosts), describe(ranking.metric).title + _stat_name(ranking.stat)
+        rows = [
+            (
+                f"{place}. {s.hostname}",
+                format_metric(ranking.metric, s.value),
+                _percent(s.against_median),
+                str(s.runs),
+                s.odd or "",
+            )
+            for place, s in enumerate(ranking.hosts, 1)
+            if s.odd or min(place, count + 1 - place) <= _ENDS_OF_A_RANKING
+        ]
+        lines = [
+            f"{s.hostname} differs: {d.what}: {d.new}, against {d.base}"
+            for s in ranking.hosts
+            for d in s.differences[:4]
+        ]
+        lines += [f"The latest run failed on {', '.join(ranking.failed)}."] * bool(ranking.failed)
+        lines += [f"It takes {LEAST_HOSTS} hosts to tell which is odd."] * (count < LEAST_HOSTS)
+        yield Section(name, [("Host", title, "Against median", "Runs", ""), *rows], lines)
+    odd = sorted(
+        {f"{s.hostname} ({s.odd})" for ranking in rankings for s in ranking.hosts if s.odd}
+    )
+    verdict = f"Odd ones out: {', '.join(odd)}" if odd else "No host stands out."
+    yield Section(
+        verdict if rankings else "No case was run on two hosts, so nothing could be compared."
+    )
+
+
+def for_terminal(sections: Sequence[Section]) -> Iterator[RenderableType]:
+    for place, section in enumerate(sections):
+        yield Text("\n" * bool(place)) + plain(section.title, "bold")
+        if section.rows:
+            table = new_table(*map(plain, section.rows[0]), numbers=True)
+            table.columns[-1].justify = "left"
+            for column in table.columns[1:]:
+                column.no_wrap = True
+            for row in section.rows[1:]:
+                table.add_row(*map(plain, row), style=_STYLES.get(row[-1]))
+            yield table
+        yield from (
+            plain(line, "red" if line.startswith("Worse") else "dim") for line in section.lines
+        )
+
+
+def as_markdown(sections: Sequence[Section]) -> str:
+    """With the conclusion first, where a reviewer looks."""
+    blocks = []
+    for place, section in enumerate([sections[-1], *sections[:-1]]):
+        blocks.append(f"{'###' if place else '##'} {_escaped(section.title)}")
+        if section.rows:
+            heading, *rows = ([_escaped(cell) for cell in row] for row in section.rows)
+            rows = [[*row[:-1], "**worse**" if row[-1] == "worse" else row[-1]] for row in rows]
+            rule = ["---", *["--:"] * (len(heading) - 2), "---"]
+            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (heading, rule, *rows)))
+        if section.lines:
+            blocks.append("\n".join(f"- {_escaped(line)}" for line in section.lines))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """An underscore inside a word is no markup."""
+    marked = re.sub(r"[\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain(text).plain)
+    return (
+        marked.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "&#64;")
+    )
+
+
+def _name(pair: Pair) -> str:
+    return " ".join(filter(None, (pair.kind, pair.subject, pair.case, pair.within)))
+
+
+def _stat_name(stat: str) -> str:
+    return "" if stat == "value" else f" {stat}"
+
+
+def _percent(share: float | None, digits: int = 1) -> str:
+    if share is None:
+        return "-"
+    return f"{share:+.{digits * (abs(share) < 1)}%}" if share < 99.99 else ">+9999%"
+
+
+def _change_row(change: Change) -> tuple[str, ...]:
+    digits = int((change.ci_high or 0) - (change.ci_low or 0) < 0.1)
+    interval = " to ".join(_percent(end, digits) for end in (change.ci_low, change.ci_high))
+    return (
+        describe(change.metric).title + _stat_name(change.stat),
+        *(format_metric(change.metric, value) for value in (change.base, change.new)),
+        _percent(change.change),
+        "-" if change.ci_low is None else interval.replace("% to", " to"),
+        change.verdict,
+    )

@@ -1,0 +1,1 @@
+"""One HTML page, with everything in it, about some runs."""

@@ -1,0 +1,132 @@
+"""Small charts as inline SVG."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from exporter.results.catalogue import Unit
+from exporter.results.units import format_quantity, scale_of
+
+# Okabe and Ito's, which colour-blind readers can tell apart too.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#999999",
+    "axes.grid": True,
+    "grid.color": "#ececec",
+    "axes.axisbelow": True,
+}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_numbers = itertools.count()
+
+
+class Axis(NamedTuple):
+    title: str
+    unit: Unit | None = "number"  # None is a date
+
+
+class Series(NamedTuple):
+    name: str
+    x: Sequence[Any]
+    y: Sequence[float]
+    labels: Sequence[str] = ()  # of its points
+
+
+class Chart(NamedTuple):
+    title: str
+    caption: str
+    svg: str
+    legend: list[tuple[str, str]]  # names and colours; the page lays them out, and can wrap them
+
+
+def lines(
+    about: tuple[str, str], x: Axis, y: Axis, series: Sequence[Series], *, dots: bool = False
+) -> Chart:
+    shown, out = series[: len(COLOURS)], io.StringIO()
+    with _drawing(out, (5.4, 3.0)) as axes:
+        for own, colour in zip(shown, COLOURS, strict=False):
+            axes.plot(own.x, own.y, color=colour, marker="o" * dots, markersize=4, linewidth=1.6)
+            for label, *point in zip(own.labels, own.x, own.y, strict=False):
+                axes.annotate(
+                    label,
+                    (point[0], point[1]),
+                    (4, 5),
+                    textcoords="offset points",
+                    color=colour,
+                    fontsize=8,
+                )
+        values = [value for own in shown for value in own.y]
+        axes.set_ylim(min(0, *values), 1.12 * max(0, *values) or 1)
+        _label(axes.xaxis, x)
+        _label(axes.yaxis, y)
+    more = f" {len(series) - len(shown)} more are not drawn." * (len(series) > len(shown))
+    legend = [(own.name, colour) for own, colour in zip(shown, COLOURS, strict=False) if own.name]
+    return Chart(about[0], about[1] + more, _inline(out), legend)
+
+
+def stacked_bars(
+    about: tuple[str, str], x: Axis, parts: Sequence[str], bars: Mapping[str, Sequence[float]]
+) -> Chart:
+    out = io.StringIO()
+    with _drawing(out, (9.5, 0.8 + 0.42 * len(bars))) as axes:
+        for place, values in enumerate(bars.values()):
+            starts = [0, *itertools.accumulate(values[:-1])]
+            axes.barh(place, values, 0.62, starts, color=COLOURS[: len(parts)])
+            total = format_quantity(sum(values), x.unit or "number")
+            axes.annotate(
+                total, (sum(values), place), (4, 0), textcoords="offset points", va="center"
+            )
+        axes.set_yticks(range(len(bars)), [name[:60] for name in bars])
+        axes.invert_yaxis()
+        axes.margins(x=0.1)
+        axes.grid(visible=False, axis="y")
+        _label(axes.xaxis, x)
+    return Chart(*about, _inline(out), list(zip(parts, COLOURS, strict=False)))
+
+
+@contextmanager
+def _drawing(out: io.StringIO, inches: tuple[float, float]) -> Iterator[Axes]:
+    # Each has ids of its own, since they share a page.
+    with mpl.rc_context(_STYLE | {"svg.hashsalt": str(next(_numbers))}), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # about glyphs, which the browser draws
+        figure = Figure(figsize=inches, layout="constrained")
+        yield figure.subplots()
+        figure.savefig(out, format="svg", metadata=_NO_METADATA)
+
+
+def _label(axis: Any, about: Axis) -> None:
+    axis.set_label_text(about.title)
+    if (unit := about.unit) is None:
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    else:
+        # Round in the unit that the ticks are shown in: minutes, say, or GiB.
+        low, high = axis.get_view_interval()
+        name, size = scale_of(high, unit)
+        rounded = ticker.MaxNLocator(5, integer=unit == "number", steps=[1, 2, 5, 10])
+        axis.set_major_locator(
+            ticker.FixedLocator(
+                [size * tick for tick in rounded.tick_values(low / size, high / size)]
+            )
+        )
+        axis.set_major_formatter(
+            lambda value, _: f"{value / size:g}{' ' * (unit != 'ratio')}{name}"
+        )
+
+
+def _inline(out: io.StringIO) -> str:
+    text = out.getvalue()
+    return text[text.index("<svg") :]

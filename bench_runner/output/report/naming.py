@@ -1,0 +1,31 @@
+"""Short names for runs, made of what tells them apart."""
+
+from collections.abc import Sequence
+
+from bench_runner.output.terminal import plain
+from exporter.results.record import Record
+
+
+def set_up(record: Record) -> tuple[str, ...]:
+    """All that a repeat has in common with it, but for its kind and case."""
+    tags = (f"{key}={value}" for key, value in sorted((record.tags or {}).items()))
+    return (record.subject, record.variant or "", record.hostname, *tags)
+
+
+def repeats(records: Sequence[Record]) -> list[list[Record]]:
+    groups: dict[tuple[str, ...], list[Record]] = {}
+    for record in records:
+        groups.setdefault((record.kind, record.case, *set_up(record)), []).append(record)
+    return list(groups.values())
+
+
+def short_names(parts: Sequence[Sequence[str]]) -> list[str]:
+    """Each without what all have. One that is left with nothing keeps its first part."""
+    shared = set.intersection(*map(set, parts)) if parts else set()
+    return [
+        plain(" ".join(p for p in own if p and p not in shared) or own[0]).plain for own in parts
+    ]
+
+
+def names_of(records: Sequence[Record]) -> list[str]:
+    return short_names([(*set_up(record), *record.case.split(",")) for record in records])

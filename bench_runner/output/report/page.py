@@ -1,0 +1,159 @@
+"""Puts the page together."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import jinja2
+
+from bench_runner.analysis.facts import figure_of
+from bench_runner.analysis.metrics import headlines
+from bench_runner.analysis.statistics import summarise
+from bench_runner.output.folders import TELEMETRY_FILE
+from bench_runner.output.inventory import inventory_rows
+from bench_runner.output.report import results
+from bench_runner.output.report.hardware import telemetry_charts
+from bench_runner.output.report.naming import repeats, set_up, short_names
+from bench_runner.output.tables import is_estimated
+from bench_runner.sources import Found
+from exporter import __version__
+from exporter.redact import redact_text
+from exporter.results.catalogue import describe
+from exporter.results.record import Record, Stat
+from exporter.results.units import format_metric
+
+_ALSO = (
+    "e2e_latency_seconds",
+    "peak_vram_bytes",
+    "gpu_utilization_ratio",
+    "output_token_energy_joules",
+    "projected_cost",
+)
+_SEVERITIES = ("error", "warning", "info")
+_MOST_WATCHED, _MOST_MACHINES, _MOST_FINDINGS = 4, 16, 30
+
+
+class _Table(NamedTuple):
+    kind: str
+    shared: str
+    titles: list[str]
+    rows: list[tuple[str, int, list[tuple[str, str]]]]  # a name, its runs, and figures with margins
+
+
+def render(title: str, runs: Sequence[Found], pool: Sequence[Record]) -> str:
+    records = [run.record for run in runs]
+    good = [run for run in runs if run.record.status == "ok"]
+    figures = [run.record for run in good]
+    sections = {
+        "Throughput against latency": list(results.sweeps(figures)),
+        "Latency distributions": list(results.latencies(good)),
+        "Prefill and decode stages": list(results.stages(figures)),
+        "Training": list(results.training(figures)),
+        "History": list(results.histories(records, pool)),
+    }
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template("page.html").render(
+        title=title,
+        records=records,
+        hosts=sorted({record.hostname for record in records}),
+        tables=list(_tables(figures)),
+        findings=_findings(records)[:_MOST_FINDINGS],
+        sections={name: charts for name, charts in sections.items() if charts},
+        watched=list(_watched(runs)),
+        machines=list(_machines(records))[:_MOST_MACHINES],
+        made=f"rigscope {__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def _tables(records: Sequence[Record]) -> Iterator[_Table]:
+    alike = defaultdict(list)  # cases of one shape, whose common parts can stand above the table
+    for record in records:
+        alike[record.kind, *(p.partition("=")[0] for p in record.case.split(","))].append(record)
+    for (kind, *_), members in alike.items():
+        groups = repeats(members)
+        groups.sort(
+            key=lambda g: [part.partition("=")[2].zfill(12) for part in g[0].case.split(",")]
+        )
+        own = [record for group in groups for record in group]
+        metrics = [m for record in own for m in headlines(record)]
+        metrics = list(
+            dict.fromkeys(metrics + [m for m in _ALSO if any(m in r.metrics for r in own)])
+        )
+        parts = [(*set_up(group[0]), *group[0].case.split(",")) for group in groups]
+        shared = [part for part in parts[0] if part and all(part in other for other in parts)]
+        rows = [
+            (name, len(group), [_cell(group, m) for m in metrics])
+            for name, group in zip(short_names(parts), groups, strict=True)
+        ]
+        yield _Table(kind, " · ".join(shared), [describe(m).title for m in metrics], rows)
+
+
+def _cell(group: Sequence[Record], metric: str) -> tuple[str, str]:
+    stats = [record.metrics[metric] for record in group if metric in record.metrics]
+    if not stats:
+        return "\N{EN DASH}", ""
+    stat: Stat = stats[0] if len(stats) == 1 else summarise([own.value for own in stats])
+    notes = (
+        [f"±{(stat.ci_high - stat.value) / abs(stat.value):.1%}"]
+        if stat.ci_high and stat.value
+        else []
+    )
+    if tails := [tail for record in group if (tail := figure_of(record, metric, "p99"))]:
+        notes.append(f"p99 {format_metric(metric, statistics.fmean(tails))}")
+    mark = "~" * any(is_estimated(record, metric) for record in group)
+    return mark + format_metric(metric, stat.value), ", ".join(notes)
+
+
+def _findings(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """One for each code and set-up, in the words of its latest run."""
+    found: dict[tuple[str, ...], list[tuple[str, str, Record]]] = defaultdict(list)
+    for record in records:
+        own = [(f.code, f.severity, f.message) for f in record.findings or ()]
+        own += [(record.status, "error", record.error or "It did not finish.")] * (
+            record.status != "ok"
+        )
+        for code, severity, message in own:
+            found[code, record.kind, *set_up(record)].append((severity, message, record))
+    rows = [
+        {
+            "code": key[0],
+            "severity": own[0][0] if own[0][0] in _SEVERITIES else "info",
+            "messages": [
+                redact_text(message) for _, message, record in own if record is own[-1][2]
+            ],
+            "where": " ".join(filter(None, (*set_up(own[-1][2]), own[-1][2].case))),
+            "runs": len({record.run_id for *_, record in own}),
+        }
+        for key, own in found.items()
+    ]
+    return sorted(rows, key=lambda row: _SEVERITIES.index(str(row["severity"])))
+
+
+def _watched(runs: Sequence[Found]) -> Iterator[tuple[Record, list[Any]]]:
+    """Those with findings first, and the latest of those."""
+    count = 0
+    for run in sorted(
+        runs, key=lambda r: (bool(r.record.findings), r.record.ended_at), reverse=True
+    ):
+        if (
+            count < _MOST_WATCHED
+            and run.folder
+            and (charts := list(telemetry_charts(run.folder / TELEMETRY_FILE)))
+        ):
+            count += 1
+            yield run.record, charts
+
+
+def _machines(records: Sequence[Record]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, inventory in {r.hostname: r.inventory for r in records if r.inventory}.items():
+        with suppress(KeyError, TypeError, ValueError):  # another program's, in a shape of its own
+            yield name, inventory_rows(inventory)

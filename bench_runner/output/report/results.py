@@ -1,0 +1,199 @@
+"""The charts about results."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from bench_runner.analysis.facts import dig, figure_of, positive
+from bench_runner.analysis.metrics import headlines
+from bench_runner.analysis.pd.stages import OTHER, STAGES
+from bench_runner.input_files import json_items
+from bench_runner.output.folders import SAMPLES_FILE
+from bench_runner.output.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
+from bench_runner.output.report.naming import names_of, repeats, set_up, short_names
+from bench_runner.sources import Found
+from exporter.errors import UsageError
+from exporter.results.catalogue import describe
+from exporter.results.record import Record
+
+_LATENCIES = ("ttft_seconds", "tpot_seconds", "e2e_latency_seconds")
+_PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "max": 1}
+_LOADS = ("concurrency=", "rate=")
+_SPEED = "output_tokens_per_second"
+_MOST_POINTS, _MOST_BARS, _MOST_HISTORIES, _LEAST_HISTORY = 200, 12, 6, 3
+
+
+def _axis(metric: str, more: str = "") -> Axis:
+    return Axis(describe(metric).title + more, describe(metric).unit)
+
+
+def latencies(runs: Sequence[Found]) -> Iterator[Chart]:
+    folders = {run.record.run_id: run for run in runs}
+    timed = [
+        run.record
+        for run in runs
+        if run.record.kind == "serving" and _LATENCIES[0] in run.record.metrics
+    ]
+    groups = repeats(timed)[::-1][: 3 * len(COLOURS)]
+    samples = [
+        [row for record in group for row in _requests(folders[record.run_id])] for group in groups
+    ]
+    for metric in _LATENCIES:
+        series = []
+        for name, group, rows in zip(
+            names_of([g[0] for g in groups]), groups, samples, strict=True
+        ):
+            if values := [value for row in rows if (value := positive(row.get(metric)))]:
+                shares = np.linspace(0, 1, min(len(values) + 1, _MOST_POINTS))
+                series.append(Series(name, np.quantile(values, shares).tolist(), shares.tolist()))
+            elif known := {
+                s: v
+                for stat, s in _PERCENTILES.items()
+                if (v := figure_of(group[-1], metric, stat))
+            }:
+                series.append(
+                    Series(f"{name} (percentiles only)", list(known.values()), list(known))
+                )
+        if series:
+            about = (
+                describe(metric).title,
+                "The share of requests that took at most this long. Further left is better.",
+            )
+            yield lines(
+                about,
+                _axis(metric),
+                Axis("Requests", "ratio"),
+                series,
+                dots=all(len(s.x) < 7 for s in series),
+            )
+
+
+def _requests(run: Found) -> Iterator[dict[str, object]]:
+    with suppress(UsageError):
+        for _, row in json_items(run.folder / SAMPLES_FILE, lambda *_: None) if run.folder else ():
+            if dig(row, "phase") == "measured":
+                yield {metric: row.get(metric) for metric in _LATENCIES}
+
+
+def sweeps(records: Sequence[Record]) -> Iterator[Chart]:
+    curves: dict[tuple[str, ...], list[list[Record]]] = defaultdict(list)
+    for group in repeats([r for r in records if r.kind == "serving" and _SPEED in r.metrics]):
+        rest = (part for part in group[0].case.split(",") if not part.startswith(_LOADS))
+        curves[*set_up(group[0]), *rest].append(group)
+    curves = {key: groups for key, groups in curves.items() if len(groups) > 1}
+    for metric in (
+        _LATENCIES[:2] if any(_LATENCIES[0] in r.metrics for r in records) else _LATENCIES[2:]
+    ):
+        series = []
+        for name, groups in zip(short_names(list(curves)), curves.values(), strict=True):
+            known = [g for g in groups if all(metric in r.metrics for r in g)]
+            points = sorted(
+                (
+                    _load(g[0]),
+                    *(statistics.fmean(r.metrics[m].value for r in g) for m in (_SPEED, metric)),
+                )
+                for g in known
+            )
+            if points:
+                loads, speeds, times = zip(*points, strict=True)
+                series.append(Series(name, speeds, times, [f"{load:g}" for load in loads]))
+        if series:
+            about = (
+                f"Throughput against {describe(metric).title.lower()}",
+                "Each point is labelled with its concurrency or rate. Lower right is better.",
+            )
+            yield lines(about, _axis(_SPEED), _axis(metric, ", mean"), series, dots=True)
+
+
+def _load(record: Record) -> float:
+    return (
+        figure_of(record, "offered_requests_per_second")
+        or figure_of(record, "offered_concurrency")
+        or 0
+    )
+
+
+def stages(records: Sequence[Record]) -> Iterator[Chart]:
+    known = [r for r in records if dig(r.params, "attribution", "mean")][-_MOST_BARS:]
+    parts = (*STAGES, OTHER)
+    for part, title in (("mean", "The mean request"), ("slowest_5_percent", "The slowest 5%")):
+        bars = {
+            name: [
+                positive(dig(record.params, "attribution", part, "stages_s", stage)) or 0
+                for stage in parts
+            ]
+            for name, record in zip(
+                short_names(
+                    [(r.variant or r.subject, r.case, f"{r.started_at:%m-%d %H:%M}") for r in known]
+                ),
+                known,
+                strict=True,
+            )
+        }
+        if bars:
+            caption = (
+                "Where the time until decoding went. kv_transfer is an estimate; an older log "
+                "counts it as compute."
+            )
+            yield stacked_bars(
+                (title, caption), Axis("Until decoding starts", "seconds"), parts, bars
+            )
+
+
+def training(records: Sequence[Record]) -> Iterator[Chart]:
+    latest = [group[-1] for group in repeats([r for r in records if r.kind == "train"])][
+        -_MOST_BARS:
+    ]
+    names, series, bars = short_names(list(map(set_up, latest))), [], {}
+    for name, record in zip(names, latest, strict=True):
+        if (
+            isinstance(times := dig(record.params, "epoch_times"), list)
+            and times
+            and all(map(positive, times))
+        ):
+            series.append(Series(name, range(1, len(times) + 1), times))
+        if seconds := figure_of(record, "projected_training_seconds"):
+            bars[f"{name} {record.case}" if names.count(name) > 1 else name] = [seconds]
+    if series:
+        about = ("Epoch times", "A line that climbs makes the projection too short.")
+        yield lines(about, Axis("Epoch"), Axis("Time", "seconds"), series, dots=True)
+    if bars:
+        about = (
+            "Projected training time",
+            "Start-up, and the mean step times all the job's steps.",
+        )
+        yield stacked_bars(about, Axis("Whole job", "seconds"), ["projected"], bars)
+
+
+def histories(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[Chart]:
+    """`pool` is oldest first, and holds these runs too."""
+    cases: dict[tuple[str, str, str], list[Record]] = {
+        (r.kind, r.subject, r.case): [] for r in reversed(records)
+    }
+    for record in pool:
+        if record.status == "ok" and (key := (record.kind, record.subject, record.case)) in cases:
+            cases[key].append(record)
+    long = [
+        (key, own)
+        for key, own in cases.items()
+        if len(own) >= _LEAST_HISTORY and headlines(own[-1])
+    ]
+    for key, own in long[:_MOST_HISTORIES]:
+        metric, places = headlines(own[-1])[0], defaultdict(list)
+        for record in own[-_MOST_POINTS:]:
+            if metric in record.metrics:
+                places[f"{record.hostname} {record.variant or ''}".strip()].append(record)
+        series = [
+            Series(name, [r.ended_at for r in runs], [r.metrics[metric].value for r in runs])
+            for name, runs in places.items()
+        ]
+        yield lines(
+            (" ".join(key).replace(",", ", "), "Every good run of this case."),
+            Axis("UTC", None),
+            _axis(metric),
+            series,
+            dots=True,
+        )

@@ -1,0 +1,1 @@
+"""Many benchmarks from one file."""

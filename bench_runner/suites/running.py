@@ -1,0 +1,74 @@
+"""Runs a suite's steps, each in a process of its own, and remembers which are done."""
+
+import hashlib
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from bench_runner import interrupts
+from bench_runner.lifecycle import new_id
+from bench_runner.output.files import write_output
+from bench_runner.suites.reading import Step
+from exporter.redact import redact
+from exporter.results.checks import RecordError
+from exporter.results.record import Document, parse_records
+
+_POLL_SECONDS = 0.1
+
+
+class _State(msgspec.Struct):
+    group_id: str
+    done: dict[str, list[str]] = {}  # each step's runs
+
+
+class Progress:
+    """One for each suite, host and set of labels. A step is known by what it does."""
+
+    def __init__(self, data_dir: Path, identity: object, *, resume: bool) -> None:
+        self._path = data_dir / "suites" / f"{_digest([socket.gethostname(), identity])}.json"
+        self._state = _State(new_id())
+        if resume:
+            with suppress(OSError, msgspec.DecodeError):
+                self._state = msgspec.json.decode(self._path.read_bytes(), type=_State)
+
+    @property
+    def group_id(self) -> str:
+        return self._state.group_id
+
+    def runs_of(self, step: Step) -> list[str]:
+        return self._state.done.get(_digest(step), [])
+
+    def note(self, step: Step, run_ids: list[str]) -> None:
+        self._state.done[_digest(step)] = run_ids
+        write_output(self._path, msgspec.json.encode(self._state))
+
+
+def run_step(step: Step, flags: Sequence[str]) -> tuple[int, list[Document]]:
+    """Call it with interrupts held. It passes one on, and waits for the step to wind up."""
+    kind, *arguments = step.arguments
+    command = [sys.executable, "-P", "-m", "rigscope", kind, "--json", *flags, *arguments]
+    # In a session of its own, so that Ctrl-C reaches it once, through us.
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
+    ) as child:
+        output, is_told = None, False
+        while output is None:
+            if interrupts.is_pending() and not is_told:
+                child.send_signal(signal.SIGTERM)
+                is_told = True
+            with suppress(subprocess.TimeoutExpired):
+                output = child.communicate(timeout=_POLL_SECONDS)[0]
+    try:
+        return child.returncode, parse_records(output)
+    except RecordError:  # it ended before it could print, and has said why
+        return child.returncode or 1, []
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(redact(msgspec.to_builtins(value)))).hexdigest()[:16]

@@ -1,0 +1,39 @@
+# A GitHub workflow that fails a pull request which makes the server slower. Copy it into
+# .github/workflows/, and mend the two steps that are marked.
+name: Benchmark
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency: benchmark # two at once would slow each other
+
+jobs:
+  benchmark:
+    runs-on: self-hosted # the same hardware each time, with rigscope installed
+    steps:
+      - uses: actions/checkout@v4
+      - name: Start the server # yours
+        run: ./start-server.sh
+      - uses: actions/cache/restore@v4
+        with:
+          path: base.json
+          key: benchmark-${{ github.sha }}
+          restore-keys: benchmark-
+      - run: rigscope run serving-sweep.yaml --no-push --json > new.json
+      - run: rigscope compare base.json new.json --allow-missing-base --markdown >> "$GITHUB_STEP_SUMMARY"
+      - if: github.event_name == 'push' && !cancelled()
+        id: promote
+        run: cp new.json base.json
+      - if: steps.promote.outcome == 'success' && !cancelled()
+        uses: actions/cache/save@v4
+        with:
+          path: base.json
+          key: benchmark-${{ github.sha }}
+      - name: Stop the server # yours
+        if: always()
+        run: ./stop-server.sh

@@ -1,0 +1,31 @@
+"""Made-up runs, in data folders."""
+
+import itertools
+import json
+from datetime import UTC, datetime, timedelta
+
+from tests.rig.exporter import a_record
+
+_numbers = itertools.count()
+SPEED = "output_tokens_per_second"
+
+
+def a_run(value=50.0, **changes):
+    """Each is a minute later than the last."""
+    moment = datetime(2026, 9, 1, 12, tzinfo=UTC) + timedelta(minutes=(number := next(_numbers)))
+    times = dict.fromkeys(("started_at", "ended_at"), moment.isoformat())
+    return a_record(f"run-{number:06}", **times | {"metrics": {SPEED: {"value": value}}} | changes)
+
+
+def a_machine(name, gpu=None, gibibytes=24, driver="580", **more):
+    gpus = [{"model": gpu, "memory_bytes": gibibytes << 30, "driver": driver, **more}] * bool(gpu)
+    cpu = {"brand": "Some CPU", "logical_cores": 16, "physical_cores": 8, "max_clock_hertz": 4.2e9}
+    inventory = {"hostname": name, "host_id": f"id-{len(name)}{name[-1]}", "cpu": cpu, "gpus": gpus}
+    return {"hostname": name, "inventory": inventory | {"memory_bytes": 64 << 30}}
+
+
+def save(folder, runs):
+    for run in runs:
+        (folder / "runs" / run["run_id"]).mkdir(parents=True)
+        (folder / "runs" / run["run_id"] / "run.json").write_text(json.dumps(run))
+    return folder

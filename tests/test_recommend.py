@@ -1,0 +1,154 @@
+"""`rigscope recommend`, in a made-up world whose physics is known."""
+
+import json
+
+import pytest
+
+from bench_runner.analysis.recommend.models import from_facts
+from bench_runner.workloads.ollama.anatomy import model_facts_of
+from bench_runner.workloads.ollama.api import Listed, Shown, Tensor
+from scripts.get_servers import MODEL_DIR
+from tests.rig.processes import records_of, rigscope
+from tests.rig.runs import SPEED, a_machine, a_run, save
+from tests.rig.servers import MODEL
+from tests.test_export import PLAIN
+
+EFFICIENCY = 0.7
+SIZES = {"small": 2e9, "large": 9e9}
+
+
+def recommend(*flags, **more):
+    answer = json.loads(rigscope("recommend", "--json", *flags, **more).stdout)
+    return answer, {row["model"]: row for row in answer["models"]}
+
+
+def runs_of(name, bandwidth, models=SIZES):
+    machine = a_machine(name, f"GPU {name}")
+    measured = {"memory_bandwidth_bytes_per_second": {"value": bandwidth}}
+    yield a_run(kind="baseline", subject="cuda:0", metrics=measured, **machine)
+    for model in models:
+        metrics = {
+            SPEED: {"value": EFFICIENCY * bandwidth / SIZES[model]},
+            "model_on_gpu_ratio": {"value": 1},
+        }
+        yield a_run(
+            subject=model,
+            metrics=metrics,
+            params={"size_bytes": SIZES[model], "kv_bytes_per_token": 1},
+            **machine,
+        )
+
+
+def test_an_export_from_two_folders_predicts_a_machine_that_ran_no_model(tmp_path):
+    first = save(tmp_path / "a", [*runs_of("h1", 3e11), *runs_of("h2", 5e11), *runs_of("h3", 2e12)])
+    second = save(tmp_path / "b", [*runs_of("h4", 1e12), *runs_of("h5", 8e11, [])])
+    rigscope("export", "--from", first, second, "--anonymous", "--output", tmp_path / "all.parquet")
+
+    answer, rows = recommend(
+        "--from", tmp_path / "all.parquet", "--machine=id-25", "--min-tokens-per-second=100"
+    )
+
+    assert list(rows) == ["small"]
+    assert rows["small"]["source"] == "predicted"
+    assert rows["small"]["tokens_per_second"] == pytest.approx(EFFICIENCY * 8e11 / 2e9, rel=1e-3)
+    assert (answer["accuracy"]["hosts"], answer["accuracy"]["predictions"]) == (4, 8)
+    assert answer["accuracy"]["p90_error"] < 1e-3
+
+
+def test_the_error_is_that_of_hosts_left_out(data_dir):
+    odd = [
+        run | {"metrics": run["metrics"] | {SPEED: {"value": 175}}}
+        for run in runs_of("h9", 1e12, ["small"])
+    ]
+    save(data_dir, [*odd, *(run for n in range(4) for run in runs_of(f"h{n}", 1e12, ["small"]))])
+
+    answer, _ = recommend("--machine=h1")
+
+    assert answer["accuracy"]["median_error"] == pytest.approx(0, abs=1e-6)
+    assert answer["accuracy"]["p90_error"] == pytest.approx(0.6)  # of 0, 0, 0, 0 and 100%
+
+
+def test_measured_wins_and_little_data_is_admitted(data_dir):
+    save(data_dir, [*runs_of("h1", 1e12, ["small"]), *runs_of("h2", 1e11, ["large"])])
+
+    answer, rows = recommend("--machine=h1")
+
+    assert (rows["small"]["source"], rows["small"]["tokens_per_second"]) == ("measured", 350)
+    assert (rows["large"]["basis"], answer["accuracy"]) == ("its own runs", None)
+    assert rows["large"]["low"] < EFFICIENCY * 1e12 / 9e9 < rows["large"]["high"]
+    assert "Too little data" in " ".join(answer["notes"])
+
+
+def test_offload_experts_and_context_follow_the_physics():
+    def row(flags):
+        machine = "--ram 64 --vram 24GB --gpu-bandwidth 1000 --cpu-bandwidth 50 --quant F16"
+        return recommend(*machine.split(), *flags.split())[0]["models"][0]
+
+    dense, sparse, split = (
+        row("--params 8B"),
+        row("--params 8B --active-params 2B"),
+        row("--params 20B"),
+    )
+
+    on_gpu = split["gpu_share"]
+    slowdown = 2.5 * (on_gpu + (1 - on_gpu) * 1000 / 50)
+    assert on_gpu == pytest.approx(23.5 * 2**30 / 42.8e9, rel=0.01)
+    assert dense["tokens_per_second"] / split["tokens_per_second"] == pytest.approx(
+        slowdown, rel=0.01
+    )
+    assert sparse["tokens_per_second"] / dense["tokens_per_second"] == pytest.approx(4, rel=0.01)
+    assert (dense["gpu_share"], row("--params 8B --context 1000000")["fits"]) == (1, False)
+
+
+def test_this_machines_bandwidth_comes_from_the_gpus_bus(fake_gpus):
+    answer, rows = recommend("--params=70B", env=fake_gpus)
+
+    assert answer["machine"]["bandwidths"]["gpu"]["bytes_per_second"] == pytest.approx(
+        0.9 * 3.35e12, rel=0.01
+    )
+    assert rows["70B q4_k_m"]["gpu_share"] == 1
+
+
+def test_unverified_rows_count_only_when_asked_for(tmp_path):
+    (tmp_path / "plain.csv").write_text(PLAIN)
+
+    without, _ = recommend("--from", tmp_path / "plain.csv", "--params=1B")
+    _, rows = recommend("--from", tmp_path / "plain.csv", "--include-unverified", "--machine=a1")
+
+    assert len(without["models"]) == 1
+    assert "2 unverified rows were not used" in without["notes"][-1]
+    assert (rows["café:7b"]["tokens_per_second"], rows["café:7b"]["basis"]) == (
+        41.5,
+        "1 unverified run",
+    )
+
+
+def test_only_the_chosen_experts_are_read():
+    info = {"general.architecture": "m", "m.expert_count": 8, "m.expert_used_count": 2}
+    sizes = {"token_embd.weight": 10, "output.weight": 10, "blk.0.ffn_up_exps.weight": 80}
+    shown = Shown(
+        model_info=info, tensors=[Tensor(name, [size, 2]) for name, size in sizes.items()]
+    )
+
+    assert model_facts_of(Listed("m"), shown)["read_share"] == 0.3
+    assert from_facts("qwen3:30b-a3b-q8_0", {}).read_bytes(0) == pytest.approx(3e9 * 8.5 / 8)
+
+
+@pytest.mark.xdist_group("ollama")
+def test_the_real_ollamas_model_is_sized_from_its_shape_and_then_measured(ollama):
+    config = json.loads((MODEL_DIR / "config.json").read_text())
+    head_width = config["hidden_size"] // config["num_attention_heads"]
+    kv_bytes = config["num_hidden_layers"] * config["num_key_value_heads"] * head_width * 4
+
+    short, long = (recommend("--url", ollama.url, f"--context={n}")[1][MODEL] for n in (1000, 2000))
+    (run,) = records_of(
+        "ollama",
+        MODEL,
+        "--url",
+        ollama.url,
+        *"--no-push --repeats=1 --prompt-tokens=32 --output-tokens=8".split(),
+    )
+
+    row = recommend("--url", ollama.url)[1][MODEL]
+    assert long["memory_bytes"] - short["memory_bytes"] == pytest.approx(1000 * kv_bytes)
+    assert (row["source"], row["tokens_per_second"]) == ("measured", run["metrics"][SPEED]["value"])

@@ -1,0 +1,79 @@
+"""`rigscope report`, as Chromium reads it."""
+
+import os
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from rigscope import measure
+from scripts.get_servers import find_browser
+from tests.rig.processes import rigscope, unavailable
+from tests.rig.runs import a_run, save
+from tests.test_analyze import experiment
+from tests.test_compare import RECORDED
+
+HOSTILE = '<img src=x onerror="document.title=1"></svg>$x^2$'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], {}
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for name, value in attrs if name in {"src", "href", "xlink:href"}]
+
+    def handle_data(self, data):
+        if data.strip():
+            self.texts.setdefault(self.tags[-1], []).append(data.strip())
+
+
+def in_chromium(path):
+    browser = find_browser() or unavailable("Chromium")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    command = [
+        browser,
+        *flags.split(),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={path}.profile",
+    ]
+    return Page(
+        subprocess.run([*command, path.as_uri()], capture_output=True, text=True, check=True).stdout
+    )
+
+
+def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fake_gpus):
+    for name in ("tp4", "tp8"):
+        experiment(tmp_path / name, seed=ord(name[-1]))
+        rigscope("analyze", "--result-root", tmp_path / name, "--no-push")
+    hot = fake_gpus | {"FAKENVML_THERMAL": "3"}
+    rigscope("watch", "--no-push", "--interval=0.2", "--", "sleep", "2", env=hot)
+    with measure(HOSTILE, total_steps=100, warmup_steps=0, push=False) as run:
+        for _ in range(3):
+            run.step()
+            run.epoch()
+    save(data_dir, [a_run(subject=HOSTILE, status="failed", error=HOSTILE, inventory={"odd": 1})])
+    sides = (RECORDED / "first.jsonl", RECORDED / "slower.jsonl")
+
+    rigscope("report", data_dir, *sides, "--output", tmp_path / "r.html", "--title", HOSTILE)
+
+    page = in_chromium(tmp_path / "r.html")
+    assert page.texts["h2"] == [
+        *("Results", "Findings", "Throughput against latency", "Latency distributions"),
+        *("Prefill and decode stages", "Training", "History", "Telemetry", "Inventory", "Runs"),
+    ]
+    assert page.texts["title"] == [HOSTILE]
+    assert {"tp4", "tp8", HOSTILE} <= set(page.texts["text"])  # in the charts
+    assert {"gpu_thermal_throttle", "10.0 ms", "12.0 ms"} <= set(page.texts["b"])
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert all(link.startswith("#") for link in page.links)
+
+
+@pytest.mark.parametrize(("output", "words"), [("r.html", "no runs"), ("run.json", "end in .html")])
+def test_bad_usage(tmp_path, output, words):
+    assert words in rigscope("report", "--output", tmp_path / output, status=2).stderr

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: help run up test lint generate
+.PHONY: help run up demo test lint generate
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1|/p' Makefile | awk -F'|' '{printf "%-16s%s\n", $$1, $$2}'
@@ -12,6 +12,10 @@ run: .venv/product ## Start the exporter and measure this machine, without Docke
 
 up: ## Start the exporter, Prometheus and Grafana in Docker
 	@sh scripts/up.sh
+
+demo: .venv/product ## Show a small fleet with a fault in it, on stand-in GPUs
+	@$(BIN)/python -m scripts.get_servers Prometheus
+	@$(BIN)/python -m scripts.demo
 
 test: lint ## Get the real servers, then run lint, types and all tests
 	$(BIN)/python -m scripts.get_servers

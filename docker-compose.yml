@@ -72,7 +72,7 @@ services:
       GRAFANA_BIND: ${GRAFANA_BIND:-127.0.0.1}
       GRAFANA_PASSWORD: ${GRAFANA_PASSWORD:-}
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/node.json
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
@@ -94,6 +94,23 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+
+  alertmanager:
+    <<: *hardened
+    image: prom/alertmanager:v0.34.0
+    profiles: [alerts]
+    restart: unless-stopped
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address= # alone, it needs no gossip
+    ports: ["127.0.0.1:9093:9093"]
+    volumes:
+      - ./alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
 
   first-baseline:
     <<: *sees-host
@@ -122,3 +139,4 @@ volumes:
   data:
   prometheus:
   grafana:
+  alertmanager:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from bench_runner.analysis.findings import find, forbidden, scenes_of
+from bench_runner.analysis.findings import GATE_MISSED, find, forbidden, scenes_of
 from bench_runner.analysis.gates import Gate, evidence_of
 from bench_runner.analysis.statistics import summarise
 from bench_runner.telemetry.lines import LOCAL
@@ -15,8 +15,6 @@ from bench_runner.telemetry.summary import NodeSummary, Telemetry
 from bench_runner.telemetry.tallies import nearest_sample
 from bench_runner.workloads.base import Measurement
 from exporter.results.record import MAX_FINDINGS, Finding, Stat
-
-GATE_MISSED = "gate_missed"
 
 _ENERGIES = ("gpu_energy_joules", "cpu_energy_joules")
 

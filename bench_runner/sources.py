@@ -51,7 +51,10 @@ class Sources:
             key, _, value = text.partition("=")
             found, where = [run for run in self.local if has(run.record, key, value)], local
         elif "/" in text or path.suffix.lower() in {".json", *TABLE_SUFFIXES}:
-            found, where = [], "there" if _exists(path) else "there: the path does not exist"
+            found, where = (
+                [],
+                "in that file or folder" if _exists(path) else "there: the path does not exist",
+            )
         else:
             found = [run for run in self.local if text.lower() == run.record.hostname.lower()]
             found, where = found or self._by_id(text), local

@@ -1,43 +1,22 @@
 """Eight stand-in GPUs and eight stand-in HCAs whose values move, and the verdict on a target."""
 
-import os
-import subprocess
-import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tests.rig import fakesys
-from tests.rig.processes import REPOSITORY
+from tests.rig.fleet import stand_in_driver, traffic
 
 
 class Rig:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.sysfs = fakesys.make(folder / "sys")
-        build = ["bash", str(REPOSITORY / "tests/rig/fakenvml/build")]
-        library = subprocess.check_output(build, env=os.environ | {"PYTHON": sys.executable})
         # Values must move as real ones do, or the cache of rendered text would flatter us.
-        moving = {"FAKENVML_MOVING": "1", "FAKENVML_GPM": "all"}
-        self.env = moving | {"LD_LIBRARY_PATH": library.decode().strip()}
+        self.env = {"FAKENVML_MOVING": "1", "FAKENVML_GPM": "all"} | stand_in_driver(folder)
 
-    @contextmanager
-    def traffic(self) -> Iterator[None]:
-        stopping, start = threading.Event(), time.monotonic()
-
-        def advance() -> None:
-            while not stopping.wait(0.9):
-                fakesys.advance(self.sysfs, time.monotonic() - start)
-
-        thread = threading.Thread(target=advance)
-        thread.start()
-        try:
-            yield
-        finally:
-            stopping.set()
-            thread.join()
+    def traffic(self) -> AbstractContextManager[None]:
+        moving: AbstractContextManager[None] = traffic(self.sysfs)
+        return moving
 
 
 def check(name: str, value: float, limit: float) -> bool:

@@ -24,9 +24,11 @@ jobs:
           path: base.json
           key: benchmark-${{ github.sha }}
           restore-keys: benchmark-
-      - run: rigscope run serving-sweep.yaml --no-push --json > new.json
+      - id: measure
+        run: rigscope run serving-sweep.yaml --no-push --json > new.json
       - run: rigscope compare base.json new.json --allow-missing-base --markdown >> "$GITHUB_STEP_SUMMARY"
-      - if: github.event_name == 'push' && !cancelled()
+      # What is merged becomes the base even if it is slower, but never a run that failed.
+      - if: github.event_name == 'push' && steps.measure.outcome == 'success' && !cancelled()
         id: promote
         run: cp new.json base.json
       - if: steps.promote.outcome == 'success' && !cancelled()

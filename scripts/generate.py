@@ -1,14 +1,15 @@
 """`make generate`: writes the files that are made from code. A test checks them for drift."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from bench_runner.analysis.findings import RULES
-from bench_runner.analysis.pd.records import BOTTLENECK
-from bench_runner.explain import GATE_MISSED
+from bench_runner.analysis.findings import DESCRIPTIONS
 from exporter.config import OPTIONS
 from exporter.metrics.deployments import DEPLOYMENT_METRICS
 from exporter.metrics.hardware import EXPORTER_METRICS
@@ -19,10 +20,14 @@ from exporter.probes.hca.tables import HCA_METRICS
 from exporter.probes.host import HOST_METRICS
 from exporter.probes.readings import REASONS, Metric
 from exporter.results.catalogue import CATALOGUE
-from grafana.source import node, ollama
+from grafana.source import fabric, fleet, inventory, node, ollama, run, serving, training
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
+_DASHBOARDS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (fleet, node, fabric, ollama, serving, training, run, inventory)
+}
 _NOTICE = "<!-- Made by `make generate`. Change the code, not this page. -->"
 
 
@@ -31,16 +36,55 @@ def generated_files() -> dict[Path, str]:
         REPOSITORY / f"grafana/dashboards/{name}.json": (
             json.dumps(module.build().build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
         )
-        for name, module in {"node": node, "ollama": ollama}.items()
+        for name, module in _DASHBOARDS.items()
     }
     pages = {
         "metrics": _metrics_page(),
         "exporter-settings": _settings_page(),
         "findings": _findings_page(),
+        "alerts": _alerts_page(),
     }
     for name, parts in pages.items():
         files[REPOSITORY / f"docs/{name}.md"] = "\n\n".join([_NOTICE, *parts]) + "\n"
-    return files
+    return files | {REPOSITORY / "deploy/kubernetes/rules.yaml": _kubernetes_rules()}
+
+
+def _rule_groups(name: str) -> list[Any]:
+    return list(yaml.safe_load((REPOSITORY / f"prometheus/rules/{name}.yml").read_text())["groups"])
+
+
+def _kubernetes_rules() -> str:
+    rules = {
+        "apiVersion": "monitoring.coreos.com/v1",
+        "kind": "PrometheusRule",
+        "metadata": {"name": "rigscope"},
+        "spec": {"groups": _rule_groups("recording") + _rule_groups("alerts")},
+    }
+    return "# Made by `make generate` from prometheus/rules/.\n" + yaml.safe_dump(
+        rules, sort_keys=False
+    )
+
+
+def _alerts_page() -> list[str]:
+    parts = [
+        "# Alerts, and what to do",
+        "`prometheus/rules/` has the rules. `critical` means drain the node, `warning` means look "
+        "today, and `info` is not sent. A healthy idle node, an unused port and a laptop raise "
+        "none.",
+        "To have them sent, put your receiver in `alertmanager/alertmanager.yml`, and run `docker "
+        "compose --profile alerts up`.",
+    ]
+    for rule in _rule_groups("alerts")[0]["rules"]:
+        summary = re.sub(
+            r"\{\{ \$(?:labels\.)?(\w+).*?\}\}", r"*\1*", rule["annotations"]["summary"]
+        )
+        wait = f", after {rule['for']}" if "for" in rule else ""
+        parts += [
+            f"## {rule['alert']}",
+            f"**{rule['labels']['severity']}**{wait}. {summary}",
+            rule["annotations"]["description"],
+        ]
+    return parts
 
 
 def _metrics_page() -> list[str]:
@@ -74,9 +118,7 @@ def _metrics_page() -> list[str]:
 
 
 def _findings_page() -> list[str]:
-    rows = [(f"`{rule.code}`", rule.severity, rule.when) for rule in RULES.values()]
-    rows.append((f"`{GATE_MISSED}`", "error", "An `--assert` or a `--fail-on` did not hold"))
-    rows.append((f"`{BOTTLENECK}`", "info", "Names the longest stage of an analysed experiment"))
+    rows = [(f"`{code}`", *about) for code, about in DESCRIPTIONS.items()]
     return [
         "# Findings",
         "A run prints its findings, stores them with their evidence, and exports `run_finding`.",

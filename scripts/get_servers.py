@@ -1,6 +1,7 @@
 """Fetches the real programs and the model that the tests use into `.servers/`.
 
-What is on PATH already is left alone. What cannot be had is reported, and its tests are skipped.
+Arguments choose among them. What is on PATH already is left alone.
+What cannot be had is reported, and its tests are skipped.
 """
 
 import os
@@ -15,12 +16,13 @@ SERVERS = Path(__file__).resolve().parent.parent / ".servers"
 MODEL_DIR = SERVERS / "smol"
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin")
+_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin", "kubectl/bin")
 
 
 def find_program(name: str) -> str | None:
     folders = [*(str(SERVERS / folder) for folder in _PROGRAM_DIRS), os.environ.get("PATH", "")]
-    return shutil.which(name, path=os.pathsep.join(folders))
+    names = (name, f"prometheus-{name}")  # as Debian calls Alertmanager
+    return next(filter(None, (shutil.which(n, path=os.pathsep.join(folders)) for n in names)), None)
 
 
 def find_browser() -> str | None:
@@ -31,17 +33,17 @@ def has_model() -> bool:
     return (MODEL_DIR / "model.safetensors").exists()
 
 
-def _get_prometheus() -> None:
+def _get_from_debian(package: str, *if_there: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         # Package lists of its own: the system's may be missing, and updating them takes root.
         Path(folder, "lists/partial").mkdir(parents=True)
         apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
         _call([*apt, "update"], folder)
-        _call([*apt, "download", "prometheus"], folder)
-        # Later releases of Debian and Ubuntu have promtool in a package of its own.
-        subprocess.run([*apt, "download", "promtool"], cwd=folder, capture_output=True, check=False)
-        for package in Path(folder).glob("*.deb"):
-            _call(["dpkg", "-x", str(package), str(SERVERS / "prometheus")])
+        _call([*apt, "download", package], folder)
+        for name in if_there:
+            subprocess.run([*apt, "download", name], cwd=folder, capture_output=True, check=False)
+        for file in Path(folder).glob("*.deb"):
+            _call(["dpkg", "-x", str(file), str(SERVERS / "prometheus")])
 
 
 def _get_from_conda_forge(folder: str, package: str) -> None:
@@ -53,12 +55,12 @@ def _get_from_conda_forge(folder: str, package: str) -> None:
     _call([tool, "create", "-q", "-y", "-p", str(SERVERS / folder), *channel, package])
 
 
-def _get_chromium() -> None:
-    """It needs many system libraries, so it is the one thing that is installed, by root."""
+def _install(package: str) -> None:
+    """For what needs many system libraries. Only root can, as in a CI container."""
     if os.geteuid():
-        raise PermissionError("install the package chromium, or Google Chrome")
+        raise PermissionError(f"install the package {package}")
     _call(["apt-get", "-qq", "update"])
-    _call(["apt-get", "-qq", "-y", "--no-install-recommends", "install", "chromium"])
+    _call(["apt-get", "-qq", "-y", "--no-install-recommends", "install", package])
 
 
 def _get_model() -> None:
@@ -86,7 +88,20 @@ def _call(command: list[str], folder: str | None = None) -> None:
 
 def main() -> None:
     wanted: dict[str, tuple[object, Callable[[], None]]] = {
-        "Prometheus": (find_program("prometheus") and find_program("promtool"), _get_prometheus),
+        "Prometheus": (
+            find_program("prometheus") and find_program("promtool"),
+            # Later releases of Debian and Ubuntu have promtool in a package of its own.
+            lambda: _get_from_debian("prometheus", "promtool"),
+        ),
+        "Alertmanager": (
+            find_program("alertmanager"),
+            lambda: _get_from_debian("prometheus-alertmanager"),
+        ),
+        "kubectl": (
+            find_program("kubectl"),
+            lambda: _get_from_conda_forge("kubectl", "kubernetes-client"),
+        ),
+        "systemd-analyze": (find_program("systemd-analyze"), lambda: _install("systemd")),
         "Ollama": (
             find_program("ollama"),
             lambda: _get_from_conda_forge("ollama", "ollama=0.24.0=cpu*"),
@@ -99,12 +114,12 @@ def main() -> None:
             find_program("docker-compose"),
             lambda: _get_from_conda_forge("compose", "docker-compose"),
         ),
-        "Chromium": (find_browser(), _get_chromium),
+        "Chromium": (find_browser(), lambda: _install("chromium")),
         _MODEL: (has_model(), _get_model),
     }
     SERVERS.mkdir(exist_ok=True)
     for name, (present, get) in wanted.items():
-        if not present:
+        if not present and name in (sys.argv[1:] or wanted):
             print(f"Getting {name}", flush=True)
             try:
                 get()

@@ -72,6 +72,8 @@ def _start_prometheus(servers: ExitStack, data_dir: Path, exporter: tuple[str, i
     folder = data_dir / "prometheus"
     (folder / "targets").mkdir(parents=True, exist_ok=True)
     shutil.copy(_REPOSITORY / "prometheus/prometheus.yml", folder)
+    shutil.copytree(_REPOSITORY / "prometheus/rules", folder / "rules", dirs_exist_ok=True)
+    (folder / "alertmanagers").mkdir(exist_ok=True)
     (folder / "targets/local.yml").write_text(f'- targets: ["{join_host_port(*exporter)}"]\n')
     flags = [
         f"--config.file={folder}/prometheus.yml",

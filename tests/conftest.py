@@ -1,6 +1,5 @@
 import os
 import socket
-import subprocess
 import sys
 from contextlib import ExitStack
 
@@ -10,7 +9,8 @@ from hypothesis import HealthCheck, settings
 from tests.rig import fakesys
 from tests.rig.exporter import Exporter
 from tests.rig.fake_ollama import FakeOllama
-from tests.rig.processes import REPOSITORY, unavailable
+from tests.rig.fleet import stand_in_driver
+from tests.rig.processes import unavailable
 from tests.rig.servers import real_ollama
 
 settings.register_profile(
@@ -64,9 +64,7 @@ def fake_gpus(tmp_path_factory):
     """The variables that give a process eight stand-in GPUs."""
     if sys.platform != "linux":
         unavailable("Linux, which the stand-in driver needs,")
-    env = os.environ | {"PYTHON": sys.executable, "TMPDIR": str(tmp_path_factory.mktemp("nvml"))}
-    folder = subprocess.check_output(["bash", REPOSITORY / "tests/rig/fakenvml/build"], env=env)
-    return {"LD_LIBRARY_PATH": folder.decode().strip()}
+    return stand_in_driver(tmp_path_factory.mktemp("nvml"))
 
 
 @pytest.fixture

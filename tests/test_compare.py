@@ -151,6 +151,45 @@ def test_history_follows_the_hardware_and_not_the_name(data_dir):
     assert (len(case["base_runs"]), case["metrics"][0]["base"]) == (5, 50)
 
 
+def test_history_takes_a_whole_suite_as_new(data_dir):
+    save(data_dir, [a_run(v, case=case) for v in STEADY for case in "ab"])
+    save(
+        data_dir,
+        [
+            a_run(v * f, case=case, group_id="g")
+            for v in STEADY[:3]
+            for case, f in (("a", 0.5), ("b", 1))
+        ],
+    )
+
+    cases = compare("--history", status=1)["cases"]
+
+    assert [
+        (len(c["base_runs"]), len(c["new_runs"]), c["metrics"][0]["verdict"]) for c in cases
+    ] == [(5, 3, "worse"), (5, 3, "same")]
+
+
+@pytest.mark.parametrize("new", [{}, {SPEED: {"value": 25}}], ids=["vanished", "untestable"])
+def test_a_figure_that_is_gone_or_fell_untested_is_no_pass(data_dir, new):
+    save(data_dir, [a_run(hostname="old"), a_run(hostname="new", metrics=new)])
+    save(data_dir, [a_run(hostname=name, case="fine") for name in ("old", "new")])
+
+    compare("old", "new", status=1)
+
+
+def test_a_burn_in_that_failed_everywhere_is_no_pass(data_dir):
+    save(
+        data_dir,
+        [
+            a_run(hostname=n, **more)
+            for n in "abc"
+            for more in ({}, {"case": "burn", "status": "failed"})
+        ],
+    )
+
+    assert len(compare("--fleet", "--fail-on=outlier", status=1)["failed"]) == 3
+
+
 def test_the_odd_host_is_named_with_what_sets_it_apart(data_dir):
     save(data_dir, [a_run(v, **a_machine(f"n{n}", "H100")) for n, v in enumerate(STEADY)])
     save(data_dir, [a_run(40, **a_machine("bad", "H100", driver="535"))])

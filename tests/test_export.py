@@ -113,7 +113,8 @@ def test_anonymous_leaves_no_name_path_or_address(tmp_path, data_dir):
     }
     named = {
         "subject": "/home/ann/models/llama",
-        "variant": "gpubox-tp8",
+        "variant": "gpubox-tp8 on 10.1.2.3",
+        "case": "data=/home/ann/a.jsonl",
         "error": "at /home/ann on gpubox",
         "tags": {"owner": "ann"},
     }

@@ -79,6 +79,17 @@ def test_measured_wins_and_little_data_is_admitted(data_dir):
     assert "Too little data" in " ".join(answer["notes"])
 
 
+def test_a_described_machine_keeps_what_is_not_changed(data_dir):
+    save(data_dir, runs_of("h1", 1e12))
+
+    _, rows = recommend("--machine=h1", "--ram=128")
+
+    assert (rows["small"]["source"], round(rows["small"]["tokens_per_second"])) == (
+        "predicted",
+        350,
+    )
+
+
 def test_offload_experts_and_context_follow_the_physics():
     def row(flags):
         machine = "--ram 64 --vram 24GB --gpu-bandwidth 1000 --cpu-bandwidth 50 --quant F16"

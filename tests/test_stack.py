@@ -22,12 +22,12 @@ from tests.rig.servers import promtool
 
 DOCKERFILE = (REPOSITORY / "Dockerfile").read_text()
 OURS = ("exporter", "first-baseline", "runner")
-SERVERS = ("exporter", "prometheus", "grafana")
+SERVERS = ("exporter", "prometheus", "grafana", "alertmanager")
 
 
 def services(*files, **variables):
     chosen = [f"--file={REPOSITORY / name}" for name in ("docker-compose.yml", *files)]
-    command = [real_program("docker-compose"), *chosen, "--env-file=/dev/null", "--profile=runner"]
+    command = [real_program("docker-compose"), *chosen, "--env-file=/dev/null", "--profile=*"]
     output = subprocess.check_output([*command, "config", "--format=json"], env=variables)
     return json.loads(output)["services"]
 
@@ -118,7 +118,11 @@ def test_the_exporters_image_has_all_that_it_imports():
 
 
 def test_the_containers_see_the_host(stack):
-    known = {option.variable for option in OPTIONS} | {"RIGSCOPE_TOKEN", "RIGSCOPE_PUSH_URL"}
+    known = {option.variable for option in OPTIONS} | {
+        "RIGSCOPE_TOKEN",
+        "RIGSCOPE_PUSH_URL",
+        "RIGSCOPE_API_KEY",
+    }
     for name in OURS:
         assert (stack[name]["pid"], stack[name]["uts"]) == ("host", "host")
         assert {v for v in stack[name]["environment"] if v.startswith("RIGSCOPE_")} <= known
@@ -138,6 +142,9 @@ def test_services_find_each_other(stack):
     flags = dict(flag.split("=") for flag in stack["prometheus"]["command"])
     config = outside(stack["prometheus"], flags["--config.file"])
     promtool("check", "config", config)
+    (receivers,) = read_yaml(config.parent / "alertmanagers/compose.yml")
+    assert receivers["targets"] == [f"alertmanager:{stack['alertmanager']['ports'][0]['target']}"]
+    outside(stack["alertmanager"], stack["alertmanager"]["command"][0].partition("=")[2])
     (pattern,) = read_yaml(config)["scrape_configs"][0]["file_sd_configs"][0]["files"]
     (targets,) = config.parent.glob(pattern)
     assert read_yaml(targets) == [{"targets": [f"exporter:{port['target']}"]}]

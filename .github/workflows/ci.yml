@@ -35,10 +35,11 @@ jobs:
             sleep 2
           done
           exit 1
-      - name: Both dashboards are provisioned
+      - name: Every dashboard is provisioned
         run: |
-          curl -fsS -o /dev/null http://127.0.0.1:3000/api/dashboards/uid/rigscope-node
-          curl -fsS -o /dev/null http://127.0.0.1:3000/api/dashboards/uid/rigscope-ollama
+          for file in grafana/dashboards/*.json; do
+            curl -fsS -o /dev/null "http://127.0.0.1:3000/api/dashboards/uid/rigscope-$(basename "$file" .json)"
+          done
       - name: The runner can push
         run: |
           docker compose run --rm runner baseline --seconds 1

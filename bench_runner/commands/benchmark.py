@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from rich.console import RenderableType
 
 from bench_runner import settings
+from bench_runner.analysis.findings import GATE_MISSED
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
 from bench_runner.commands import common, watching
-from bench_runner.explain import GATE_MISSED
 from bench_runner.lifecycle import Runner, RunOptions
 from bench_runner.output import tables
 from bench_runner.output.terminal import Terminal

@@ -4,8 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from bench_runner.analysis.compare.change import judge
-from bench_runner.analysis.compare.fleet import rank_hosts
+from bench_runner.analysis.compare.change import is_untested, judge
+from bench_runner.analysis.compare.fleet import lapses_of, rank_hosts
 from bench_runner.analysis.compare.pairs import Pair, Wanted, against_history, pair_up
 from bench_runner.cli import EXIT_FAILED, EXIT_OK
 from bench_runner.commands import common
@@ -59,6 +59,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if (options.history and options.fleet) or (options.json and options.markdown):
         raise UsageError("Give one of --history and --fleet, and one of --json and --markdown.")
+    if "outlier" in options.fail_on and not options.fleet:
+        raise UsageError("Only --fleet finds outliers. Add it, or leave out --fail-on outlier.")
     terminal = Terminal()
     sources = Sources(options.data_dir, terminal.warn)
 
@@ -88,6 +90,8 @@ def run(options: argparse.Namespace) -> int:
     has_passed = _has_passed(pairs, options)
     sections = [*comparison.pair_sections(pairs), comparison.conclusion(pairs)]
     _show(sections, {"passed": has_passed, "cases": pairs}, options, terminal)
+    if any(is_untested(pair.metrics, options.threshold) for pair in pairs):
+        terminal.warn("A case fell, and none of its figures could be tested. Repeat its runs.")
     if pairs and not has_passed and all(pair.status == "new" for pair in pairs):
         terminal.note("If there is no base yet, add --allow-missing-base.")
     return EXIT_OK if has_passed else EXIT_FAILED
@@ -98,15 +102,20 @@ def _has_passed(pairs: Sequence[Pair], options: argparse.Namespace) -> bool:
     statuses = {pair.status for pair in pairs}
     if verdicts & {"worse", *options.fail_on} or statuses & {"failed", "vanished"}:
         return False
+    if any(is_untested(pair.metrics, options.threshold) for pair in pairs):
+        return False
     return bool(verdicts) or (options.allow_missing_base and statuses == {"new"})
 
 
 def _fleet(records: list[Record], options: argparse.Namespace, terminal: Terminal) -> int:
     rankings = list(rank_hosts(records, options.threshold, _wanted(options.metric, records)))
-    has_outlier = any(r.failed or any(s.odd == "worse" for s in r.hosts) for r in rankings)
+    lapses = list(lapses_of(records))
+    has_outlier = lapses or any(s.odd == "worse" for r in rankings for s in r.hosts)
     has_passed = bool(rankings) and not (has_outlier and "outlier" in options.fail_on)
-    sections = list(comparison.fleet_sections(rankings))
-    _show(sections, {"passed": has_passed, "rankings": rankings}, options, terminal)
+    sections = list(comparison.fleet_sections(rankings, lapses))
+    _show(
+        sections, {"passed": has_passed, "rankings": rankings, "failed": lapses}, options, terminal
+    )
     return EXIT_OK if has_passed else EXIT_FAILED
 
 

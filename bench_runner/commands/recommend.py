@@ -1,6 +1,7 @@
 """`rigscope recommend`."""
 
 import argparse
+import copy
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -81,10 +82,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
     common.add_data_dir(parser)
     common.add_machine(parser)
-    parser.set_defaults(context=4096, min_tokens_per_second=0)
+    parser.set_defaults(min_tokens_per_second=0)
 
 
 def run(options: argparse.Namespace) -> int:
+    context = options.context or advice.USUAL_CONTEXT_TOKENS
     terminal, wished = Terminal(), _described_model(options)
     sources = Sources(options.data_dir, terminal.warn)
     pooled = [
@@ -94,7 +96,8 @@ def run(options: argparse.Namespace) -> int:
     machines, measured = machines_in(records), advice.measurements(records)
     machine, speeds = _machine(options, machines), Speeds(advice.sightings(measured), machines)
     installed = dict(_installed(options.url, terminal))
-    here = {name: seen for (host, name), seen in measured.items() if host == machine.id}
+    is_real = options.ram is options.vram is None  # with other memory, a model may land elsewhere
+    here = {name: seen for (host, name), seen in measured.items() if host == machine.id and is_real}
     # The best description of a name wins: installed, then measured here, then exact, then guessed.
     seen = [
         *sorted(measured.values(), key=lambda s: bool(s.model and not s.model.is_guessed)),
@@ -103,9 +106,7 @@ def run(options: argparse.Namespace) -> int:
     known = (
         {s.model.name: s.model for s in seen if s.model} | installed | {m.name: m for m in wished}
     )
-    rows = [
-        advice.advise(m, machine, options.context, speeds, here.get(m.name)) for m in known.values()
-    ]
+    rows = [advice.advise(m, machine, context, speeds, here.get(m.name)) for m in known.values()]
     rows += [advice.measured_advice(name, own) for name, own in here.items() if name not in known]
     if not rows:
         raise UsageError(
@@ -114,8 +115,10 @@ def run(options: argparse.Namespace) -> int:
     for row in rows:
         row.installed = row.model in installed
     least = options.min_tokens_per_second
-    kept = advice.ranked([row for row in rows if (row.tokens_per_second or 0) >= least])
-    notes = list(_notes(rows, speeds, least, len(pooled) - len(records)))
+    field = "full_context_tokens_per_second" if options.context else "tokens_per_second"
+    kept = advice.ranked([row for row in rows if (getattr(row, field) or 0) >= least])
+    notes = list(_notes(rows, speeds, len(rows) - len(kept), len(pooled) - len(records)))
+    notes += advice.failures(records, machine)
     if options.json:
         accuracy = speeds.accuracy and speeds.accuracy._asdict()
         described = msgspec.to_builtins(machine) | {
@@ -124,14 +127,14 @@ def run(options: argparse.Namespace) -> int:
         terminal.show_json(
             {
                 "machine": described,
-                "context": options.context,
+                "context": context,
                 "models": kept,
                 "accuracy": accuracy,
                 "notes": notes,
             }
         )
     else:
-        terminal.show(report(machine, kept, options.context, notes))
+        terminal.show(report(machine, kept, context, notes))
     return EXIT_OK
 
 
@@ -202,10 +205,21 @@ def _machine(options: argparse.Namespace, machines: dict[str, Machine]) -> Machi
 def _described_machine(
     options: argparse.Namespace, base: Machine, machines: dict[str, Machine]
 ) -> Machine:
-    """It takes nothing from the base but its main memory, where that is not given."""
-    machine = Machine(
-        "", "The described machine", base.ram_bytes if options.ram is None else options.ram * 2**30
+    """The base, with what is given changed. Its runs count only while its devices stay the same."""
+    machine = copy.deepcopy(base)
+    machine.name, machine.ram_bytes = (
+        "The described machine",
+        base.ram_bytes if options.ram is None else options.ram * 2**30,
     )
+    changed: dict[Device, object] = {
+        "cpu": options.cpu_bandwidth,
+        "gpu": options.gpu or options.gpu_bandwidth,
+    }
+    for device in filter(changed.get, changed):
+        machine.kinds.pop(device, None)
+        machine.bandwidths.pop(device, None)
+        machine.id = ""
+    machine.is_unified &= options.vram is None
     if options.gpu:
         alike = [
             m for m in machines.values() if options.gpu.lower() in m.kinds.get("gpu", "").lower()
@@ -223,7 +237,7 @@ def _described_machine(
         }
     if options.vram is not None:
         machine.vram_bytes, machine.gpu_count = options.vram * 2**30, 1
-    elif options.gpu_bandwidth and not options.gpu:
+    elif options.gpu_bandwidth and not (machine.vram_bytes or machine.is_unified):
         raise UsageError("--gpu-bandwidth needs --vram.")
     given: dict[Device, float | None] = {"cpu": options.cpu_bandwidth, "gpu": options.gpu_bandwidth}
     machine.bandwidths |= {
@@ -232,12 +246,9 @@ def _described_machine(
     return machine
 
 
-def _notes(rows: Sequence[Advice], speeds: Speeds, least: float, unverified: int) -> Iterator[str]:
-    if slow := sum((row.tokens_per_second or 0) < least for row in rows):
-        yield (
-            f"{slow} of {len(rows)} models are left out, being under {least:g} tok/s, too large or "
-            "unknown."
-        )
+def _notes(rows: Sequence[Advice], speeds: Speeds, slow: int, unverified: int) -> Iterator[str]:
+    if slow:
+        yield f"{slow} of {len(rows)} models are left out, being too slow, too large or unknown."
     if any(row.fits and not row.source for row in rows):
         yield (
             "Some speeds need a device's bandwidth: run `rigscope baseline`, or give "

@@ -27,6 +27,7 @@ _HARMLESS_TEXTS = {
     ),
 }
 _PATH = re.compile(r"^(?:[~.]*|[A-Za-z]:)[/\\].*[/\\](?=.)|^(?:[^/]+\.[^/]+|[^/]+:\d+)/(?:.*/)?")
+_ADDRESS = re.compile(r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\w+://\S+")
 
 
 def anonymous(record: Record, own_names: Sequence[str]) -> Record:
@@ -42,7 +43,8 @@ def anonymous(record: Record, own_names: Sequence[str]) -> Record:
     own_name = own_name_pattern(names)
 
     def label(text: str | None) -> str | None:
-        return text and own_name.sub(MASK, _PATH.sub("", text))
+        parts = (_PATH.sub("", part) for part in re.split(r"([\s,=]+)", text or ""))
+        return text and own_name.sub(MASK, _ADDRESS.sub(MASK, "".join(parts)))
 
     try:
         inventory = anonymise(record.inventory, names)
@@ -76,5 +78,5 @@ def _settings(params: dict[str, Any]) -> dict[str, Any]:
         for key, value in params.items()
         if (key == "server" and isinstance(value, dict))
         or (isinstance(value, int | float) and key != "pid")
-        or (key in _HARMLESS_TEXTS and isinstance(value, str))
+        or (key in _HARMLESS_TEXTS and isinstance(value, str) and not re.search(r"[/\\]", value))
     }

@@ -1,8 +1,10 @@
 """A row with only the plain Ollama columns, as an unverified record."""
 
 import hashlib
+import itertools
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,15 +17,14 @@ from exporter.results.record import SCHEMA_VERSION, Record, parse_record
 _UNKNOWN = {"", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "unknown"}
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "f", "0", "0.0"), False)
+_DAY_FORMS = ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def record_from_columns(row: dict[str, Any]) -> Record:
     def text(column: str) -> str | None:
-        value = row.get(column)
-        return (
-            None if value is None or str(value).strip().lower() in _UNKNOWN else str(value).strip()
-        )
+        value = unicodedata.normalize("NFKC", str(row.get(column))).strip()
+        return None if value.lower() in _UNKNOWN else value
 
     def number(column: str, unit: float = 1) -> float | None:
         found = text(column)
@@ -86,6 +87,8 @@ def _number(text: str, column: str, *, decimal_comma: bool) -> float:
     digits = re.sub(r"[\s'_]", "", text)
     if not decimal_comma and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", digits):
         digits = digits.replace(",", "")
+    elif decimal_comma and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", digits):
+        digits = digits.replace(".", "")
     elif "," in digits:
         digits = (
             digits.replace(".", "").replace(",", ".")
@@ -106,6 +109,10 @@ def _moment(text: str | None) -> datetime:
         return _SPREADSHEET_DAY_ZERO + timedelta(seconds=round(86_400 * float(text)))
     if match := re.fullmatch(r"(\d{10})\d*(\.\d*)?", text):
         return datetime.fromtimestamp(int(match[1]), UTC)
+    clocks = () if text[:4].isdecimal() else ("", " %H:%M", " %H:%M:%S")  # ISO needs no trying
+    for day, clock in itertools.product(_DAY_FORMS, clocks):
+        with suppress(ValueError):
+            return datetime.strptime(f"{text.replace(',', '')}Z", f"{day}{clock}%z")
     try:
         moment = datetime.fromisoformat(text.replace("/", "-").upper().removesuffix(" UTC"))
     except ValueError:

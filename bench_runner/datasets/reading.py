@@ -132,4 +132,5 @@ def _cells(names: list[str], cells: list[str], separator: str) -> dict[str, Any]
     if any(map(str.strip, cells[len(names) :])):  # its values have slipped out of their columns
         return {}
     row = dict(zip(names, (cell.strip().removeprefix("'") for cell in cells), strict=False))
-    return row | {"decimal_comma": separator == ";"}
+    has_comma = any(re.fullmatch(r"[\d.]+,\d+", value) for value in row.values())
+    return row | {"decimal_comma": separator == ";" and has_comma}

@@ -10,6 +10,8 @@ from bench_runner.output.tables import new_table
 from bench_runner.output.terminal import plain
 from exporter.results.units import format_quantity
 
+_LONGEST_NAME = 40
+
 
 def report(
     machine: Machine, rows: Sequence[Advice], context_tokens: int, notes: Sequence[str]
@@ -35,6 +37,8 @@ def report(
         spread = f"{_speed(row.low)}-{_speed(row.high)}" if row.low != row.high else "-"
         speeds = (_speed(row.tokens_per_second), spread, _speed(row.full_context_tokens_per_second))
         name = plain(row.model + "*" * row.installed)
+        if name.cell_len > _LONGEST_NAME:  # its end has its tag
+            name = plain(f"…{name.plain[1 - _LONGEST_NAME :]}")
         table.add_row(
             name, memory, _place(row), *speeds, row.source or "", style="" if row.fits else "dim"
         )

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from bench_runner.analysis.compare.change import Change
-from bench_runner.analysis.compare.fleet import LEAST_HOSTS, Ranking
+from bench_runner.analysis.compare.fleet import LEAST_HOSTS, Lapse, Ranking
 from bench_runner.analysis.compare.pairs import Pair
 from bench_runner.output.tables import new_table
 from bench_runner.output.terminal import plain
@@ -40,7 +40,11 @@ def pair_sections(pairs: Sequence[Pair]) -> Iterator[Section]:
             "95% interval",
             "",
         )
-        lines = [_STATUSES[pair.status]] if pair.status in _STATUSES else []
+        lines = (
+            [_STATUSES[pair.status]]
+            if pair.status in _STATUSES and not (pair.base_runs and pair.new_runs)
+            else []
+        )
         lines += [
             f"Differed: {d.what}: {d.base} → {d.new}" for d in pair.differences[:_MOST_DIFFERENCES]
         ]
@@ -72,7 +76,7 @@ def conclusion(pairs: Sequence[Pair]) -> Section:
     )
 
 
-def fleet_sections(rankings: Sequence[Ranking]) -> Iterator[Section]:
+def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iterator[Section]:
     for ranking in rankings:
         name = " ".join(
             filter(None, (ranking.kind, ranking.subject, ranking.case, ranking.variant))
@@ -94,16 +98,20 @@ def fleet_sections(rankings: Sequence[Ranking]) -> Iterator[Section]:
             for s in ranking.hosts
             for d in s.differences[:4]
         ]
-        lines += [f"The latest run failed on {', '.join(ranking.failed)}."] * bool(ranking.failed)
+        if absent := ranking.absent:
+            more = f" and {len(absent) - _ENDS_OF_A_RANKING} more" * (
+                len(absent) > _ENDS_OF_A_RANKING
+            )
+            lines.append(f"No good run on {', '.join(absent[:_ENDS_OF_A_RANKING])}{more}.")
         lines += [f"It takes {LEAST_HOSTS} hosts to tell which is odd."] * (count < LEAST_HOSTS)
         yield Section(name, [("Host", title, "Against median", "Runs", ""), *rows], lines)
-    odd = sorted(
-        {f"{s.hostname} ({s.odd})" for ranking in rankings for s in ranking.hosts if s.odd}
-    )
-    verdict = f"Odd ones out: {', '.join(odd)}" if odd else "No host stands out."
-    yield Section(
-        verdict if rankings else "No case was run on two hosts, so nothing could be compared."
-    )
+    odd = {f"{s.hostname} ({s.odd})" for ranking in rankings for s in ranking.hosts if s.odd}
+    odd |= {f"{lapse.hostname} (failed)" for lapse in lapses}
+    farthest = max((abs(s.against_median or 0) for r in rankings for s in r.hosts), default=0)
+    verdict = f"No one host stands out. The farthest is {farthest:.0%} from the median."
+    verdict = verdict if rankings else "No case was run on two hosts, so nothing could be compared."
+    lines = [f"{lapse.hostname} failed {lapse.case}: {lapse.why}" for lapse in lapses]
+    yield Section(f"Odd ones out: {', '.join(sorted(odd))}" if odd else verdict, lines=lines)
 
 
 def for_terminal(sections: Sequence[Section]) -> Iterator[RenderableType]:

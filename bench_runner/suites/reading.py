@@ -25,6 +25,7 @@ _THE_SUITES = {"json", "data-dir", "push", "no-push", "group", "help", "debug"}
 class Step(NamedTuple):
     arguments: tuple[str, ...]  # of `rigscope`
     repeat: int  # from 1
+    twins: int = 0  # how many before it are just the same
 
 
 class Suite(NamedTuple):
@@ -43,7 +44,10 @@ def read_suite(path: Path) -> Suite:
     for benchmark in top["benchmarks"].items():
         steps += _steps(benchmark, top, name, MOST_STEPS - len(steps))
     # Round by round, so that a machine's drift falls on every case alike.
-    return Suite(name, sorted(steps, key=lambda step: step.repeat))
+    steps.sort(key=lambda step: step.repeat)
+    return Suite(
+        name, [step._replace(twins=steps[:at].count(step)) for at, step in enumerate(steps)]
+    )
 
 
 def _steps(benchmark: Value, top: dict[str, Value], name: str, room: int) -> Iterator[Step]:

@@ -5,13 +5,7 @@ from collections.abc import Mapping, Sequence
 from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models import dashboard as models
 
-from grafana.source.panels import BAD, DATASOURCE, GOOD, WARNING, Panel
-
-RUN_STATUSES = {
-    "ok": ("ok", GOOD),
-    "failed": ("failed", BAD),
-    "interrupted": ("interrupted", WARNING),
-}
+from grafana.source.panels import DATASOURCE, RUN, Panel
 
 _TAG = "rigscope"
 
@@ -24,7 +18,11 @@ def board(
     variables: Sequence[dashboard.QueryVariable],
     rows: Mapping[str, Sequence[Panel]],
 ) -> dashboard.Dashboard:
-    """`rows` maps each row's title to its panels. The row named "" has no heading."""
+    """`rows` maps each row's title to its panels. The row named "" has no heading.
+
+    One whose title ends in "..." is folded, so that a machine without such hardware is not shown
+    a screen of empty graphs.
+    """
     link = dashboard.DashboardLink("rigscope").type(models.DashboardLinkType.DASHBOARDS)
     result = (
         dashboard.Dashboard(title)
@@ -42,10 +40,16 @@ def board(
         result.with_variable(choice)
     number = 0
     for heading, panels in rows.items():
+        row = dashboard.Row(heading.removesuffix("...")).id(number := number + 1)
+        numbered = [panel.id(number := number + 1) for panel in panels]
+        if heading.endswith("..."):
+            for panel in numbered:
+                row.with_panel(panel)
+            numbered = []
         if heading:
-            result.with_row(dashboard.Row(heading).id(number := number + 1))
-        for panel in panels:
-            result.with_panel(panel.id(number := number + 1))
+            result.with_row(row)
+        for panel in numbered:
+            result.with_panel(panel)
     return result
 
 
@@ -67,17 +71,43 @@ def variable(
     return choice
 
 
-def with_end_time(runs: str) -> str:
-    """For a selection of run_info: each run's end, in the milliseconds that Grafana expects."""
-    return f"1000 * {runs} * on (instance, run_id) group_left () rigscope_run_end_timestamp_seconds"
+def result_variable(label: str, title: str, query: str) -> dashboard.QueryVariable:
+    """A choice among a label's values in a query's result, the last in the alphabet first."""
+    choice = variable(label, title, "").query(f"query_result({query})")
+    return choice.regex(f'/{label}="([^"]+)"/').sort(models.VariableSort.ALPHABETICAL_DESC)
 
 
-def latest(metric: str, cases: str, stat: str = "value") -> str:
-    """A result by case. Where several exporters hold a case, the one with its latest run wins."""
-    return of_latest_run(f'rigscope_bench_{metric}{{{cases}, stat="{stat}"}}', cases)
+def node_variables() -> list[dashboard.QueryVariable]:
+    return [variable("hostname", "Node", "rigscope_host_info"), exporter_variable()]
 
 
-def of_latest_run(series: str, cases: str) -> str:
-    case = "hostname, subject, case, variant"
-    newest = f"topk by ({case}) (1, rigscope_case_timestamp_seconds{{{cases}}})"
-    return f"max by ({case}) ({series} and on (instance, {case}) {newest})"
+def exporter_variable() -> dashboard.QueryVariable:
+    return variable("instance", "Exporter", 'rigscope_host_info{hostname="$hostname"}')
+
+
+def case_variables(kinds: str, subject_title: str) -> list[dashboard.QueryVariable]:
+    titles = {"hostname": "Machine", "subject": subject_title, "case": "Case"}
+    cases = f'rigscope_case_last_ok{{kind=~"{kinds}"}}'
+    return [variable(label, title, cases, many=True) for label, title in titles.items()]
+
+
+def chosen_cases(kind: str) -> str:
+    return f'kind="{kind}", hostname=~"$hostname", subject=~"$subject", case=~"$case"'
+
+
+def run_regions() -> dashboard.AnnotationQuery:
+    """Shades the node's runs, even one that was over before it was first scraped."""
+    own = 'rigscope_run_node{hostname="$hostname"} @ end()'
+    started, ended = (f"rigscope_run_{side}_timestamp_seconds @ end()" for side in ("start", "end"))
+    during = f"({started} <= time()) and ({ended} >= time()) and on (instance, run_id) {own}"
+    return (
+        dashboard.AnnotationQuery()
+        .name("Runs")
+        .datasource(DATASOURCE)
+        .enable(enable=True)
+        .icon_color(RUN)
+        .expr(f"(rigscope_run_info @ end()) and on (instance, run_id) ({during})")
+        .step("5s")
+        .title_format("{{kind}} {{subject}}")
+        .text_format("{{case}} {{status}} {{run_id}}")
+    )

@@ -3,11 +3,14 @@
 from grafana_foundation_sdk.builders import dashboard
 
 from exporter.probes.readings import REASONS
-from grafana.source.boards import RUN_STATUSES, board, latest, variable, with_end_time
+from grafana.source import hardware
+from grafana.source.boards import board, node_variables, run_regions
+from grafana.source.hardware import NO_GPU, by_gpu
 from grafana.source.panels import (
     BAD,
     GOOD,
     QUIET,
+    WARNING,
     About,
     Column,
     Panel,
@@ -15,196 +18,228 @@ from grafana.source.panels import (
     graph,
     listing,
 )
+from grafana.source.problems import problem_count, problem_table
+from grafana.source.queries import here, joined, latest, rate_here
+from grafana.source.runs import run_table
 
-_NO_GPU = "No GPU seen"
-_NO_HCA = "No RDMA adapter seen"
-_NO_BASELINE = "Not run yet"
+_NODE = 'instance="$instance"'
 _BASELINES = 'hostname="$hostname", kind="baseline", subject="cpu", case="matrix=2048"'
-_UP_OR_DOWN = {"1": ("up", GOOD), "0": ("down", BAD)}
 _COLOURS = {"ok": GOOD, "no_device": QUIET, "disabled": QUIET, "starting": QUIET}
 
 
-def _now(metric: str, more: str = "") -> str:
-    return f'rigscope_{metric}{{instance="$instance"{more and ", " + more}}}'
-
-
-def _rate(metric: str, more: str = "") -> str:
-    return f"rate({_now(metric, more)}[$__rate_interval])"
-
-
-def _baseline(metric: str) -> str:
+def _baseline(title: str, limits: str, unit: str, metric: str) -> Panel:
     """Of the baselines with different variants, the one made last."""
     newest = f"topk(1, rigscope_case_timestamp_seconds{{{_BASELINES}}})"
-    return f"{latest(metric, _BASELINES)} and on (variant) {newest}"
+    about = About(
+        title,
+        f"From `rigscope baseline`. It limits how fast the CPU can {limits}.",
+        unit,
+        "Not run yet",
+    )
+    return figure(about, f"{latest(metric, _BASELINES)} and on (variant) {newest}")
 
 
 def _summary() -> list[Panel]:
     cpu = "host_cpu_seconds_total"
-    idle = _rate(cpu, 'mode=~"idle|iowait"')
-    runs = with_end_time('rigscope_run_info{hostname="$hostname"}')
+    idle = rate_here(cpu, 'mode=~"idle|iowait"')
     states = {str(reason): (text, _COLOURS.get(reason, BAD)) for reason, text in REASONS.items()}
+    free = f"{here('host_memory_available_bytes')} / {here('host_memory_total_bytes')}"
     return [
         figure(
-            About("GPUs down", "GPUs that are lost or do not answer.", when_empty=_NO_GPU),
-            f"sum(1 - {_now('gpu_up')})",
+            About("Problems", "Faults and degraded devices now."),
+            problem_count(_NODE),
             zero_is_good=True,
         ),
         figure(
-            About("GPU busy", "Mean utilisation of the GPUs now.", "percentunit", _NO_GPU),
-            f"avg({_now('gpu_utilization_ratio')})",
+            About("GPU busy", "Mean utilisation of the GPUs now.", "percentunit", "No GPU"),
+            f"avg({here('gpu_utilization_ratio')})",
         ),
         figure(
             About("CPU busy", "Share of all CPUs' time spent working.", "percentunit"),
-            f"1 - sum({idle}) / sum({_rate(cpu)})",
+            f"1 - sum({idle}) / sum({rate_here(cpu)})",
         ),
         figure(
             About("Memory used", "Share of memory that programs cannot take.", "percentunit"),
-            f"1 - {_now('host_memory_available_bytes')} / {_now('host_memory_total_bytes')}",
+            f"1 - {free}",
         ),
-        figure(
-            About(
-                "Memory bandwidth",
-                "From `rigscope baseline`. It limits how fast the CPU can generate tokens.",
-                "Bps",
-                _NO_BASELINE,
-            ),
-            _baseline("memory_bandwidth_bytes_per_second"),
+        _baseline(
+            "Memory bandwidth", "generate tokens", "Bps", "memory_bandwidth_bytes_per_second"
         ),
-        figure(
-            About(
-                "Matrix throughput",
-                "From `rigscope baseline`. It limits how fast the CPU can read a prompt.",
-                "flops",
-                _NO_BASELINE,
-            ),
-            _baseline("matmul_flops_per_second"),
-        ),
+        _baseline("Matrix throughput", "read a prompt", "flops", "matmul_flops_per_second"),
+        problem_table(_NODE, (14, 7)),
         listing(
             About("Probes", "What the exporter can see. A red line says what to do."),
             [
-                Column("", _now("probe_status")),
-                Column("Probe", label="probe", width=100),
+                Column("", here("probe_status")),
+                Column("Probe", label="probe", width=90),
                 Column("State", label="reason", meanings=states),
             ],
-            size=(10, 8),
-        ),
-        listing(
-            About("Latest runs", "Benchmarks of this machine.", when_empty="Run rigscope baseline"),
-            [
-                Column("Ended", runs, unit="dateTimeFromNow", width=150),
-                Column("Status", label="status", width=100, meanings=RUN_STATUSES),
-                Column("Kind", label="kind", width=100),
-                Column("Subject", label="subject"),
-                Column("Case", label="case"),
-            ],
-            size=(14, 8),
-            largest_first="Ended",
+            size=(10, 7),
         ),
     ]
 
 
-def _host() -> list[Panel]:
-    cpu = "host_cpu_seconds_total"
-    busy = _rate(cpu, 'mode!="idle"')
-    total, available = _now("host_memory_total_bytes"), _now("host_memory_available_bytes")
-    free, size = _now("host_filesystem_available_bytes"), _now("host_filesystem_size_bytes")
+def _gpu_table() -> Panel:
+    def each(query: str, join: str = "max") -> str:
+        return f"{join} by (gpu) ({query})"
+
+    hot = here("gpu_throttled", 'reason=~"sw_thermal|hw_thermal"')
+    capped = here("gpu_throttled", 'reason="sw_power_cap"')
+    state = f"({each(hot)} == 1) * 2 or ({each(capped)} == 1) * 3 or {each(here('gpu_up'))}"
+    states = {
+        "0": ("down", BAD),
+        "1": ("fine", GOOD),
+        "2": ("too hot", WARNING),
+        "3": ("power cap", QUIET),
+    }
+    clock, most = (
+        each(here(name, 'clock="sm"')) for name in ("gpu_clock_hertz", "gpu_clock_max_hertz")
+    )
+    lanes = f"{each(here('gpu_pcie_max_width'))} - {each(here('gpu_pcie_width'))}"
+    links = here("gpu_nvlink_up")
+    return listing(
+        About(
+            "GPUs",
+            "One row a GPU. A PCIe link may narrow while its GPU is idle.",
+            when_empty=f"{NO_GPU}. The probes above say why.",
+        ),
+        [
+            Column("GPU", label="gpu", width=55),
+            Column("State", state, width=90, meanings=states),
+            Column("Busy", each(here("gpu_utilization_ratio")), unit="percentunit"),
+            Column(
+                "Memory",
+                f"{each(here('gpu_memory_used_bytes'))} / {each(here('gpu_memory_total_bytes'))}",
+                unit="percentunit",
+                limits=(0.98, 2),
+            ),
+            Column("Power", each(here("gpu_power_watts")), unit="watt"),
+            Column("Heat", each(here("gpu_temperature_celsius")), unit="celsius", limits=(83, 89)),
+            Column("Clock", f"{clock} / {most}", unit="percentunit"),
+            Column("Lanes lost", lanes, limits=(1, 99)),
+            Column("NVLinks down", each(f"1 - {links}", "sum"), limits=(1, 99)),
+            Column(
+                "Bad ECC", each(here("gpu_ecc_errors_total", 'type="uncorrected"')), limits=(1, 1)
+            ),
+        ],
+        size=(15, 10),
+        sort="GPU",
+    )
+
+
+def _owners() -> Panel:
+    owners = "gpu, user, command, slurm_job, workload_pod, workload_container"
+    held = f"sum by ({owners}) ({here('gpu_processes')})"
+    who = joined(held, "who", "user", "command", "slurm_job", "workload_pod", "workload_container")
+    return listing(
+        About(
+            "Who is using them",
+            "Each GPU's processes, by user, command, Slurm job and pod.",
+            when_empty="Nobody, or nobody that can be seen",
+        ),
+        [Column("", who), Column("GPU", label="gpu", width=55), Column("Owner", label="who")],
+        size=(9, 5),
+        sort="GPU",
+    )
+
+
+def _xids() -> Panel:
+    return listing(
+        About(
+            "XID errors",
+            "Since the exporter started, with NVIDIA's advice for each.",
+            when_empty="None",
+        ),
+        [
+            Column("", here("gpu_xid_info")),
+            Column("GPU", label="gpu", width=55),
+            Column("XID", label="xid", width=60),
+            Column("Action", label="action"),
+        ],
+        size=(9, 5),
+    )
+
+
+def _links() -> list[Panel]:
+    def both_ways(link: str) -> str:
+        ways = (f"gpu_{link}_{way}_bytes" for way in ("transmit", "receive"))
+        return " + ".join(
+            f"({rate_here(f'{way}_total')} or {here(f'{way}_per_second')})"
+            if link == "pcie"
+            else rate_here(f"{way}_total")
+            for way in ways
+        )
+
+    errors = {
+        "PCIe replays": "gpu_pcie_replays_total",
+        "NVLink": "gpu_nvlink_errors_total",
+        "ECC": "gpu_ecc_errors_total",
+    }
+    inside = {
+        "multiprocessors": "gpu_sm_active_ratio",
+        "tensor cores": "gpu_tensor_active_ratio",
+        "memory bus": "gpu_memory_bandwidth_ratio",
+    }
     return [
+        by_gpu(
+            "NVLink traffic", "Sent and received, over all its links.", "Bps", both_ways("nvlink")
+        ).no_value("No NVLink"),
+        by_gpu("PCIe traffic", "Sent and received.", "Bps", both_ways("pcie")),
         graph(
-            About("CPU", "Time by mode. Steal is taken by other virtual machines.", "percentunit"),
-            {"{{mode}}": f"{busy} / on () group_left () sum({_rate(cpu)})"},
+            About(
+                "Link and memory errors",
+                "Each second, over all GPUs. Any that goes on is a fault.",
+                "short",
+                NO_GPU,
+            ),
+            {name: f"sum({rate_here(metric)})" for name, metric in errors.items()},
+            colour=WARNING,
         ),
         graph(
-            About("Memory", "Swap that grows during a run slows it down.", "bytes"),
-            {
-                "used": f"{total} - {available}",
-                "installed": total,
-                "swap used": _now("host_swap_used_bytes"),
-            },
+            About(
+                "Inside the GPUs",
+                "A full memory bus beside idle tensor cores is a job that bandwidth limits.",
+                "percentunit",
+                "Needs Hopper or later",
+            ),
+            {name: f"avg({here(metric)})" for name, metric in inside.items()},
         ),
+        *hardware.rdma_traffic(width=8),
+    ]
+
+
+def _host() -> list[Panel]:
+    free, size = here("host_filesystem_available_bytes"), here("host_filesystem_size_bytes")
+    network = {
+        title: f"sum({rate_here(f'host_network_{way}_bytes_total')})"
+        for title, way in (("received", "receive"), ("sent", "transmit"))
+    }
+    return [
+        *hardware.host_work(),
         graph(
             About("Load", "Tasks that want to run. Above the CPUs' line, they wait.", "short"),
-            {"load, 1 minute": _now("host_load1"), "CPUs": _now("host_cpus")},
-        ),
-        graph(
-            About("Disk traffic", "Reads peak when a model is loaded.", "Bps"),
-            {
-                "{{device}} read": _rate("host_disk_read_bytes_total"),
-                "{{device}} written": _rate("host_disk_written_bytes_total"),
-            },
+            {"load, 1 minute": here("host_load1"), "CPUs": here("host_cpus")},
         ),
         graph(
             About("Disk space used", "How full each local filesystem is.", "percentunit"),
             {"{{mountpoint}}": f"1 - {free} / {size}"},
         ),
-        graph(
-            About("Network", "Traffic through the kernel. RDMA bypasses it.", "Bps"),
-            {
-                "{{device}} received": _rate("host_network_receive_bytes_total"),
-                "{{device}} sent": _rate("host_network_transmit_bytes_total"),
-            },
-        ),
-    ]
-
-
-def _gpus() -> list[Panel]:
-    def by_gpu(title: str, how_to_read: str, unit: str, query: str) -> Panel:
-        return graph(About(title, how_to_read, unit, _NO_GPU), {"GPU {{gpu}}": query})
-
-    up, info = _now("gpu_up"), _now("gpu_info")
-    named = f"{up} * on (gpu, uuid) group_left (model) {info} or on (gpu, uuid) {up}"
-    fullness = f"{_now('gpu_memory_used_bytes')} / {_now('gpu_memory_total_bytes')}"
-    busy, heat = _now("gpu_utilization_ratio"), _now("gpu_temperature_celsius")
-    clock = _now("gpu_clock_hertz", 'clock="graphics"')
-    return [
-        listing(
-            About("GPUs", "A GPU that is down is lost or hung, and is listed first.", "", _NO_GPU),
-            [
-                Column("GPU", label="gpu", width=60),
-                Column("State", f"sort({named})", width=80, meanings=_UP_OR_DOWN),
-                Column("Model", label="model"),
-            ],
-            size=(8, 7),
-        ),
-        by_gpu("GPU utilisation", "Share of time in which a kernel ran.", "percentunit", busy),
-        by_gpu("GPU memory used", "At 100%, the next allocation fails.", "percentunit", fullness),
-        by_gpu("GPU power", "Drawn by each board.", "watt", _now("gpu_power_watts")),
-        by_gpu("GPU temperature", "One far above the rest is badly cooled.", "celsius", heat),
-        by_gpu("GPU clock", "A busy GPU whose clock drops is being throttled.", "hertz", clock),
-    ]
-
-
-def _rdma() -> list[Panel]:
-    port = "{{device}}/{{port}}"
-    up = f"sort(max by (device, port) ({_now('hca_up')}))"
-    rate = f"8 * max by (device, port) ({_now('hca_rate_bytes_per_second')})"
-    return [
-        listing(
-            About("RDMA ports", "A rate below its peers' is a degraded link.", when_empty=_NO_HCA),
-            [
-                Column("Device", label="device"),
-                Column("Port", label="port", width=70),
-                Column("State", up, width=80, meanings=_UP_OR_DOWN),
-                Column("Rate", rate, unit="bps", width=110),
-            ],
-            size=(8, 7),
-        ),
-        graph(
-            About("RDMA sent", "In bits, to compare with the link's rate.", "bps", _NO_HCA),
-            {port: f"8 * {_rate('hca_transmit_bytes_total')}"},
-        ),
-        graph(
-            About("RDMA received", "In bits, to compare with the link's rate.", "bps", _NO_HCA),
-            {port: f"8 * {_rate('hca_receive_bytes_total')}"},
-        ),
+        graph(About("Network", "Traffic through the kernel. RDMA bypasses it.", "Bps"), network),
     ]
 
 
 def build() -> dashboard.Dashboard:
-    exporter = variable("instance", "Exporter", 'rigscope_host_info{hostname="$hostname"}')
+    runs = 'rigscope_run_info and on (instance, run_id) rigscope_run_node{hostname="$hostname"}'
+    rows = {
+        "": [*_summary(), _gpu_table(), _owners(), _xids()],
+        "GPUs": hardware.gpu_work(),
+        "Host and runs": [*_host(), run_table(runs, "None yet: run rigscope baseline")],
+        "Heat, power, memory, NVLink, PCIe and RDMA...": [*hardware.gpu_levels(), *_links()],
+    }
     return board(
         "Node",
         "What is this machine doing?",
         since="now-15m",
-        variables=[variable("hostname", "Node", "rigscope_host_info"), exporter],
-        rows={"": _summary(), "Host": _host(), "GPUs": _gpus(), "RDMA": _rdma()},
-    )
+        variables=node_variables(),
+        rows=rows,
+    ).annotation(run_regions())

@@ -4,19 +4,31 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple, TypeVar
 
-from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, table
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    common,
+    dashboard,
+    prometheus,
+    stat,
+    table,
+    trend,
+)
 from grafana_foundation_sdk.builders import timeseries as series
 from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
+from grafana.source.queries import labelled
+
 DATASOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 # One colour means one thing everywhere.
-GOOD, BAD, WARNING, FIGURE, QUIET = "green", "red", "orange", "blue", "text"
+GOOD, BAD, WARNING, FIGURE, RUN, QUIET = "green", "red", "orange", "blue", "purple", "text"
+MOST_ROWS = 50
 
-Panel = stat.Panel | series.Panel | bargauge.Panel | table.Panel
-_P = TypeVar("_P", stat.Panel, series.Panel, bargauge.Panel, table.Panel)
+Panel = stat.Panel | series.Panel | bargauge.Panel | table.Panel | trend.Panel
+_P = TypeVar("_P", stat.Panel, series.Panel, bargauge.Panel, table.Panel, trend.Panel)
+_L = TypeVar("_L", series.Panel, trend.Panel)
 Meanings = Mapping[str, tuple[str, str]]  # a value: its text and colour
 
 
@@ -38,33 +50,75 @@ class Column(NamedTuple):
     unit: str = ""
     width: int = 0
     meanings: Meanings | None = None
+    link: str = ""
+    limits: tuple[float, float] | None = None  # from which a figure is a warning, and bad
+    hidden: bool = False  # only for a link
 
 
 def figure(about: About, query: str, *, width: int = 4, zero_is_good: bool = False) -> stat.Panel:
+    """A count of faults colours its whole tile."""
     steps = [(None, QUIET), *([(0, GOOD), (1, BAD)] if zero_is_good else [])]
+    mode = (
+        kinds.BigValueColorMode.BACKGROUND_SOLID if zero_is_good else kinds.BigValueColorMode.VALUE
+    )
     return (
-        _panel(stat.Panel(), about, width, 4)
+        _panel(stat.Panel(), about, width, 3)
         .with_target(_query(0, query).instant())
         .reduce_options(_last_value())
         .graph_mode(kinds.BigValueGraphMode.NONE)
-        .text(common.VizTextDisplayOptions().value_size(28))
+        .color_mode(mode)
+        .text(common.VizTextDisplayOptions().value_size(26))
         .thresholds(_thresholds(steps))
     )
 
 
-def graph(about: About, queries: Mapping[str, str], *, width: int = 8) -> series.Panel:
-    """`queries` maps each legend to its query."""
-    legend = common.VizLegendOptions().show_legend(show_legend=True)
-    panel = (
-        _panel(series.Panel(), about, width, 7)
-        .legend(legend.display_mode(kinds.LegendDisplayMode.LIST))
-        .tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.MULTI))
-        .show_points(kinds.VisibilityMode.NEVER)
-        .min(0)
+def graph(
+    about: About, queries: Mapping[str, str], *, width: int = 8, colour: str = FIGURE
+) -> series.Panel:
+    """`queries` maps each legend to its query. Its lines are shades of one colour."""
+    panel = _lines(_panel(series.Panel(), about, width, 7), colour).show_points(
+        kinds.VisibilityMode.NEVER
     )
     for place, (name, query) in enumerate(queries.items()):
         panel.with_target(_query(place, query).legend_format(name).range())
     return panel.max(1) if about.unit == "percentunit" else panel
+
+
+def curves(about: About, x: Column, y_query: str, name_label: str) -> trend.Panel:
+    """One result against another, with a line for each value of a label."""
+    panel = _lines(_panel(trend.Panel(), about, 12, 9), FIGURE)
+    for place, query in enumerate((x.query, y_query)):
+        panel.with_target(_query(place, query).instant().format(PromQueryFormat.TABLE))
+    x_field = f"Value #A\\{name_label}"
+    matrix = {"rowField": "Value #A", "columnField": name_label, "valueField": "Value #B"}
+    _transform(
+        panel,
+        merge={},
+        groupingToMatrix=matrix | {"emptyValue": "null"},
+        convertFieldType={"conversions": [{"targetField": x_field, "destinationType": "number"}]},
+        sortBy={"sort": [{"field": x_field}]},
+        organize={"renameByName": {x_field: x.title}},
+    )
+    panel.override_by_name(x.title, [models.DynamicConfigValue("unit", x.unit)])
+    return (
+        panel.x_field(x.title)
+        .span_nulls(span_nulls=True)
+        .show_points(kinds.VisibilityMode.ALWAYS)
+        .point_size(8)
+        .line_width(2)
+    )
+
+
+def _lines(panel: _L, colour: str) -> _L:
+    legend = common.VizLegendOptions().show_legend(show_legend=True)
+    return (
+        panel.legend(legend.display_mode(kinds.LegendDisplayMode.LIST))
+        .tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.MULTI))
+        .color_scheme(
+            dashboard.FieldColor().mode(models.FieldColorModeId.SHADES).fixed_color(colour)
+        )
+        .min(0)
+    )
 
 
 def bars(about: About, legend: str, query: str, *, width: int = 8) -> bargauge.Panel:
@@ -87,46 +141,86 @@ def bars(about: About, legend: str, query: str, *, width: int = 8) -> bargauge.P
 
 
 def listing(
-    about: About, columns: Sequence[Column], *, size: tuple[int, int], largest_first: str = ""
+    about: About, columns: Sequence[Column], *, size: tuple[int, int], sort: str = ""
 ) -> table.Panel:
-    """Joins the columns' queries on their labels. A column with no title only supplies rows."""
+    """Joins the columns' queries on their labels. `sort` is a title, with `-` for largest first.
+
+    The first query supplies the rows. If it has no title, and so shows no value, a row of words
+    stands in where there is none.
+    """
     panel = _panel(table.Panel(), about, *size)
-    queries = [column.query for column in columns if column.query]
+    first, *others = sourced = [column for column in columns if column.query]
+    # A figure that a row lacks is NaN, and so keeps its column.
+    queries = [
+        first.query,
+        *(f"({c.query}) and ({first.query}) or NaN * ({first.query})" for c in others),
+    ]
+    if not (first.title or others):
+        labels = [column.label for column in columns if column.label]
+        words = dict.fromkeys(labels, " ") | {_widest(columns).label: about.when_empty}
+        queries[0] += f" or on () {labelled('vector(0)', **words)}"
     for place, query in enumerate(queries):
         panel.with_target(_query(place, query).instant().format(PromQueryFormat.TABLE))
 
     def field(column: Column) -> str:
-        suffix = f" #{ascii_uppercase[queries.index(column.query)]}" if column.query else ""
-        return column.label or ("Value" + suffix if len(queries) > 1 else "Value")
+        suffix = f" #{ascii_uppercase[sourced.index(column)]}" if column.query and others else ""
+        return column.label or f"Value{suffix}"
 
     shown = {field(column): column.title for column in columns if column.title}
-    steps: dict[str, dict[str, Any]] = {
-        "merge": {},
-        "filterFieldsByName": {"include": {"names": list(shown)}},
-        "organize": {"indexByName": {f: i for i, f in enumerate(shown)}, "renameByName": shown},
-    }
-    if largest_first:
-        steps["sortBy"] = {"sort": [{"field": largest_first, "desc": True}]}
-    panel.transformations([models.DataTransformerConfig(k, options=v) for k, v in steps.items()])
+    _transform(
+        panel,
+        merge={},
+        filterFieldsByName={"include": {"names": list(shown)}},
+        organize={"indexByName": {f: i for i, f in enumerate(shown)}, "renameByName": shown},
+        **(
+            {"sortBy": {"sort": [{"field": sort.lstrip("-"), "desc": sort[0] == "-"}]}}
+            if sort
+            else {}
+        ),
+    )
     for column in columns:
         if column.title:
             panel.override_by_name(column.title, _column_style(column))
     return panel
 
 
+def _widest(columns: Sequence[Column]) -> Column:
+    return next(column for column in columns if column.label and not column.width)
+
+
+def _transform(panel: table.Panel | trend.Panel, **steps: dict[str, Any]) -> None:
+    panel.transformations([models.DataTransformerConfig(k, options=v) for k, v in steps.items()])
+
+
 def _column_style(column: Column) -> list[models.DynamicConfigValue]:
-    style: dict[str, Any] = {"unit": column.unit, "custom.width": column.width, "noValue": "-"}
+    # As a string, a version such as 580.10 is not read as a number.
+    unit = column.unit or ("string" if column.label else "none")
+    style: dict[str, Any] = {"unit": unit, "custom.width": column.width, "noValue": "-"}
+    style["mappings"] = [
+        {"type": "special", "options": {"match": "nan", "result": {"text": "-", "color": QUIET}}}
+    ] * bool(column.query)
     if column.meanings:
         options = {k: {"text": text, "color": c} for k, (text, c) in column.meanings.items()}
-        style["mappings"] = [{"type": "value", "options": options}]
+        style["mappings"] += [{"type": "value", "options": options}]
+    if column.limits:
+        style["thresholds"] = _thresholds(
+            [(None, QUIET), *zip(column.limits, (WARNING, BAD), strict=True)]
+        ).build()
+    if column.meanings or column.limits:
         style["custom.cellOptions"] = {"type": "color-text"}
+        style.setdefault("thresholds", _thresholds([(None, QUIET)]).build())
+    style["links"] = column.link and [
+        {"title": f"Open this {column.title.lower()}", "url": column.link}
+    ]
+    style["custom.hidden"] = style["custom.hideFrom.viz"] = (
+        column.hidden
+    )  # before and since Grafana 12.2
     return [models.DynamicConfigValue(name, value) for name, value in style.items() if value]
 
 
 def _panel(panel: _P, about: About, width: int, height: int) -> _P:
     panel.title(about.title).description(about.how_to_read).no_value(about.when_empty)
-    if not isinstance(panel, table.Panel):
-        panel.unit(about.unit)
+    panel.unit(about.unit)
     return panel.datasource(DATASOURCE).span(width).height(height)
 
 

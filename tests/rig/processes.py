@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-import pytest
 import requests
 
 from scripts.get_servers import find_program
@@ -20,6 +19,8 @@ COMMANDS = Path(sys.executable).parent
 
 
 def unavailable(what):
+    import pytest  # noqa: PLC0415 - `make demo` uses this rig without it
+
     reason = f"{what} is not here; `make test` gets it where it can"
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
@@ -105,5 +106,5 @@ def rigscope(*arguments, env=None, status=0):
     return done
 
 
-def records_of(*arguments, **more):
-    return json.loads(rigscope(*arguments, "--json", **more).stdout)
+def records_of(command, *arguments, **more):
+    return json.loads(rigscope(command, "--json", *arguments, **more).stdout)

@@ -1,8 +1,11 @@
 """The real Ollama and the real Prometheus."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
 
 from scripts.get_servers import MODEL_DIR, has_model
@@ -72,20 +75,28 @@ class Prometheus:
     def __init__(self, url):
         self.url = url
 
-    def query(self, expression):
-        reply = http("POST", f"{self.url}/api/v1/query", data={"query": expression}).json()
+    def query(self, expression, route="query", **more):
+        reply = http("POST", f"{self.url}/api/v1/{route}", data={"query": expression} | more).json()
         assert reply["status"] == "success", (expression, reply)
         return reply["data"]["result"]
 
+    def recent(self, expression, seconds=120, step=1):
+        end = time.time()
+        return self.query(expression, "query_range", start=end - seconds, end=end, step=step)
+
 
 @contextmanager
-def real_prometheus(folder, target):
-    """With the shipped configuration; only the target's address is changed."""
-    program = real_program("prometheus")
-    shutil.copytree(REPOSITORY / "prometheus", folder / "config")
-    targets = folder / "config/targets/nodes.yml"
-    assert "exporter:24835" in targets.read_text()
-    targets.write_text(targets.read_text().replace("exporter:24835", target))
+def real_prometheus(folder, *targets, alertmanager=None, quick=False):
+    """With the shipped configuration and rules. Its addresses change, and with `quick` its pace."""
+    program, config = real_program("prometheus"), folder / "config"
+    shutil.copytree(REPOSITORY / "prometheus", config)
+    (config / "targets/nodes.yml").write_text(json.dumps([{"targets": targets}]))
+    (config / "alertmanagers/compose.yml").write_text(
+        json.dumps([{"targets": [alertmanager] * bool(alertmanager)}])
+    )
+    if quick:
+        settings = config / "prometheus.yml"
+        settings.write_text(re.sub(r"(?<=[en]_interval: )\d+s", "2s", settings.read_text()))
     address = f"127.0.0.1:{free_port()}"
     flags = [
         f"--config.file={folder}/config/prometheus.yml",

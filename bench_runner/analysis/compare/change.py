@@ -63,6 +63,17 @@ def measure_change(blank: Change, base: Sequence[Stat], new: Sequence[Stat]) -> 
     return found
 
 
+def is_untested(changes: Sequence[Change], threshold: float) -> bool:
+    """No test could be run, and yet a figure is much worse: that is no pass."""
+    has_fallen = any(
+        found.better
+        and abs(found.change or 0) >= threshold
+        and (found.new > found.base) != (found.better == "higher")
+        for found in changes
+    )
+    return has_fallen and all(found.p_value is None for found in changes)
+
+
 def judge(changes: Sequence[Change], threshold: float) -> None:
     """Holm's method keeps the chance of any false alarm among them all within 5%."""
     tested = sorted((c for c in changes if c.p_value is not None), key=lambda c: c.p_value or 0)

@@ -12,6 +12,7 @@ from bench_runner.analysis.compare.change import UNSEEN_NOISE
 from bench_runner.analysis.compare.differences import Difference, differences
 from bench_runner.analysis.compare.pairs import Wanted, by_case
 from bench_runner.analysis.facts import figure_of
+from bench_runner.analysis.findings import GATE_MISSED
 from bench_runner.analysis.metrics import better, headlines
 from exporter.results.record import Record
 
@@ -38,13 +39,30 @@ class Ranking(msgspec.Struct, kw_only=True):
     metric: str
     stat: str
     hosts: list[Standing]  # the best first
-    failed: list[str]  # hosts whose latest run failed
+    absent: list[str]  # hosts that have no good latest run of it
+
+
+class Lapse(msgspec.Struct):
+    hostname: str
+    case: str
+    why: str
+
+
+def lapses_of(records: Iterable[Record]) -> Iterator[Lapse]:
+    """The hosts whose latest run of a case failed, or missed a gate."""
+    for key, runs in by_case(records).items():
+        for record in {(run.hostname, run.variant): run for run in runs}.values():
+            missed = [f.message for f in record.findings or () if f.code == GATE_MISSED]
+            if record.status == "failed" or missed:
+                yield Lapse(record.hostname, " ".join(key), record.error or " ".join(missed))
 
 
 def rank_hosts(
     records: Iterable[Record], threshold: float, wanted: Wanted = ()
 ) -> Iterator[Ranking]:
-    for (kind, subject, case), runs in by_case(records).items():
+    cases = by_case(records)
+    names = {run.hostname for runs in cases.values() for run in runs}
+    for (kind, subject, case), runs in cases.items():
         for variant in dict.fromkeys(run.variant or "" for run in runs):
             hosts = defaultdict(list)
             for run in runs:
@@ -70,7 +88,7 @@ def rank_hosts(
                         metric=metric,
                         stat=stat,
                         hosts=standings,
-                        failed=failed,
+                        absent=sorted(names - {s.hostname for s in standings}),
                     )
 
 

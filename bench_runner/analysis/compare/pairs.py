@@ -10,7 +10,7 @@ import msgspec
 from bench_runner.analysis.compare.change import Change, measure_change
 from bench_runner.analysis.compare.differences import Difference, differences
 from bench_runner.analysis.facts import dig, figure_of, hardware_of
-from bench_runner.analysis.metrics import better, judged
+from bench_runner.analysis.metrics import better, headlines, judged
 from exporter.results.record import Record
 
 HISTORY_RUNS = 20
@@ -45,11 +45,22 @@ def pair_up(base: Iterable[Record], new: Iterable[Record], wanted: Wanted = ()) 
 def against_history(
     runs: Iterable[Record], pool: Iterable[Record], wanted: Wanted, *, each_case: bool
 ) -> list[Pair]:
-    """`runs` are oldest first."""
+    """`runs` are oldest first. A run's repeats in its suite are new with it, and no history."""
     earlier, compared = by_case(pool), list(filter(None, map(_as_compared, runs)))
-    latest = {record.case_key: record for record in (compared if each_case else compared[-1:])}
-    keys = (((r.kind, r.subject, r.case), r) for r in latest.values())
-    return [_pair(key, r.hostname, (history_of(r, earlier[key]), [r]), wanted) for key, r in keys]
+
+    def occasion(record: Record) -> str:
+        return record.group_id or record.run_id
+
+    cases = defaultdict(list)
+    for record in compared:
+        if each_case or occasion(record) == occasion(compared[-1]):
+            cases[record.case_key].append(record)
+    pairs = []
+    for key, own in cases.items():
+        new = [record for record in own if occasion(record) == occasion(own[-1])]
+        history = history_of(new[0], earlier[key.kind, key.subject, key.case])
+        pairs.append(_pair(key[1:4], key.hostname, (history, new), wanted))
+    return pairs
 
 
 def history_of(latest: Record, runs: Iterable[Record]) -> list[Record]:
@@ -124,7 +135,19 @@ def _pair(key: Key, within: str, sides: tuple[list[Record], list[Record]], wante
         )
         pair.differences = differences(base, new)
         pair.notes += _notes(base, new)
+        needed = wanted or [(name, "value") for name in headlines(base[-1])]
+        if lost := [
+            name for name, stat in needed if _has(base, name, stat) and not _has(new, name, stat)
+        ]:
+            pair.status = "vanished" if pair.status == "compared" else pair.status
+            pair.notes.append(f"The new runs lack {', '.join(lost)}.")
+        elif not pair.metrics:
+            pair.notes.append("The two sides have none of these figures in common.")
     return pair
+
+
+def _has(records: list[Record], metric: str, stat: str) -> bool:
+    return any(figure_of(record, metric, stat) is not None for record in records)
 
 
 def _changes(base: list[Record], new: list[Record], wanted: Wanted) -> Iterator[Change]:
@@ -148,7 +171,8 @@ def _changes(base: list[Record], new: list[Record], wanted: Wanted) -> Iterator[
 def _notes(base: list[Record], new: list[Record]) -> Iterator[str]:
     if len(base) == len(new) == 1:
         yield (
-            "Only one run a side, so this rests on the spread within each. Repeat them to be sure."
+            "Only one run a side, so a figure with no interval of its own cannot be tested. "
+            "Repeat them."
         )
     elif min(len(base), len(new)) == 1:
         yield "Only one run on one side, which is judged by the spread of the other's."
@@ -157,5 +181,3 @@ def _notes(base: list[Record], new: list[Record]) -> Iterator[str]:
     for name, side in (("base", base), ("new", new)):
         if len({record.variant for record in side}) > 1 or len(set(map(hardware_of, side))) > 1:
             yield f"The {name} side mixes variants or kinds of hardware, which may hide a change."
-    if lost := [name for name in judged(base[-1]) if all(name not in r.metrics for r in new)]:
-        yield f"The new runs lack {', '.join(lost)}."

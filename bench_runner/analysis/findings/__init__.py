@@ -12,6 +12,12 @@ RULES = {
     rule.code: rule
     for rule in (*gpus.RULES, *host.RULES, *fabric.RULES, *serving.RULES, *training.RULES)
 }
+GATE_MISSED, BOTTLENECK = "gate_missed", "pd_bottleneck"
+# Each code's severity, and when it is given.
+DESCRIPTIONS = {code: (rule.severity, rule.when) for code, rule in RULES.items()} | {
+    GATE_MISSED: ("error", "An `--assert` or a `--fail-on` did not hold"),
+    BOTTLENECK: ("info", "Names the longest stage of an analysed experiment"),
+}
 
 
 def scenes_of(

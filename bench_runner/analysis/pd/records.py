@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from bench_runner.analysis.distributions import distribution
+from bench_runner.analysis.findings import BOTTLENECK
 from bench_runner.analysis.pd.benchmarks import LATENCIES, STATS, Benchmark
 from bench_runner.analysis.pd.common import Json
 from bench_runner.analysis.pd.experiment import Experiment
@@ -21,7 +22,6 @@ from exporter import __version__
 from exporter.results.checks import MAX_LABEL_CHARACTERS
 from exporter.results.record import MAX_FINDINGS, SCHEMA_VERSION, Finding, Record, Stat
 
-BOTTLENECK = "pd_bottleneck"
 STAGE_METRICS = {name: f"{name}_seconds" for name in STAGES} | {
     OTHER: "other_stages_seconds",
     TOTAL: "time_to_decode_seconds",

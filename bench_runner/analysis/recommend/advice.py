@@ -13,12 +13,12 @@ from bench_runner.analysis.recommend.models import Model, model_of
 from bench_runner.analysis.recommend.speed import Sighting, Speeds
 from exporter.results.record import Record
 
+USUAL_CONTEXT_TOKENS = 4096
 SHORT_CONTEXT_TOKENS = 576  # half-way through the reply of `rigscope ollama`'s usual case
 
 _SPEED = "output_tokens_per_second"
 _LATEST_RUNS = 5
 _ALL, _SAME_SHARE = 0.995, 0.01
-_USUAL_CONTEXT_TOKENS = 4096
 
 
 class Measured(NamedTuple):
@@ -75,6 +75,14 @@ def measurements(records: Iterable[Record]) -> dict[tuple[str, str], Measured]:
         ]
         found[key] = Measured(model_of(best), alike[-_LATEST_RUNS:], _gpu_share(best))
     return found
+
+
+def failures(records: Iterable[Record], machine: Machine) -> list[str]:
+    latest = {r.subject: r for r in records if r.kind == "ollama" and host_id_of(r) == machine.id}
+    failed = (record for record in latest.values() if record.status == "failed")
+    return [
+        f"The last run of {r.subject} here failed: {r.error or 'no reason given'}" for r in failed
+    ]
 
 
 def sightings(measured: Mapping[tuple[str, str], Measured]) -> list[Sighting]:
@@ -138,7 +146,7 @@ def _holds(seen: Measured, model: Model, machine: Machine, context_tokens: int) 
         and abs(seen.model.weight_bytes / model.weight_bytes - 1) > 0.02
     ):
         return False
-    had_tokens = int(positive(dig(seen.runs[-1].params, "num_ctx")) or _USUAL_CONTEXT_TOKENS)
+    had_tokens = int(positive(dig(seen.runs[-1].params, "num_ctx")) or USUAL_CONTEXT_TOKENS)
     then, now = (machine.gpu_share(needed_bytes(model, n)) for n in (had_tokens, context_tokens))
     return context_tokens <= had_tokens or (
         now is not None and then is not None and then - now < _SAME_SHARE
@@ -184,7 +192,7 @@ def _gpu_share(record: Record) -> float:
     if not (model and gpus):
         return 0
     machine = machine_from("", "", record.inventory)
-    return round(machine.gpu_share(needed_bytes(model, _USUAL_CONTEXT_TOKENS)) or 0.5, 2)
+    return round(machine.gpu_share(needed_bytes(model, USUAL_CONTEXT_TOKENS)) or 0.5, 2)
 
 
 def ranked(rows: Sequence[Advice]) -> list[Advice]:

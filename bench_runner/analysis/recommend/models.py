@@ -35,13 +35,10 @@ class Model(NamedTuple):
 
 
 def parse_count(text: str) -> float:
-    """8B, 135M, or 8x7B. A bare small number is billions."""
-    match = re.fullmatch(r"(?:(\d+)x)?(\d+\.?\d*(?:e\+?\d\d?)?) ?([kmbt]?)", text.strip().lower())
-    if (
-        not match
-        or not 0 < (count := int(match[1] or 1) * float(match[2]) * _MULTIPLES[match[3]]) < 1e15
-    ):
-        raise ValueError("a number of parameters, such as 8B or 135M")
+    """8B or 135M. A bare small number is billions. 8x7B says neither the total nor what is read."""
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) ?([kmbt]?)", text.strip().lower())
+    if not match or not 0 < (count := float(match[1]) * _MULTIPLES[match[2]]) < 1e15:
+        raise ValueError("a total such as 8B or 135M (for 8x7B: --params 47B --active-params 13B)")
     return count * 1e9 if count < 1e4 else count
 
 
@@ -81,7 +78,9 @@ def _from_words(name: str, size: str, quantization: str) -> Model | None:
     """From a size such as 7B or 4.7 GB, or else a name such as qwen3:30b-a3b-q8_0."""
     words = f"{quantization} {name}".lower()
     quant = next((known for known in BITS_PER_WEIGHT if known in words), USUAL_QUANT)
-    counts = [size, *re.findall(r"[:-]((?:\d+x)?\d+\.?\d*[bm])\b", name.lower())]
+    if re.search(r"\dx\d+b", f"{name} {size}".lower()):
+        return None  # a mixture, whose name does not say how much of it a token reads
+    counts = [size, *re.findall(r"[:-](\d+\.?\d*[bm])\b", name.lower())]
     if in_bytes := re.fullmatch(r"(\d+\.?\d*) ?([gm])i?b", size.strip().lower()):
         size_bytes = float(in_bytes[1]) * (1e9 if in_bytes[2] == "g" else 1e6)
         counts[0] = f"{size_bytes * 8 / BITS_PER_WEIGHT[quant]:f}"

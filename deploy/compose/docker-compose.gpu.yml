@@ -1,0 +1,3 @@
+services:
+  exporter:
+    extends: { file: ../../docker-compose.gpu.yml, service: exporter }

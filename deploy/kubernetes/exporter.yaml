@@ -1,0 +1,57 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: rigscope-exporter
+spec:
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: rigscope-exporter
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      # NVIDIA's runtime shows it the GPUs without the device plugin, so it reserves none.
+      # Remove these four lines on a cluster without NVIDIA's GPU operator.
+      runtimeClassName: nvidia
+      nodeSelector:
+        nvidia.com/gpu.present: "true"
+      hostPID: true
+      hostNetwork: true # so that a node keeps its address, and with it its series
+      automountServiceAccountToken: false
+      tolerations:
+        - operator: Exists # a drained node is the one that you want to see
+      containers:
+        - name: exporter
+          image: rigscope-exporter
+          args: ["--web.listen-address=:24835"]
+          env:
+            - { name: NVIDIA_VISIBLE_DEVICES, value: all }
+            - { name: NVIDIA_DRIVER_CAPABILITIES, value: utility }
+            - { name: RIGSCOPE_PATH_SYSFS, value: /host/sys }
+            - { name: RIGSCOPE_PATH_PROCFS, value: /host/proc }
+            - { name: RIGSCOPE_PATH_ROOTFS, value: /host }
+            - name: RIGSCOPE_HOSTNAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+            - name: RIGSCOPE_TOKEN
+              valueFrom: { secretKeyRef: { name: rigscope, key: token } }
+          ports:
+            - { name: metrics, containerPort: 24835 }
+          readinessProbe: &probe
+            httpGet: { path: /-/healthy, port: metrics }
+          livenessProbe: *probe
+          resources:
+            requests: { cpu: 20m, memory: 128Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            runAsUser: 10001
+          volumeMounts:
+            - { name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer }
+            - { name: data, mountPath: /data }
+      volumes:
+        - { name: host, hostPath: { path: / } }
+        # Its store ends with the pod. To keep results, push them to a central exporter.
+        - { name: data, emptyDir: {} }

@@ -1,0 +1,105 @@
+"""The graphs of one node that the Node and Run dashboards share."""
+
+from grafana.source.panels import BAD, About, Panel, graph
+from grafana.source.queries import here, rate_here
+
+NO_GPU, NO_HCA = "No GPU on this node", "No RDMA adapter on this node"
+PORT = "{{device}}/{{port}}"
+
+
+def by_gpu(title: str, how_to_read: str, unit: str, query: str) -> Panel:
+    return graph(About(title, how_to_read, unit, NO_GPU), {"GPU {{gpu}}": query})
+
+
+def gpu_work() -> list[Panel]:
+    reasons = 'reason=~"sw_thermal|hw_thermal|hw_slowdown|power_brake"'
+    slowed = f"max by (gpu) ({here('gpu_throttled', reasons)})"
+    # Only the GPUs that were ever slowed get a line, so that the legend names them.
+    ever = f"max by (gpu) (max_over_time({here('gpu_throttled', reasons)}[$__range] @ end())) == 1"
+    none = (
+        f'label_replace(0 * group({here("gpu_up")}) unless on () ({ever}), "name", "none", "", "")'
+    )
+    named = f'label_replace({slowed} and ({ever}), "name", "GPU $1", "gpu", "(.*)")'
+    return [
+        by_gpu(
+            "GPU utilisation",
+            "Share of time in which a kernel ran.",
+            "percentunit",
+            here("gpu_utilization_ratio"),
+        ),
+        by_gpu(
+            "GPU clock",
+            "A busy GPU whose clock drops is being throttled.",
+            "hertz",
+            here("gpu_clock_hertz", 'clock="graphics"'),
+        ),
+        graph(
+            About(
+                "Slowed by heat or supply",
+                "Up while the hardware holds a GPU's clock down. A power cap is not counted.",
+                "percentunit",
+                NO_GPU,
+            ),
+            {"{{name}}": f"{named} or {none}"},
+            colour=BAD,
+        ).fill_opacity(30),
+    ]
+
+
+def gpu_levels() -> list[Panel]:
+    fullness = f"{here('gpu_memory_used_bytes')} / {here('gpu_memory_total_bytes')}"
+    return [
+        by_gpu(
+            "GPU temperature",
+            "One far above the rest is badly cooled.",
+            "celsius",
+            here("gpu_temperature_celsius"),
+        ),
+        by_gpu("GPU power", "Drawn by each board.", "watt", here("gpu_power_watts")),
+        by_gpu("GPU memory used", "At 100%, the next allocation fails.", "percentunit", fullness),
+    ]
+
+
+def host_work() -> list[Panel]:
+    cpu = "host_cpu_seconds_total"
+    busy = rate_here(cpu, 'mode!="idle"')
+    total, available = here("host_memory_total_bytes"), here("host_memory_available_bytes")
+    return [
+        graph(
+            About("CPU", "Time by mode. Steal is taken by other virtual machines.", "percentunit"),
+            {"{{mode}}": f"{busy} / on () group_left () sum({rate_here(cpu)})"},
+        ),
+        graph(
+            About("Memory", "Swap that grows during a run slows it down.", "bytes"),
+            {
+                "used": f"{total} - {available}",
+                "installed": total,
+                "swap used": here("host_swap_used_bytes"),
+            },
+        ),
+        graph(
+            About("Disk traffic", "Reads peak when a model is loaded.", "Bps"),
+            {
+                "read": f"sum({rate_here('host_disk_read_bytes_total')})",
+                "written": f"sum({rate_here('host_disk_written_bytes_total')})",
+            },
+        ),
+    ]
+
+
+def rdma_traffic(width: int = 12) -> list[Panel]:
+    """As a share of the link's rate, which says at once whether the network is the limit."""
+    rate = here("hca_rate_bytes_per_second")
+    return [
+        graph(
+            About(
+                f"RDMA {title}",
+                "Against each link's rate. Near 100%, the network is the limit.",
+                "percentunit",
+                NO_HCA,
+            ),
+            {PORT: f"{rate_here(f'hca_{way}_bytes_total')} / ({rate} > 0)"},
+            width=width,
+        )
+        for title, way in (("sent", "transmit"), ("received", "receive"))
+    ]

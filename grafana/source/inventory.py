@@ -1,0 +1,127 @@
+"""The Inventory dashboard: what is running where?"""
+
+from grafana_foundation_sdk.builders import dashboard
+
+from grafana.source.boards import board, variable
+from grafana.source.panels import BAD, GOOD, MOST_ROWS, QUIET, About, Column, Panel, listing
+from grafana.source.queries import joined
+from grafana.source.runs import NODE
+
+_CHOSEN = 'rigscope_host_info{hostname=~"$hostname"}'
+_MOST_NODES = 10 * MOST_ROWS
+
+
+def _of_chosen(metric: str) -> str:
+    return f"(rigscope_{metric} and on (instance) {_CHOSEN})"
+
+
+def _machines() -> Panel:
+    rows = f"group by (instance, hostname, cpu, os, kernel) ({_CHOSEN})"
+
+    def figure(query: str) -> str:
+        return f"{rows} * on (instance) group_left () max by (instance) ({query})"
+
+    def count(metric: str) -> str:
+        return f"{figure(f'count by (instance) (rigscope_{metric})')} or 0 * {rows}"
+
+    return listing(
+        About(
+            "Machines",
+            f"Up to {_MOST_NODES}. Choose nodes above to see others.",
+            when_empty="No exporter is scraped",
+        ),
+        [
+            NODE,
+            Column("CPU", label="cpu"),
+            Column("CPUs", f"topk({_MOST_NODES}, {figure('rigscope_host_cpus')})", width=70),
+            Column("Memory", figure("rigscope_host_memory_total_bytes"), unit="bytes", width=100),
+            Column("GPUs", count("gpu_up"), width=70),
+            Column("RDMA ports", count("hca_up"), width=110),
+            Column("System", label="os"),
+            Column("Kernel", label="kernel"),
+        ],
+        size=(24, 7),
+        sort="Node",
+    )
+
+
+def _versions(title: str, metric: str, name: str, version: str, when_empty: str) -> Panel:
+    counts = (
+        f"topk({MOST_ROWS}, count by ({name}, {version}) (group by (instance, {name}, {version}) "
+        f"{_of_chosen(metric)}))"
+    )
+    return listing(
+        About(
+            title,
+            "How many nodes have each version. Two rows for one name are a mixed fleet.",
+            when_empty=when_empty,
+        ),
+        [
+            Column(name.title(), label=name),
+            Column(version.title(), label=version, width=120),
+            Column("Nodes", counts, width=70),
+        ],
+        size=(8, 7),
+        sort=name.title(),
+    )
+
+
+def _deployments() -> Panel:
+    labels = (
+        "instance, deployment_id, hostname, deployment, model, engine, engine_version, quantization"
+    )
+    info = f'group by ({labels}) (rigscope_deployment_info{{hostname=~"$hostname"}})'
+    seen, closed = "rigscope_deployment_last_seen_timestamp_seconds", "rigscope_deployment_closed"
+    silent = f"(time() - {seen} > bool 3 * rigscope_deployment_heartbeat_interval_seconds + 30)"
+
+    def figure(query: str) -> str:
+        value = f"{info} * on (instance, deployment_id) group_left () ({query})"
+        return joined(value, "what", "model", "quantization", "engine", "engine_version")
+
+    states = {"0": ("running", GOOD), "1": ("silent", BAD), "2": ("closed", QUIET)}
+    return listing(
+        About(
+            "Deployments",
+            "Model servers that have announced themselves.",
+            when_empty="None yet: run rigscope announce",
+        ),
+        [
+            Column("Name", label="deployment", width=200),
+            NODE,
+            Column(
+                "Last seen",
+                f"1000 * topk({_MOST_NODES}, {figure(seen)})",
+                unit="dateTimeFromNow",
+                width=150,
+            ),
+            Column(
+                "State",
+                figure(f"2 * ({closed} == 1) or {silent} or 0 * {seen}"),
+                width=100,
+                meanings=states,
+            ),
+            Column("Model and engine", label="what"),
+        ],
+        size=(24, 7),
+        sort="Name",
+    )
+
+
+def build() -> dashboard.Dashboard:
+    panels = [
+        _machines(),
+        _versions("GPUs", "gpu_info", "model", "driver", "No GPU"),
+        _versions("RDMA adapters", "hca_info", "model", "firmware", "No RDMA adapter"),
+        _versions(
+            "Software",
+            "host_software_info",
+            "package",
+            "version",
+            "No known package beside the exporter",
+        ),
+        _deployments(),
+    ]
+    nodes = variable("hostname", "Node", "rigscope_host_info", many=True)
+    return board(
+        "Inventory", "What is running where?", since="now-1h", variables=[nodes], rows={"": panels}
+    )

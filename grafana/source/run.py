@@ -1,0 +1,107 @@
+"""The Run dashboard: why was this run slow?"""
+
+from grafana_foundation_sdk.builders import dashboard
+
+from bench_runner.analysis.findings import DESCRIPTIONS
+from exporter.results.catalogue import CATALOGUE
+from grafana.source import hardware
+from grafana.source.boards import board, exporter_variable, result_variable, run_regions
+from grafana.source.panels import BAD, FIGURE, QUIET, WARNING, About, Column, Panel, listing
+from grafana.source.queries import joined, of_run, renamed
+from grafana.source.runs import NODE, STATUSES, TO_RUN, span_columns
+
+_NO_RUN = "No run yet: run rigscope baseline"
+_SEVERITIES = {
+    "error": ("● error", BAD),
+    "warning": ("● warning", WARNING),
+    "info": ("● note", FIGURE),
+}
+_UNITS = {"number": "", "ratio": " (0 to 1)", "seconds": ", s", "joules": ", J"}
+
+
+def _own(metric: str, more: str = "") -> str:
+    return of_run(f'rigscope_run_{metric}{{run_id="$run_id"{more and ", " + more}}}')
+
+
+def _header() -> Panel:
+    info = f"max by (run_id, status, hostname, kind, subject, variant, case) ({_own('info')})"
+    start, end = (
+        joined(
+            f"{info} * on (run_id) group_left () max by (run_id) "
+            f"({_own(f'{side}_timestamp_seconds')})",
+            "what",
+            "kind",
+            "subject",
+            "variant",
+            "case",
+        )
+        for side in ("start", "end")
+    )
+    return listing(
+        About(
+            "This run", "Click its id to set the graphs below to its own time.", when_empty=_NO_RUN
+        ),
+        [
+            Column("Run", label="run_id", width=220, link=TO_RUN),
+            Column("Status", label="status", width=90, meanings=STATUSES),
+            NODE,
+            Column("What", label="what"),
+            Column("Started", f"1000 * {start}", unit="dateTimeAsIso", width=180),
+            Column("Took", f"{end} - {start}", unit="s", width=90),
+            *span_columns(start, end),
+        ],
+        size=(24, 3),
+    )
+
+
+def _findings() -> Panel:
+    found = renamed(f"group by (code, severity) ({_own('finding')})", "meaning", "code")
+    meanings = {code: (when, QUIET) for code, (_, when) in DESCRIPTIONS.items()}
+    return listing(
+        About(
+            "Findings",
+            "Why it was not faster. `rigscope runs show ID` has the evidence and the cure.",
+            when_empty="None",
+        ),
+        [
+            Column("", found),
+            Column("Severity", label="severity", width=100, meanings=_SEVERITIES),
+            Column("Finding", label="code", width=175),
+            Column("It means", label="meaning", meanings=meanings),
+        ],
+        size=(14, 8),
+    )
+
+
+def _figures() -> Panel:
+    titles = {
+        m.name: (m.title + _UNITS.get(m.unit, f", {m.unit}"), QUIET) for m in CATALOGUE.values()
+    }
+    value, tail = (
+        f"max by (metric) ({_own('value', 'stat=' + stat)})" for stat in ('"value"', '"p99"')
+    )
+    return listing(
+        About("Figures", "In base units: m is a thousandth, and k a thousand.", when_empty=_NO_RUN),
+        [
+            Column("Metric", label="metric", meanings=titles),
+            Column("Mean", value, unit="si:", width=100),
+            Column("p99", tail, unit="si:", width=100),
+        ],
+        size=(10, 8),
+    )
+
+
+def build() -> dashboard.Dashboard:
+    variables = [
+        result_variable("run_id", "Run", f"group by (run_id) {of_run('rigscope_run_info')}"),
+        result_variable("hostname", "Node", f"group by (hostname) {_own('node')}"),
+        exporter_variable(),
+    ]
+    rows = {
+        "": [_header(), _findings(), _figures()],
+        "Its node": [*hardware.gpu_work(), *hardware.host_work()],
+        "Heat, power, memory and RDMA...": [*hardware.gpu_levels(), *hardware.rdma_traffic()],
+    }
+    return board(
+        "Run", "Why was this run slow?", since="now-15m", variables=variables, rows=rows
+    ).annotation(run_regions())

@@ -1,0 +1,33 @@
+"""Reads the generated dashboards, and fills in their variables as Grafana would."""
+
+import json
+import re
+
+from tests.rig.processes import REPOSITORY
+
+DASHBOARDS = {
+    p.stem: json.loads(p.read_text()) for p in sorted(REPOSITORY.glob("grafana/dashboards/*.json"))
+}
+
+
+def panels_of(dashboard):
+    for panel in dashboard["panels"]:
+        yield from panel.get("panels", ()) if panel["type"] == "row" else [panel]
+
+
+def expand(query, values):
+    known = {"__rate_interval": "1m", "__range": "15m"} | values
+    return re.sub(r"\$([a-z_]\w*)", lambda name: known[name[1]], query)
+
+
+def variables_of(dashboard, prometheus, **chosen):
+    """Each takes the value that was chosen, which must be on offer, else All or its first."""
+    values = {}
+    for variable in dashboard["templating"]["list"]:
+        if variable["type"] == "query":
+            name, query = variable["name"], expand(variable["query"], values)
+            query = re.fullmatch(r"label_values\((.+), \w+\)|query_result\((.+)\)", query)
+            options = sorted(s["metric"][name] for s in prometheus.query(query[1] or query[2]))
+            assert chosen.get(name, options[0]) in options
+            values[name] = ".*" if variable.get("includeAll") else chosen.get(name, options[0])
+    return values

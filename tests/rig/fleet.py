@@ -1,0 +1,79 @@
+"""Three real exporters on stand-in hardware, and a real Prometheus that scrapes them."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+from tests.rig import fakesys
+from tests.rig.exporter import Exporter
+from tests.rig.processes import REPOSITORY, records_of
+from tests.rig.servers import real_prometheus
+
+
+def stand_in_driver(folder):
+    """The variable that gives a process stand-in GPUs."""
+    env = os.environ | {"PYTHON": sys.executable, "TMPDIR": str(folder)}
+    library = subprocess.check_output(["bash", REPOSITORY / "tests/rig/fakenvml/build"], env=env)
+    return {"LD_LIBRARY_PATH": library.decode().strip()}
+
+
+@contextmanager
+def traffic(*trees):
+    """Keeps the adapters' counters moving."""
+    stopping, start = threading.Event(), time.monotonic()
+
+    def advance():
+        while not stopping.wait(0.9):
+            for tree in trees:
+                fakesys.advance(tree, time.monotonic() - start)
+
+    thread = threading.Thread(target=advance)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+
+
+class Node(Exporter):
+    def __init__(self, folder, name, driver, devices):
+        (home := folder / name).mkdir(parents=True)
+        self.name, self.sysfs = name, fakesys.make(home / "sys", hcas=devices)
+        self.data_dir = folder / "data"
+        self._usual = {"GPUS": devices, "MOVING": 1, "GPM": "all", "PIDS": f"all:{os.getpid()}"}
+        declared = [f"--expect.gpus={devices}", "--expect.hca-rate-gbps=400"] * bool(devices)
+        env = driver | {"RIGSCOPE_DATA_DIR": str(home)}
+        super().__init__(
+            home, f"--path.sysfs={self.sysfs}", f"--hostname={name}", *declared, env=env, interval=1
+        )
+        self.gpus()
+
+    def gpus(self, **scenario):
+        super().gpus(**self._usual | scenario)
+
+    def run(self, command, *arguments, env=None, status=0):
+        """A real run that sees this node's stand-ins, and is pushed to its exporter."""
+        own = (f"--hostname={self.name}", f"--push={self.url}", f"--data-dir={self.data_dir}")
+        own += (f"--path.sysfs={self.sysfs}",) * (command != "analyze")
+        return records_of(command, *own, *arguments, env=self._env | (env or {}), status=status)
+
+
+@contextmanager
+def fleet(folder, prefix, **how):
+    """Two GPU nodes and a laptop, and their Prometheus."""
+    driver = stand_in_driver(folder)
+    shapes = {"gpu-1": 8, "gpu-2": 8, "laptop": 0}
+    with ExitStack() as stack:
+        nodes = [
+            stack.enter_context(Node(folder, f"{prefix}-{name}", driver, n))
+            for name, n in shapes.items()
+        ]
+        stack.enter_context(traffic(*(node.sysfs for node in nodes)))
+        yield (
+            nodes,
+            stack.enter_context(real_prometheus(folder, *(node.address for node in nodes), **how)),
+        )

@@ -1,0 +1,29 @@
+"""Real runs of every kind on a stand-in fleet, for its dashboards."""
+
+from tests.rig import pdrun
+from tests.rig.fake_ollama import FakeOllama
+from tests.rig.pacer import pacer
+from tests.rig.processes import rigscope
+
+
+def run_everything(nodes, folder):
+    first, second, _ = nodes
+    for node in nodes:
+        node.run("baseline", "--seconds=0.5", "--repeats=2", "--device=cpu")
+    with FakeOllama() as ollama:
+        first.run("ollama", "--url", ollama.url, "--repeats=2", "--gpus=0")
+    for variant, token_ms in (("tp4", 12), ("tp8", 8)):
+        with pacer(folder, "--itl-ms", token_ms, "--ttft-ms", 8 * token_ms) as server:
+            load = (
+                "--concurrency 1 8 32 --duration 0.2 --output-tokens 16 --slo e2e=1min --warmup 0"
+            )
+            first.run("serving", "--url", server.url, "--variant", variant, *load.split())
+    small = "--models dqn tft --epochs 2 --steps-per-epoch 10 --batch-size 8 --gpus 0 --device cpu"
+    second.run(
+        "train", *small.split(), "--output", folder / "plan.json", env={"OMP_NUM_THREADS": "1"}
+    )
+    pdrun.make(folder / "tp8-pd", 100, 0, 60, 2, "0.5.12", "kv_transfer", 0)
+    first.run("analyze", "--result-root", folder / "tp8-pd")
+    (folder / "server.json").write_text('{"model": "llama", "engine": "vllm", "tp_size": 8}')
+    flags = ("--config", folder / "server.json", "--push", first.url, "--data-dir", folder / "data")
+    rigscope("announce", "chat", "--once", "--hostname", first.name, *flags)

@@ -128,6 +128,30 @@ def test_records_pair_up_are_dated_from_the_logs_and_are_made_once(tmp_path, exp
     ) == pytest.approx(0.4, rel=0.1)
 
 
+def test_a_log_that_is_added_through_a_link_replaces_the_earlier_record(tmp_path):
+    experiment(tmp_path / "x")
+    (tmp_path / "mount").mkdir()
+    (tmp_path / "mount/loop").symlink_to(tmp_path / "mount")
+    shutil.move(next((tmp_path / "x/logs").glob("d*")), tmp_path / "mount")
+    assert analyze(tmp_path / "x")["attribution"]["bottleneck"] is None
+
+    (tmp_path / "x/logs/node").symlink_to(tmp_path / "mount")
+
+    assert analyze(tmp_path / "x")["attribution"]["bottleneck"] == "prefill_compute"
+    assert sorted(record["kind"] for record in records_of("runs")) == ["pd", "serving"]
+
+
+def test_recordings_that_end_early_are_not_blamed_on_the_network_or_called_idle(tmp_path):
+    loaded = experiment(tmp_path)["loaded_window"]
+    middle = (loaded["start_wall_time"] + loaded["end_wall_time"]) / 2
+    for path in (tmp_path / "telemetry").iterdir():
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(x for x in lines if json.loads(x)["wall_time"] < middle))
+
+    assert "recordings cover only" in analyze(tmp_path)["attribution"]["notes"][-1]
+    assert "no sample between" in analyze(tmp_path, "--since", middle + 1)["warnings"][0]
+
+
 def test_without_logs_it_is_dated_from_the_file_and_a_touch_makes_no_second_run(tmp_path):
     (tmp_path / "x/bench").mkdir(parents=True)
     path = shutil.copy(CASES / "several-runs/bench/sweep.jsonl", tmp_path / "x/bench/=cmd.jsonl")
@@ -167,6 +191,17 @@ def test_several_loads_are_named_and_one_is_picked_by_the_logs_own_clock(tmp_pat
     assert [queue("--since", "17:05"), queue("--until", "2026-09-01T09:05:00Z")] == pytest.approx(
         [0.008, 0.002]
     )
+    (tmp_path / "bench").mkdir()
+    for streams in (8, 64):
+        result = {"max_concurrency": streams, "completed": 10, "duration": 9, "mean_ttft_ms": 1}
+        (path := tmp_path / f"bench/{streams}.json").write_text(json.dumps(result))
+        os.utime(path, (streams, streams))
+    flags = ("--result-root", tmp_path, "--no-push", "--since", "17:05")
+    assert [(r["case"], r["ended_at"][11:16]) for r in records_of("analyze", *flags)] == [
+        ("concurrency=64", "09:10"),
+        ("concurrency=64", "09:10"),
+        ("concurrency=8", "09:00"),
+    ]
     assert (
         "logs run from 2026-09-01 17:00:00"
         in rigscope("analyze", "--result-root", tmp_path, "--since", "18:00", status=2).stderr

@@ -6,6 +6,7 @@ import sys
 import textwrap
 import time
 
+import numpy as np
 import pytest
 
 from bench_runner.analysis.findings import find, scenes_of
@@ -109,6 +110,13 @@ def test_out_of_memory_and_a_bad_loss_fail_their_models_and_the_rest_go_on(tmp_p
     assert "without MAMBA2 and DQN" in done.stdout
 
 
+def on_two_ranks(tmp_path, patch, *models):
+    launch = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}".split()
+    command = [COMMANDS / "torchrun", *launch, script(tmp_path, patch), "train", *QUICK, "--json"]
+    command = ["env", "GLOO_SOCKET_IFNAME=lo", *command, "--models", *models]
+    return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+
+
 def test_two_ranks_make_one_record_and_the_slow_one_is_named(tmp_path):
     patch = """
         import os, time
@@ -118,22 +126,34 @@ def test_two_ranks_make_one_record_and_the_slow_one_is_named(tmp_path):
             dqn.Task.collect = lambda task: time.sleep(0.5) or collect(task)
         tft.Task.learning_rate = 1e30
     """
-    launch = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}".split()
-    command = [COMMANDS / "torchrun", *launch, script(tmp_path, patch), "train", *QUICK, "--json"]
 
-    done = subprocess.run(
-        ["env", "GLOO_SOCKET_IFNAME=lo", *command, "--models", "tft", "dqn"],
-        capture_output=True,
-        check=False,
-    )
+    failed, record = on_two_ranks(tmp_path, patch, "tft", "dqn")
 
-    failed, record = json.loads(done.stdout)
     got = {name: stat["value"] for name, stat in record["metrics"].items()}
     assert (failed["status"], record["status"], len(records_of("runs"))) == ("failed", "ok", 2)
     assert "ranks=2" in record["case"]
     assert got["samples_per_second"] * got["step_seconds"] == pytest.approx(8)
     assert got["allreduce_bus_bandwidth_bytes_per_second"] > 0
     assert [f["evidence"]["rank"] for f in record["findings"] if f["code"] == "slow_rank"] == [1]
+
+
+def test_a_failure_on_one_rank_is_named_and_the_other_models_go_on(tmp_path):
+    patch = """
+        import itertools, os
+        from bench_runner.workloads.training import team
+        from bench_runner.workloads.training.models import dqn
+        team._STEP_SECONDS, steps, collect = 8, itertools.count(), dqn.Task.collect
+        def fail(task):
+            if os.environ["RANK"] == "1" and next(steps) == 2:
+                raise MemoryError
+            return collect(task)
+        dqn.Task.collect = fail
+    """
+
+    failed, record = on_two_ranks(tmp_path, patch, "dqn", "tft")
+
+    assert failed["error"].startswith("On rank 1: Out of memory")
+    assert record["status"] == "ok"
 
 
 def test_without_torch_it_says_how_to_get_it_and_measure_needs_none(tmp_path):
@@ -191,7 +211,7 @@ def test_the_users_loop_is_timed_without_its_warm_up_and_pushed(exporter):
     assert (got["first_loss"], got["last_loss"], run.record["case"]) == (
         4,
         1,
-        "batch=32,steps=1000",
+        "batch=32,total_steps=1000",
     )
     assert exporter.run_ids() == [run.record["run_id"]]
 
@@ -211,6 +231,18 @@ def test_an_error_in_the_loop_is_recorded_and_goes_on_its_way(error, status):
     (record,) = records_of("runs")
     assert record["status"] == status
     assert ("projected_training_seconds" in record["metrics"]) == (status != "failed")
+
+
+def test_numpys_numbers_count_as_numbers_and_a_secret_stays_out_of_the_case():
+    how = {"case": {"api_key": "SEKRET"}, "price_per_hour": np.float64(2), "push": False}
+    with measure("mine", 10, warmup_steps=0, **how) as run:
+        for loss in (3, 2, 1):
+            run.step(samples=np.int16(32000), loss=np.float32(loss))
+
+    got = {name: stat["value"] for name, stat in run.record["metrics"].items()}
+    assert got["samples_per_second"] * got["step_seconds"] == pytest.approx(32000)
+    assert (got["first_loss"], got["last_loss"]) == (3, 1)
+    assert "SEKRET" not in json.dumps(run.record)
 
 
 def test_a_loop_shorter_than_its_warm_up_has_no_figures():

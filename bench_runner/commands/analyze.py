@@ -9,19 +9,20 @@ from typing import Any
 import msgspec
 
 from bench_runner.analysis.pd.experiment import read_experiment
-from bench_runner.analysis.pd.records import records_of
+from bench_runner.analysis.pd.records import records_of, supersedes
 from bench_runner.analysis.pd.summary import CSV_COLUMNS, summarise_experiment
 from bench_runner.analysis.pd.timeline import parse_moment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
 from bench_runner.output import pd
 from bench_runner.output.files import write_output
-from bench_runner.output.folders import ANALYSIS_FILE, RunFolders
+from bench_runner.output.folders import ANALYSIS_FILE, RunFolders, read_records
 from bench_runner.output.keeper import Keeper
 from bench_runner.output.spreadsheets import as_text
 from bench_runner.output.terminal import Terminal
 from exporter.errors import UsageError
 from exporter.redact import redact
+from exporter.results.record import Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,17 +74,27 @@ def run(options: argparse.Namespace) -> int:
     given = {name: value for name, value in given.items() if value} | {
         "tags": redact(dict(options.tag or ())) or None
     }
+    path = (options.output_dir or root) / ANALYSIS_FILE
+    last_time = _records_in(path)
     for record in records_of(experiment, summary):
         run_id = earlier.get(record.run_id.partition("-")[2], record.run_id)
+        run_id = next((old.run_id for old in last_time if supersedes(record, old)), run_id)
         keeper.keep(msgspec.structs.replace(record, run_id=run_id, **given))
     records = [msgspec.Raw(document.json) for document in keeper.kept.values()]
-    write_output((options.output_dir or root) / ANALYSIS_FILE, msgspec.json.encode(records))
+    write_output(path, msgspec.json.encode(records))
     keeper.push()
     if options.json:
         for warning in summary["warnings"]:
             terminal.warn(warning)
         terminal.show_records(list(keeper.kept.values()))
     return EXIT_OK
+
+
+def _records_in(path: Path) -> list[Record]:
+    try:
+        return [document.record for document in read_records(path)]
+    except UsageError:
+        return []
 
 
 def _write(folder: Path, summary: dict[str, Any]) -> None:

@@ -99,7 +99,7 @@ def _nodes(nodes: _Json) -> Table:
     )
     for name, node in nodes.items():
         if not (active := node["active"]):
-            table.add_row(plain(name), "idle")
+            table.add_row(plain(name), "idle" if node["samples"] else "no samples")
             continue
         rates = (
             [port[key]["mean"] for port in active["hcas"].values() if port[key]["mean"] is not None]

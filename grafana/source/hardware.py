@@ -1,6 +1,6 @@
 """The graphs of one node that the Node and Run dashboards share."""
 
-from grafana.source.panels import BAD, About, Panel, graph
+from grafana.source.panels import WARNING, About, Panel, graph
 from grafana.source.queries import here, rate_here
 
 NO_GPU, NO_HCA = "No GPU on this node", "No RDMA adapter on this node"
@@ -41,7 +41,7 @@ def gpu_work() -> list[Panel]:
                 NO_GPU,
             ),
             {"{{name}}": f"{named} or {none}"},
-            colour=BAD,
+            colour=WARNING,
         ).fill_opacity(30),
     ]
 

@@ -88,7 +88,7 @@ def _gpu_table() -> Panel:
     state = f"({each(hot)} == 1) * 2 or ({each(capped)} == 1) * 3 or {each(here('gpu_up'))}"
     states = {
         "0": ("down", BAD),
-        "1": ("fine", GOOD),
+        "1": ("unslowed", GOOD),
         "2": ("too hot", WARNING),
         "3": ("power cap", QUIET),
     }
@@ -105,7 +105,7 @@ def _gpu_table() -> Panel:
         ),
         [
             Column("GPU", label="gpu", width=55),
-            Column("State", state, width=90, meanings=states),
+            Column("Running", state, width=100, meanings=states),
             Column("Busy", each(here("gpu_utilization_ratio")), unit="percentunit"),
             Column(
                 "Memory",
@@ -122,7 +122,7 @@ def _gpu_table() -> Panel:
                 "Bad ECC", each(here("gpu_ecc_errors_total", 'type="uncorrected"')), limits=(1, 1)
             ),
         ],
-        size=(15, 10),
+        size=(24, 10),
         sort="GPU",
     )
 
@@ -138,7 +138,7 @@ def _owners() -> Panel:
             when_empty="Nobody, or nobody that can be seen",
         ),
         [Column("", who), Column("GPU", label="gpu", width=55), Column("Owner", label="who")],
-        size=(9, 5),
+        size=(12, 5),
         sort="GPU",
     )
 
@@ -156,7 +156,7 @@ def _xids() -> Panel:
             Column("XID", label="xid", width=60),
             Column("Action", label="action"),
         ],
-        size=(9, 5),
+        size=(12, 5),
     )
 
 
@@ -193,7 +193,6 @@ def _links() -> list[Panel]:
                 NO_GPU,
             ),
             {name: f"sum({rate_here(metric)})" for name, metric in errors.items()},
-            colour=WARNING,
         ),
         graph(
             About(

@@ -24,6 +24,12 @@ DATASOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 # One colour means one thing everywhere.
 GOOD, BAD, WARNING, FIGURE, RUN, QUIET = "green", "red", "orange", "blue", "purple", "text"
+_UNLIKE = (
+    FIGURE,
+    "#5EEAD4",
+    "#9CA3AF",
+    "#F9A8D4",
+)  # lines that must be told apart, and mean nothing
 MOST_ROWS = 50
 
 Panel = stat.Panel | series.Panel | bargauge.Panel | table.Panel | trend.Panel
@@ -75,12 +81,15 @@ def figure(about: About, query: str, *, width: int = 4, zero_is_good: bool = Fal
 def graph(
     about: About, queries: Mapping[str, str], *, width: int = 8, colour: str = FIGURE
 ) -> series.Panel:
-    """`queries` maps each legend to its query. Its lines are shades of one colour."""
+    """`queries` maps each legend to its query. One query's lines are shades of one colour."""
     panel = _lines(_panel(series.Panel(), about, width, 7), colour).show_points(
         kinds.VisibilityMode.NEVER
     )
     for place, (name, query) in enumerate(queries.items()):
         panel.with_target(_query(place, query).legend_format(name).range())
+        if len(queries) > 1 and "{{" not in name:
+            own = {"mode": "fixed", "fixedColor": _UNLIKE[place % len(_UNLIKE)]}
+            panel.override_by_name(name, [models.DynamicConfigValue("color", own)])
     return panel.max(1) if about.unit == "percentunit" else panel
 
 
@@ -102,6 +111,8 @@ def curves(about: About, x: Column, y_query: str, name_label: str) -> trend.Pane
     panel.override_by_name(x.title, [models.DynamicConfigValue("unit", x.unit)])
     return (
         panel.x_field(x.title)
+        # The lines' names are not known here, and shades would not tell them apart.
+        .color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.PALETTE_CLASSIC))
         .span_nulls(span_nulls=True)
         .show_points(kinds.VisibilityMode.ALWAYS)
         .point_size(8)

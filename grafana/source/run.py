@@ -16,7 +16,8 @@ _SEVERITIES = {
     "warning": ("● warning", WARNING),
     "info": ("● note", FIGURE),
 }
-_UNITS = {"number": "", "ratio": " (0 to 1)", "seconds": ", s", "joules": ", J"}
+_RATIOS = 'metric=~".*_ratio"'
+_UNITS = {"number": "", "ratio": ", %", "seconds": ", s", "joules": ", J"}
 
 
 def _own(metric: str, more: str = "") -> str:
@@ -50,7 +51,7 @@ def _header() -> Panel:
             Column("Took", f"{end} - {start}", unit="s", width=90),
             *span_columns(start, end),
         ],
-        size=(24, 3),
+        size=(24, 4),
     )
 
 
@@ -67,7 +68,7 @@ def _findings() -> Panel:
             Column("", found),
             Column("Severity", label="severity", width=100, meanings=_SEVERITIES),
             Column("Finding", label="code", width=175),
-            Column("It means", label="meaning", meanings=meanings),
+            Column("Given from this limit on", label="meaning", meanings=meanings),
         ],
         size=(14, 8),
     )
@@ -79,6 +80,9 @@ def _figures() -> Panel:
     }
     value, tail = (
         f"max by (metric) ({_own('value', 'stat=' + stat)})" for stat in ('"value"', '"p99"')
+    )
+    value, tail = (
+        f"100 * {q} and on (metric) {_own('value', _RATIOS)} or {q}" for q in (value, tail)
     )
     return listing(
         About("Figures", "In base units: m is a thousandth, and k a thousand.", when_empty=_NO_RUN),

@@ -1,6 +1,7 @@
 """Three real exporters on stand-in hardware, and a real Prometheus that scrapes them."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -59,7 +60,11 @@ class Node(Exporter):
         """A real run that sees this node's stand-ins, and is pushed to its exporter."""
         own = (f"--hostname={self.name}", f"--push={self.url}", f"--data-dir={self.data_dir}")
         own += (f"--path.sysfs={self.sysfs}",) * (command != "analyze")
-        return records_of(command, *own, *arguments, env=self._env | (env or {}), status=status)
+        # The process that stands for a GPU's owner would be a stranger to the run.
+        scenario = self._control.with_suffix(".run")
+        scenario.write_text(re.sub(r"PIDS=.*\n", "", self._control.read_text()))
+        env = self._env | {"FAKENVML_CONTROL": str(scenario)} | (env or {})
+        return records_of(command, *own, *arguments, env=env, status=status)
 
 
 @contextmanager

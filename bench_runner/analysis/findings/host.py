@@ -40,6 +40,7 @@ def _swapping(scene: Scene) -> Iterator[Observation]:
 
 def _speeds(scene: Scene) -> dict[str, Stat]:
     stats = {name: scene.metrics[name] for name in scene.repeated if name.endswith("_per_second")}
+    stats.pop("allreduce_bus_bandwidth_bytes_per_second", None)  # a side figure, of fixed rounds
     return {name: stat for name, stat in stats.items() if (stat.n or 0) >= _LEAST_REPEATS}
 
 
@@ -47,7 +48,8 @@ def _noisy(scene: Scene) -> Iterator[Observation]:
     spreads = {name: (s.stdev or 0) / s.value for name, s in _speeds(scene).items() if s.value}
     if high := {name: spread for name, spread in spreads.items() if spread > _NOISE}:
         listed = ", ".join(f"{describe(name).title.lower()} {s:.0%}" for name, s in high.items())
-        yield f"The repeats disagree ({listed}). Quieten the machine, or raise --repeats.", high
+        more = "epochs" if "step_seconds" in scene.metrics else "repeats"
+        yield f"The {more} disagree ({listed}). Quieten the machine, or measure more {more}.", high
 
 
 # fmt: off

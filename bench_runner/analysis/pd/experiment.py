@@ -46,6 +46,8 @@ class Experiment:
     left_out: dict[str, int] = field(default_factory=dict)
     server_args: dict[str, Json] = field(default_factory=dict)
     loads: list[Load] = field(default_factory=list)
+    all_loads: list[Load] = field(default_factory=list)  # those outside the window too
+    window: Span | None = None
     nodes: Json = field(default_factory=dict)
     node_summaries: list[NodeSummary] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -139,6 +141,8 @@ class _Reader:
         self._span = span = timeline.asked_span(
             *self._window, offset, float(dated.min()) if len(dated) else None
         )
+        if span != Span():
+            self._found.window, self._found.all_loads = span, _loads_of(tables, ends)
         for role, table in list(tables.items()):
             inside = np.arange(len(ends[role]))
             if span != Span():
@@ -159,8 +163,8 @@ class _Reader:
             )
             cure = f"The logs run from {extent}." if extent else "The logs have no times."
             raise UsageError(f"No request lies between --since and --until. {cure}")
-        role = max(reversed(tables), key=lambda role: (role != "prefill", len(ends[role])))
-        self._found.loads = timeline.find_loads(ends[role], stages.seconds_in_server(tables[role]))
+        self._found.loads = _loads_of(tables, ends)
+        self._found.all_loads = self._found.all_loads or self._found.loads
         self._warn_of_several(self._found.loads, offset)
 
     def _warn_of_several(self, loads: list[Load], offset: float) -> None:
@@ -196,9 +200,26 @@ class _Reader:
             del recording, node  # before the next is read
 
 
+def _loads_of(tables: dict[str, Table], ends: dict[str, Floats]) -> list[Load]:
+    role = max(reversed(tables), key=lambda role: (role != "prefill", len(ends[role])))
+    return timeline.find_loads(ends[role], stages.seconds_in_server(tables[role]))
+
+
+def _files_under(home: Path) -> Iterator[Path]:
+    """Through links too, as to a node's mounted logs, but each folder once."""
+    seen = set()
+    for folder, below, names in os.walk(home, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        below.sort()
+        yield from filter(Path.is_file, map(Path(folder).joinpath, names))
+
+
 def _files_in(root: Path, folder: str) -> dict[str, Path]:
     """By their names in messages. What an archive or an editor leaves beside them is skipped."""
     homes = [home for home in root.iterdir() if home.name.lower() == folder]
-    paths = sorted(path for home in homes for path in home.rglob("*") if path.is_file())
+    paths = sorted(path for home in homes for path in _files_under(home))
     names = (os.fsencode(path.relative_to(root)).decode(errors="replace") for path in paths)
     return {name: path for name, path in zip(names, paths, strict=True) if "/." not in name}

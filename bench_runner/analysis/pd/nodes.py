@@ -10,7 +10,7 @@ import numpy as np
 
 from bench_runner.analysis.pd.common import Floats, Json, Mask, Warnings
 from bench_runner.analysis.pd.recordings import Recording
-from bench_runner.analysis.pd.timeline import Span
+from bench_runner.analysis.pd.timeline import Span, on_log_clock
 
 BUSY_PERCENT = 10
 
@@ -48,6 +48,12 @@ class Node:
         self.interval_seconds, self._seconds = usual, np.where(is_break, 0, gaps)
         self._segment = is_break.cumsum()
         self._asked: Mask = (recording.wall_time >= span.start) & (recording.wall_time <= span.end)
+        if not self._asked.any():
+            first, last = (on_log_clock(t, 0) for t in recording.wall_time[[0, -1]])
+            warnings.add(
+                f"{name} has no sample between --since and --until: it runs from {first} to "
+                f"{last} UTC. Do the clocks and zones agree?"
+            )
         self._steps = {
             port: {c: self._steps_of(port, c) for c in (*_DIRECTIONS.values(), *_COUNTS.values())}
             for port in recording.ports

@@ -45,23 +45,41 @@ _LATEST_EPOCH = 3e10
 
 def records_of(found: Experiment, summary: Json) -> Iterator[Record]:
     """An id ends in a digest of the folder's name and the figures, so that it can be repeated."""
-    spans = [load.span for load in found.loads]
-    whole = Span(spans[0].start, spans[-1].end) if spans else None
-    if found.request_stages:
-        yield _stages_record(found, summary, whole or Span(found.changed_at, found.changed_at))
+    spans = [load.span for load in found.all_loads]
     in_order = sorted(found.benchmarks, key=lambda benchmark: benchmark.ended_at)
     own_spans = (
         dict(zip((b.name for b in in_order), spans, strict=True))
         if len(spans) == len(in_order)
         else {}
     )
+    if found.request_stages:
+        asked = Span(found.changed_at, found.changed_at)
+        if found.loads:
+            asked = Span(found.loads[0].span.start, found.loads[-1].span.end)
+        inside = [b for b in in_order if _overlap(own_spans.get(b.name, asked), asked)]
+        yield _stages_record(found, summary, asked, inside)
     for benchmark in found.benchmarks:
-        end = whole.end if whole else benchmark.ended_at
+        end = spans[-1].end if spans else benchmark.ended_at
         span = own_spans.get(benchmark.name, Span(end - (benchmark.fields["duration"] or 0), end))
         yield _serving_record(found, benchmark, span)
 
 
-def _stages_record(found: Experiment, summary: Json, span: Span) -> Record:
+def supersedes(new: Record, old: Record) -> bool:
+    """The same stretch of the same experiment, from logs that have since been added to."""
+    spans = (Span(r.started_at.timestamp(), r.ended_at.timestamp()) for r in (new, old))
+    asked, before = (
+        [(r.params or {}).get(k) for k in ("result_root", "window")] for r in (new, old)
+    )
+    return new.kind == old.kind == "pd" and asked == before and _overlap(*spans)
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    return one.start <= other.end and other.start <= one.end
+
+
+def _stages_record(
+    found: Experiment, summary: Json, span: Span, benchmarks: list[Benchmark]
+) -> Record:
     attribution, metrics, findings = summary["attribution"], {}, found.findings
     if attribution["requests"]:
         for name in (TOTAL, *STAGES, OTHER):
@@ -82,7 +100,7 @@ def _stages_record(found: Experiment, summary: Json, span: Span) -> Record:
     metrics["requests_ok"] = Stat(attribution["requests"] or requests)
     if kv_bytes := attribution["kv"]["bytes"]:
         metrics["kv_transferred_bytes"] = Stat(kv_bytes)
-    cases = {_case(benchmark.fields) for benchmark in found.benchmarks}
+    cases = {_case(benchmark.fields) for benchmark in benchmarks}
     nodes = found.node_summaries[:_MOST_NODE_SUMMARIES]
     return _record(
         found,
@@ -99,6 +117,7 @@ def _stages_record(found: Experiment, summary: Json, span: Span) -> Record:
         params={
             "attribution": attribution,
             "server_args": found.server_args,
+            "window": found.window and [t if math.isfinite(t) else None for t in found.window],
             "warnings": summary["warnings"][:_MOST_WARNINGS],
         },
     )

@@ -22,6 +22,7 @@ CSV_COLUMNS = {
 }
 _LEAST_JOINED_SHARE, _MOST_OTHER_SHARE = 0.9, 0.2
 _CARRIED_LOW, _CARRIED_HIGH = 0.5, 1.5
+_LEAST_RECORDED_SHARE = 0.8
 
 
 def summarise_experiment(found: Experiment) -> Json:
@@ -29,7 +30,7 @@ def summarise_experiment(found: Experiment) -> Json:
     if len(found.stages.get(TOTAL, ())):
         attribution = attribute(found.stages)
     attribution["kv"] = _kv(found)
-    attribution["notes"] = [*_limits(found, attribution), *_kv_notes(attribution["kv"])]
+    attribution["notes"] = [*_limits(found, attribution), *_kv_notes(found, attribution["kv"])]
     return {
         "run_id": found.name,
         "benchmarks": {benchmark.name: benchmark.fields for benchmark in found.benchmarks},
@@ -63,11 +64,29 @@ def _kv(found: Experiment) -> Json:
     return kv | {"carried_ratio": max(ways) / kv["bytes"] if kv["bytes"] and ways else None}
 
 
-def _kv_notes(kv: Json) -> Iterator[str]:
+def _recorded_share(found: Experiment) -> float:
+    """Of the logged requests, about how many came while the longest recording ran."""
+
+    def recorded(node: Json) -> float:
+        first, last = node["start_wall_time"] or 0, node["end_wall_time"] or 0
+        return float(
+            sum(
+                requests * max(0, min(end, last) - max(start, first)) / max(end - start, 1e-3)
+                for (start, end), requests in found.loads
+            )
+        )
+
+    requests = sum(load.requests for load in found.loads)
+    return max(map(recorded, found.nodes.values())) / requests if requests else 1
+
+
+def _kv_notes(found: Experiment, kv: Json) -> Iterator[str]:
     if (ratio := kv["carried_ratio"]) is None:
         return
     meaning = "that fits"
-    if ratio < _CARRIED_LOW:
+    if ratio < _LEAST_RECORDED_SHARE and (share := _recorded_share(found)) < _LEAST_RECORDED_SHARE:
+        meaning = f"by their clocks, the recordings cover only {share:.0%} of the requests"
+    elif ratio < _CARRIED_LOW:
         meaning = "it went another way (TCP, NVLink), or through nodes that were not sampled"
     elif ratio > _CARRIED_HIGH:
         meaning = "the log may count one rank's share, or the links carry other traffic too"

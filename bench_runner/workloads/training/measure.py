@@ -14,6 +14,7 @@ import torch
 
 from bench_runner.analysis.distributions import distribution
 from bench_runner.analysis.projection import Prices
+from bench_runner.output.terminal import Terminal
 from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.training import devices
 from bench_runner.workloads.training.figures import Timings, add_figures
@@ -54,16 +55,20 @@ class _Training:
         self._has_failed = False
 
     def train(self) -> None:
-        run, steps = self._run, self._steps_per_epoch
+        run, steps, compiles = self._run, self._steps_per_epoch, self._settings.compile
         self._introduce()
         with self._together():
+            self._team.regroup(compiles=compiles)
             bandwidths = self._team.bus_bytes_per_second
         for bandwidth in bandwidths:
             run.observe({"allreduce_bus_bandwidth_bytes_per_second": bandwidth})
         run.progress(0, 1, "warming up")
         with self._together("startup_seconds"):
             self._trainer = Trainer(self._settings)
+            if self._team.size > 1 and not compiles:
+                self._step()  # alone, so that a rank short of memory keeps no other waiting
         with self._together("warmup_seconds"):
+            self._trainer.prepare(self._team.gradients, compiles=compiles)
             for _ in range(max(_LEAST_WARMUP_STEPS, int(_WARMUP_SHARE * steps))):
                 self._step()
         self._note_return("first")
@@ -143,9 +148,8 @@ class _Training:
     def _step(self) -> Step:
         step = self._trainer.step()
         self._losses.append(step.loss)
-        if self._team.size == 1 and not math.isfinite(
-            step.loss
-        ):  # with more, all must stop at once
+        # With more ranks, all must stop at once.
+        if self._team.size == 1 and not math.isfinite(step.loss):
             raise FloatingPointError
         return step
 
@@ -164,14 +168,16 @@ class _Training:
         except (FloatingPointError, RuntimeError, MemoryError, ValueError) as error:
             problem = self._advice(error)
         seconds = time.perf_counter() - started
+        if problem and self._team.rank:  # now, since NCCL may end the job before rank 0 is told
+            Terminal().warn(f"Rank {self._team.rank}: {problem}")
         try:
-            problems = self._team.gather(problem)
+            outcomes = self._team.gather((seconds, problem))
         except RuntimeError:
-            problems = [problem or "Another rank has gone. Its own output says why."]
-        for rank, found in enumerate(problems):
-            if found:
-                self._has_failed = True
-                raise RunFailedError(f"On rank {rank}: {found}" if len(problems) > 1 else found)
+            outcomes = [(seconds, problem or "Another rank has gone. Its own output says why.")]
+        if failures := [(at, rank, why) for rank, (at, why) in enumerate(outcomes) if why]:
+            _, rank, why = min(failures)  # the later ones only waited for it in vain
+            self._has_failed = True
+            raise RunFailedError(f"On rank {rank}: {why}" if len(outcomes) > 1 else why)
         if metric:
             self._run.figures[metric] = seconds
 

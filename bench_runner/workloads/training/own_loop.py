@@ -18,13 +18,14 @@ from bench_runner.lifecycle import Runner, RunOptions
 from bench_runner.output.terminal import Terminal
 from bench_runner.output.training import report
 from bench_runner.settings import Settings
-from bench_runner.workloads.base import Job, Measurement, RunFailedError
+from bench_runner.workloads.base import Job, Measurement
 from bench_runner.workloads.training.figures import Timings, add_figures
 from bench_runner.workloads.training.launcher import own_place, ranks_in_case
 from exporter import config_values
 from exporter.config import default_data_dir
 from exporter.errors import UsageError
 from exporter.probes.base import ProbeSettings
+from exporter.redact import redact
 
 _clock = time.perf_counter
 
@@ -87,8 +88,12 @@ class TrainingRun:
             return
         now = _clock()
         self._step_seconds.append(now - self._last)
-        self._last, self._samples = now, self._samples + samples
+        # To read a tensor would wait for the GPU. numpy's narrow types would overflow.
+        self._samples += samples if hasattr(samples, "detach") else float(samples)
+        self._last = now
         if loss is not None:
+            if self._first_loss is None and self._last_loss is None:
+                self._first_loss = _number(loss)
             self._last_loss = loss
 
     def epoch(self) -> None:
@@ -108,7 +113,7 @@ class TrainingRun:
         try:
             with self._stack:
                 self._conclude(run, error)
-        except (UsageError, RunFailedError) as problem:  # the training matters more than its record
+        except Exception as problem:  # noqa: BLE001 - the training matters more than its record
             self._terminal.warn(f"rigscope: {problem}")
         for document in self._runner.keeper.kept.values():
             self.record = msgspec.json.decode(document.json)
@@ -135,7 +140,9 @@ class TrainingRun:
             self._step_seconds[-1] += _clock() - left
         run.telemetry.end()
         if (torch := sys.modules.get("torch")) and not {"jax", "tensorflow"} & sys.modules.keys():
-            run.uses_gpus = torch.cuda.is_initialized()
+            run.uses_gpus = torch.cuda.is_initialized() or bool(
+                torch.backends.mps.is_available() and torch.mps.current_allocated_memory()
+            )
         losses = {"first_loss": self._first_loss, "last_loss": _number(self._last_loss)}
         if isinstance(error, KeyboardInterrupt):
             run.status = "interrupted"
@@ -194,12 +201,11 @@ def measure(  # noqa: PLR0913 - the rest are keywords
     if not (total_steps is None or 1 <= total_steps < 1e18) or int(warmup_steps) < 0:
         raise ValueError("total_steps must be 1 or more, and warmup_steps 0 or more")
     steps = None if total_steps is None else math.ceil(total_steps)
-    prices = Prices(price_per_kwh, price_per_hour)
+    prices = Prices(*(None if p is None else float(p) for p in (price_per_kwh, price_per_hour)))
     if not all(0 <= (price or 0) < math.inf for price in prices):
         raise ValueError("a price must be 0 or more")
-    load = _Load(
-        case_parts={**(case or {}), **ranks_in_case(), **({"steps": steps} if steps else {})}
-    )
+    planned = {"total_steps": steps} if steps else {}
+    load = _Load(case_parts=ranks_in_case() | planned | redact(case or {}))
     folder = Path(data_dir or default_data_dir(os.environ)).expanduser().absolute()
     try:
         for label in (name, load.case(), variant or ""):

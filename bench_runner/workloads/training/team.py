@@ -13,7 +13,9 @@ from bench_runner.workloads.training.devices import synchronise
 from bench_runner.workloads.training.launcher import own_place
 from exporter.errors import UsageError
 
-_TIMEOUT = timedelta(minutes=10)  # enough for one rank to compile while the rest wait
+# How long a step waits for a rank: it may have failed, or be compiling.
+_STEP_SECONDS, _COMPILING_SECONDS = 120, 600
+_TALK_SECONDS = 2 * _COMPILING_SECONDS  # a rank that failed outwaits the rest, to tell them why
 _ALL_REDUCE_BYTES = {"cuda": 256 << 20, "cpu": 16 << 20}
 _ALL_REDUCE_ROUNDS, _ALL_REDUCE_WARMUP = 5, 2
 
@@ -24,28 +26,35 @@ class Team:
     def __init__(self, device: torch.device) -> None:
         self.rank, self.size = own_place()[:2]
         self._device = device
+        self.gradients: dist.ProcessGroup | None = None
         if device.type == "cuda":
             torch.cuda.set_device(device)
         if self.size > 1:
             if device.type == "mps":
                 raise UsageError("Several ranks cannot share MPS. Add --device cpu.")
             try:
-                dist.init_process_group(
-                    "nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT
-                )
+                dist.init_process_group("gloo", timeout=timedelta(seconds=_TALK_SECONDS))
             except (ValueError, RuntimeError) as error:
                 raise UsageError(
                     f"The ranks cannot meet: {error}. Start them with torchrun."
                 ) from None
-            # Apart from the gradients' group, which a rank that failed leaves out of step.
-            self._talk = dist.new_group(backend="gloo", timeout=_TIMEOUT)
             atexit.register(dist.destroy_process_group)
+
+    def regroup(self, *, compiles: bool) -> None:
+        """Each model's gradients get a new group, since a rank that fails leaves it out of step."""
+        if self.size > 1:
+            if self.gradients:
+                dist.destroy_process_group(self.gradients)
+            self.gradients = dist.new_group(
+                backend="nccl" if self._device.type == "cuda" else "gloo",
+                timeout=timedelta(seconds=_COMPILING_SECONDS if compiles else _STEP_SECONDS),
+            )
 
     def gather(self, own: T) -> list[T]:
         """Everyone's value, by rank."""
         values: list[Any] = [own] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, own, self._talk)
+            dist.all_gather_object(values, own)
         return values
 
     @functools.cached_property
@@ -56,9 +65,9 @@ class Team:
         size_bytes = _ALL_REDUCE_BYTES[self._device.type]
         buffer, seconds = torch.zeros(size_bytes // 4, device=self._device), []
         for _ in range(_ALL_REDUCE_WARMUP + _ALL_REDUCE_ROUNDS):
-            dist.barrier(self._talk)
+            dist.barrier()
             started = time.perf_counter()
-            dist.all_reduce(buffer)
+            dist.all_reduce(buffer, group=self.gradients)
             synchronise(self._device)
             seconds.append(time.perf_counter() - started)
         slowest = list(map(max, zip(*self.gather(seconds), strict=True)))[_ALL_REDUCE_WARMUP:]

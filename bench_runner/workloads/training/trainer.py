@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 from torch.nn.parallel import DistributedDataParallel
 
 from bench_runner.workloads.training.devices import synchronise
@@ -29,7 +30,9 @@ class Trainer:
         self._half_type, place = _HALF_TYPES.get(settings.precision), own_place()
         self._is_shared = place.ranks > 1
         torch.manual_seed(settings.seed)
-        torch.backends.fp32_precision = "tf32" if settings.precision == "tf32" else "ieee"  # type: ignore[attr-defined]
+        # Not `backends.fp32_precision`: once that is set, the compiler's autotuning raises.
+        torch.backends.cudnn.allow_tf32 = is_tf32 = settings.precision == "tf32"
+        torch.set_float32_matmul_precision("high" if is_tf32 else "highest")
         data_seed = settings.seed * place.ranks + place.rank
         shape = Shape(
             settings.batch_size, settings.sequence_length, SCALES[settings.size], device, data_seed
@@ -41,9 +44,16 @@ class Trainer:
             self.parameters, self.task.learning_rate / shape.scale**0.5
         )
         self._scaler = torch.GradScaler(device.type, enabled=settings.precision == "fp16")
-        module = DistributedDataParallel(self.task.module) if self._is_shared else self.task.module
-        self._loss_of: Callable[..., Tensor] = torch.compile(module) if settings.compile else module
+        self._loss_of: Callable[..., Tensor] = self.task.module
         synchronise(device)
+
+    def prepare(self, group: ProcessGroup | None, *, compiles: bool) -> None:
+        """Until this is called, steps are taken alone. All ranks go on from the first's weights."""
+        self._optimiser.state.clear()
+        if group:
+            self._loss_of = DistributedDataParallel(self.task.module, process_group=group)
+        if compiles:
+            self._loss_of = torch.compile(self._loss_of)
 
     def step(self) -> Step:
         started = time.perf_counter()

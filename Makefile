@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: help run up demo test lint generate
+.PHONY: help run up demo test stress lint generate
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1|/p' Makefile | awk -F'|' '{printf "%-16s%s\n", $$1, $$2}'
@@ -21,10 +21,14 @@ test: lint ## Get the real servers, then run lint, types and all tests
 	$(BIN)/python -m scripts.get_servers
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
-lint: .venv/development ## Run lint and types only
+stress: .venv/development ## Kill, fuzz and soak it, for about 25 minutes
+	HYPOTHESIS_PROFILE=stress $(BIN)/pytest -m stress --numprocesses 3 --dist worksteal
+
+lint: .venv/development ## Run lint, types and the import rules only
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 generate: .venv/development ## Rewrite the dashboards' JSON and the reference pages
 	$(BIN)/python -m scripts.generate

@@ -30,6 +30,7 @@ COMMANDS = {
     "export": "Write runs as Parquet, CSV or JSON lines.",
     "recommend": "Tell which Ollama models fit a machine, and how fast they will be.",
     "push": "Send runs to an exporter.",
+    "completion": "Print a script that completes commands and flags in a shell.",
 }
 _EXAMPLES = """examples:
   rigscope baseline

@@ -5,7 +5,7 @@ import os
 import socket
 from contextlib import suppress
 
-from bench_runner.output.delivery import exporter_url
+from bench_runner.delivery import exporter_url
 from exporter import DEFAULT_ADDRESS
 from exporter.errors import UsageError
 

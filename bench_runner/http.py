@@ -8,6 +8,8 @@ import requests
 from exporter import __version__
 from exporter.addresses import is_loopback
 
+_EXPORTER_TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
+
 
 def session_for(url: str) -> requests.Session:
     session = requests.Session()
@@ -33,3 +35,29 @@ def error_text(response: requests.Response) -> str:
         return f"HTTP {response.status_code}: {response.json()['error']}"
     except (ValueError, KeyError, TypeError, requests.RequestException):
         return f"HTTP {response.status_code} {response.reason}"
+
+
+def call_exporter(
+    method: str, url: str, path: str, token: str, body: bytes = b""
+) -> requests.Response:
+    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {token}".encode().decode("latin-1")
+        return request
+
+    with session_for(url) as session:
+        return session.request(
+            method,
+            f"{url}/api/v1/{path}",
+            data=body,
+            headers={"Content-Type": "application/json"},
+            auth=authorise if token else None,  # as `auth`, or ~/.netrc would replace it
+            timeout=_EXPORTER_TIMEOUT_SECONDS,
+            allow_redirects=False,
+        )
+
+
+def json_field(response: requests.Response, name: str) -> object:
+    try:
+        return response.json()[name] if response.ok else None
+    except (ValueError, KeyError, TypeError):
+        return None

@@ -9,7 +9,7 @@ import msgspec
 
 from bench_runner import environment
 from bench_runner.datasets.reading import TABLE_SUFFIXES, read_table
-from bench_runner.output.delivery import exporter_url
+from bench_runner.delivery import exporter_url
 from bench_runner.output.folders import ANALYSIS_FILE, RECORD_FILE, RunFolders, read_records
 from exporter.errors import UsageError, did_you_mean
 from exporter.results.record import Record

@@ -7,17 +7,17 @@ from exporter import __version__
 
 if TYPE_CHECKING:
     from bench_runner.announce.handle import announce
-    from bench_runner.telemetry.monitor import GPUMonitor, should_monitor
-    from bench_runner.workloads.training.own_loop import measure
+    from bench_runner.gpu_monitor import GPUMonitor, should_monitor
+    from bench_runner.own_loop import measure
 
 __all__ = ["GPUMonitor", "__version__", "announce", "measure", "should_monitor"]
 
 # Imported when first used, so that `import rigscope` costs a host program nothing.
 _HOMES = {
     "announce": "bench_runner.announce.handle",
-    "GPUMonitor": "bench_runner.telemetry.monitor",
-    "measure": "bench_runner.workloads.training.own_loop",
-    "should_monitor": "bench_runner.telemetry.monitor",
+    "GPUMonitor": "bench_runner.gpu_monitor",
+    "measure": "bench_runner.own_loop",
+    "should_monitor": "bench_runner.gpu_monitor",
 }
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 SERVERS = Path(__file__).resolve().parent.parent / ".servers"
 MODEL_DIR = SERVERS / "smol"
+DEBIAN_ROOT = SERVERS / "prometheus"
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin", "kubectl/bin")
@@ -43,7 +44,17 @@ def _get_from_debian(package: str, *if_there: str) -> None:
         for name in if_there:
             subprocess.run([*apt, "download", name], cwd=folder, capture_output=True, check=False)
         for file in Path(folder).glob("*.deb"):
-            _call(["dpkg", "-x", str(file), str(SERVERS / "prometheus")])
+            _call(["dpkg", "-x", str(file), str(DEBIAN_ROOT)])
+
+
+def _get_alertmanager() -> None:
+    """Debian's build wants its templates in /usr/share. Our copy looks under its working folder."""
+    _get_from_debian("prometheus-alertmanager")
+    program, place = (
+        DEBIAN_ROOT / "usr/bin/prometheus-alertmanager",
+        b"share/prometheus/alertmanager",
+    )
+    program.write_bytes(program.read_bytes().replace(b"/usr/" + place, b"usr//" + place))
 
 
 def _get_from_conda_forge(folder: str, package: str) -> None:
@@ -93,10 +104,7 @@ def main() -> None:
             # Later releases of Debian and Ubuntu have promtool in a package of its own.
             lambda: _get_from_debian("prometheus", "promtool"),
         ),
-        "Alertmanager": (
-            find_program("alertmanager"),
-            lambda: _get_from_debian("prometheus-alertmanager"),
-        ),
+        "Alertmanager": (find_program("alertmanager"), _get_alertmanager),
         "kubectl": (
             find_program("kubectl"),
             lambda: _get_from_conda_forge("kubectl", "kubernetes-client"),

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from scripts.get_servers import DEBIAN_ROOT
 from tests.rig import fakesys
 from tests.rig.dashboards import DASHBOARDS, expand, panels_of, variables_of
 from tests.rig.exporter import a_record
@@ -47,6 +48,7 @@ def webhook(tmp_path_factory):
         with running(
             [real_program("alertmanager"), *flags, f"--web.listen-address={address}"],
             folder / "log",
+            cwd=DEBIAN_ROOT if DEBIAN_ROOT.exists() else None,
         ):
             eventually(lambda: http("GET", f"http://{address}/-/ready").ok)
             yield address, heard

@@ -28,15 +28,19 @@ def full(exporter, _):
 
 @contextmanager
 def _holding(path, change):
+    def overwrite(data):  # never empty in between, or the exporter would make it a new store
+        with path.open("r+b") as file:
+            file.write(data)
+
     good = path.read_bytes()
-    path.write_bytes(change(good))
+    overwrite(change(good))
     yield
     assert path.read_bytes() == change(good)
-    path.write_bytes(good)
+    overwrite(good)
 
 
 def corrupt(_, path):
-    return _holding(path, lambda good: b"not a database " * (len(good) // 15))
+    return _holding(path, lambda good: b"not a database! " * (len(good) // 16))
 
 
 def read_only(_, path):

@@ -14,9 +14,8 @@ import msgspec
 import requests
 
 from bench_runner import environment
-from bench_runner.http import cause_of, error_text
+from bench_runner.http import call_exporter, cause_of, error_text, json_field
 from bench_runner.machine import inventory_now
-from bench_runner.output.push import call_exporter, json_field
 from exporter.deployments.message import LONGEST_INTERVAL_SECONDS, SCHEMA_VERSION
 from exporter.probes.base import ProbeSettings
 from exporter.probes.inventory.model import Inventory

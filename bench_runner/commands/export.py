@@ -7,7 +7,7 @@ from bench_runner import environment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
 from bench_runner.datasets.anonymous import anonymous
-from bench_runner.output.files import write_output
+from bench_runner.files import write_output
 from bench_runner.output.terminal import Terminal
 from bench_runner.sources import Sources, has
 from exporter.errors import UsageError

@@ -4,7 +4,7 @@ import argparse
 
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
-from bench_runner.output.files import write_output
+from bench_runner.files import write_output
 from bench_runner.output.terminal import Terminal
 from bench_runner.sources import HELP, Sources, merged
 from exporter import config_values

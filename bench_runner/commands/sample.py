@@ -14,7 +14,12 @@ from exporter.probes.readings import Snapshot, devices_with
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", required=True, type=common.path, metavar="FILE", help="Where to append."
+        "--out",
+        "--output",
+        required=True,
+        type=common.path,
+        metavar="FILE",
+        help="Where to append.",
     )
     for flag, least, most, default, what in (
         ("--interval", 0.05, 3600, 1, "between samples"),

@@ -13,8 +13,8 @@ from bench_runner import settings
 from bench_runner.analysis.training_summary import summarise_training
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import benchmark
+from bench_runner.files import write_output
 from bench_runner.output import training
-from bench_runner.output.files import write_output
 from bench_runner.output.terminal import Terminal
 from bench_runner.telemetry.session import Session
 from bench_runner.workloads.base import Measurement, RunFailedError

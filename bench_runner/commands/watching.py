@@ -8,9 +8,9 @@ from bench_runner import environment
 from bench_runner.analysis.findings import RULES
 from bench_runner.analysis.gates import EXAMPLES, parse_gate
 from bench_runner.commands import common
+from bench_runner.delivery import exporter_url
 from bench_runner.explain import Watching
 from bench_runner.machine import inventory_now
-from bench_runner.output.delivery import exporter_url
 from bench_runner.settings import S
 from bench_runner.telemetry.lines import LOCAL, Line, fill
 from bench_runner.telemetry.remote import read_node

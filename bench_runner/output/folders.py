@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.output.files import write_atomically
+from bench_runner.files import write_atomically
 from bench_runner.workloads.base import RunFailedError
 from exporter.errors import UsageError
 from exporter.redact import redact

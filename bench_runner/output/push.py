@@ -8,16 +8,15 @@ from urllib.parse import quote
 
 import requests
 
-from bench_runner.http import cause_of, error_text, session_for
-from bench_runner.output.delivery import Delivery
-from bench_runner.output.files import write_atomically
+from bench_runner.delivery import Delivery
+from bench_runner.files import write_atomically
+from bench_runner.http import call_exporter, cause_of, error_text, json_field
 from bench_runner.output.folders import RunFolders
 from exporter.errors import UsageError
 from exporter.results.record import RUN_ID, Document
 
-_TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
-# Sending the same record again could never cure these. A missing token or a full disk can be cured.
 _PAGE_RUNS = 500
+# Sending the same record again could never cure these. A missing token or a full disk can be cured.
 _REJECTIONS = {
     HTTPStatus.BAD_REQUEST,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -66,32 +65,6 @@ def stored_runs(url: str, token: str) -> Iterator[object]:
             raise UsageError(f"{url} does not list its runs ({error_text(response)}).")
         yield from runs
         offset = json_field(response, "next_offset") if runs else None
-
-
-def call_exporter(
-    method: str, url: str, path: str, token: str, body: bytes = b""
-) -> requests.Response:
-    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {token}".encode().decode("latin-1")
-        return request
-
-    with session_for(url) as session:
-        return session.request(
-            method,
-            f"{url}/api/v1/{path}",
-            data=body,
-            headers={"Content-Type": "application/json"},
-            auth=authorise if token else None,  # as `auth`, or ~/.netrc would replace it
-            timeout=_TIMEOUT_SECONDS,
-            allow_redirects=False,
-        )
-
-
-def json_field(response: requests.Response, name: str) -> object:
-    try:
-        return response.json()[name] if response.ok else None
-    except (ValueError, KeyError, TypeError):
-        return None
 
 
 class Outbox:

@@ -9,7 +9,7 @@ import msgspec
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from bench_runner.output.delivery import Delivery
+from bench_runner.delivery import Delivery
 from exporter.redact import redact_text
 from exporter.results.record import Document
 

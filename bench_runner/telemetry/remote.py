@@ -5,8 +5,7 @@ from http import HTTPStatus
 import msgspec
 import requests
 
-from bench_runner.http import cause_of, error_text
-from bench_runner.output.push import call_exporter
+from bench_runner.http import call_exporter, cause_of, error_text
 from exporter.errors import UsageError
 from exporter.probes.readings import Snapshot
 

@@ -5,6 +5,7 @@ import math
 import os
 import socket
 import statistics
+import sys
 import time
 from array import array
 from collections.abc import Iterator
@@ -14,7 +15,6 @@ import torch
 
 from bench_runner.analysis.distributions import distribution
 from bench_runner.analysis.projection import Prices
-from bench_runner.output.terminal import Terminal
 from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.training import devices
 from bench_runner.workloads.training.figures import Timings, add_figures
@@ -169,7 +169,7 @@ class _Training:
             problem = self._advice(error)
         seconds = time.perf_counter() - started
         if problem and self._team.rank:  # now, since NCCL may end the job before rank 0 is told
-            Terminal().warn(f"Rank {self._team.rank}: {problem}")
+            sys.stderr.write(f"Rank {self._team.rank}: {problem}\n")
         try:
             outcomes = self._team.gather((seconds, problem))
         except RuntimeError:

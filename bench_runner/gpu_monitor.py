@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench_runner.analysis.gates import Evidence, evidence_of, gates_in
-from bench_runner.output.files import write_atomically
+from bench_runner.files import write_atomically
 from bench_runner.telemetry.overall import Recording
 from bench_runner.telemetry.selection import Wish
 from bench_runner.telemetry.session import Session

@@ -38,7 +38,7 @@ def routes(exporter):
 
 def metrics():
     page = generated_files()[REPOSITORY / "docs/metrics.md"]
-    yield from (f"metric {name}" for name in re.findall(r"(?m)^\| `(rigscope_\w+)", page))
+    yield from (f"metric {name}" for name in re.findall(r"(?m)^\| `(\w+)`", page))
     yield from (f"result {name}" for name in CATALOGUE)
     # test_exposition.py holds this file to what the exporter really serves.
     for sample in Scrape((REPOSITORY / "tests/data/scrape.prom").read_text()).samples:

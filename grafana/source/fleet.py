@@ -46,7 +46,7 @@ def _tiles() -> list[Panel]:
             About("Nodes", "Exporters that answer.", when_empty="None"),
             "count(rigscope_exporter_info)",
         ),
-        figure(About("GPUs", "GPUs that answer."), "sum(rigscope_gpu_up) or vector(0)"),
+        figure(About("Working GPUs", "GPUs that answer."), "sum(rigscope_gpu_up) or vector(0)"),
         figure(
             About("GPU busy", "Their mean utilisation now.", "percentunit", _NO_GPU),
             "avg(rigscope_gpu_utilization_ratio)",

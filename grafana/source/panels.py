@@ -30,6 +30,7 @@ _UNLIKE = (
     "#9CA3AF",
     "#F9A8D4",
 )  # lines that must be told apart, and mean nothing
+_UNKNOWN = "#4B5563"
 MOST_ROWS = 50
 
 Panel = stat.Panel | series.Panel | bargauge.Panel | table.Panel | trend.Panel
@@ -63,7 +64,9 @@ class Column(NamedTuple):
 
 def figure(about: About, query: str, *, width: int = 4, zero_is_good: bool = False) -> stat.Panel:
     """A count of faults colours its whole tile."""
-    steps = [(None, QUIET), *([(0, GOOD), (1, BAD)] if zero_is_good else [])]
+    steps: list[tuple[float | None, str]] = (
+        [(None, _UNKNOWN), (0, GOOD), (1, BAD)] if zero_is_good else [(None, QUIET)]
+    )
     mode = (
         kinds.BigValueColorMode.BACKGROUND_SOLID if zero_is_good else kinds.BigValueColorMode.VALUE
     )

@@ -22,6 +22,12 @@ def a_record(run_id="run-1", value=53.2, minute=15, **changes):
     } | changes
 
 
+def write_scenario(path, scenario):
+    draft = path.with_suffix(".new")
+    draft.write_text("".join(f"{key}={value}\n" for key, value in scenario.items()))
+    draft.replace(path)
+
+
 class Scrape:
     def __init__(self, text):
         self.text = text
@@ -92,9 +98,7 @@ class Exporter:
 
     def gpus(self, **scenario):
         """Replaces the stand-in driver's scenario."""
-        draft = self._control.with_suffix(".new")
-        draft.write_text("".join(f"{key}={value}\n" for key, value in scenario.items()))
-        draft.replace(self._control)
+        write_scenario(self._control, scenario)
 
     def get(self, path, **more):
         return http("GET", self.url + path, **more)

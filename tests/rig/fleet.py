@@ -1,7 +1,6 @@
 """Three real exporters on stand-in hardware, and a real Prometheus that scrapes them."""
 
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -9,7 +8,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 from tests.rig import fakesys
-from tests.rig.exporter import Exporter
+from tests.rig.exporter import Exporter, write_scenario
 from tests.rig.processes import REPOSITORY, records_of
 from tests.rig.servers import real_prometheus
 
@@ -45,7 +44,8 @@ class Node(Exporter):
         (home := folder / name).mkdir(parents=True)
         self.name, self.sysfs = name, fakesys.make(home / "sys", hcas=devices)
         self.data_dir = folder / "data"
-        self._usual = {"GPUS": devices, "MOVING": 1, "GPM": "all", "PIDS": f"all:{os.getpid()}"}
+        self._usual = {"GPUS": devices, "MOVING": 1, "GPM": "all"}
+        self._runs_control = home / "fakenvml-runs"
         declared = [f"--expect.gpus={devices}", "--expect.hca-rate-gbps=400"] * bool(devices)
         env = driver | {"RIGSCOPE_DATA_DIR": str(home)}
         super().__init__(
@@ -54,16 +54,15 @@ class Node(Exporter):
         self.gpus()
 
     def gpus(self, **scenario):
-        super().gpus(**self._usual | scenario)
+        super().gpus(**self._usual | scenario, PIDS=f"all:{os.getpid()}")
+        # To a run, the process that stands for the GPUs' owner would be a stranger.
+        write_scenario(self._runs_control, self._usual | scenario)
 
     def run(self, command, *arguments, env=None, status=0):
         """A real run that sees this node's stand-ins, and is pushed to its exporter."""
         own = (f"--hostname={self.name}", f"--push={self.url}", f"--data-dir={self.data_dir}")
         own += (f"--path.sysfs={self.sysfs}",) * (command != "analyze")
-        # The process that stands for a GPU's owner would be a stranger to the run.
-        scenario = self._control.with_suffix(".run")
-        scenario.write_text(re.sub(r"PIDS=.*\n", "", self._control.read_text()))
-        env = self._env | {"FAKENVML_CONTROL": str(scenario)} | (env or {})
+        env = self._env | {"FAKENVML_CONTROL": str(self._runs_control)} | (env or {})
         return records_of(command, *own, *arguments, env=env, status=status)
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bench_runner.analysis.findings import find, scenes_of
@@ -23,7 +23,6 @@ from exporter.results.record import parse_record
 from tests.rig import pdrun
 from tests.rig.processes import REPOSITORY
 
-pytestmark = pytest.mark.filterwarnings("default::RuntimeWarning")
 RUNS = REPOSITORY / "tests/data/released/runs"
 ODD = rb'0 -1 0.0 1e308 1e-320 1e999 NaN null true "" "x" [] {} [[[ *a &a ! : , " \ud800'.split()
 PIECES = st.sampled_from([*ODD, b"", b"\n", b"\0", b"\xff", b"9" * 30]) | st.binary(max_size=4)
@@ -78,6 +77,7 @@ def test_a_damaged_experiment_still_gives_valid_records(tmp_path, folder, form):
     good = path.read_bytes()
 
     @given(EDITS)
+    @example([(39, b"1e308")])
     def check(edits):
         path.write_bytes(damaged(good, edits))
         found = read_experiment(root, (None, None), lambda *_: None)

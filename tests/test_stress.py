@@ -1,6 +1,7 @@
 """Kills and soaks the real programs. `make stress` runs the long form of each."""
 
 import itertools
+import json
 import random
 import signal
 import statistics
@@ -13,10 +14,20 @@ import psutil
 import pytest
 import requests
 
+from bench_runner.telemetry.lines import measured_lines
+from bench_runner.telemetry.summarise import summarise_nodes
 from tests.rig import fakesys
 from tests.rig.exporter import a_record
 from tests.rig.pacer import pacer
-from tests.rig.processes import COMMANDS, eventually, is_gone, records_of, rigscope, running
+from tests.rig.processes import (
+    COMMANDS,
+    REPOSITORY,
+    eventually,
+    is_gone,
+    records_of,
+    rigscope,
+    running,
+)
 
 LONG = [pytest.mark.stress, pytest.mark.timeout(1800)]
 FAULTS = ({"HANG": 3}, {"LOST": 5}, {"GPUS": 6}, {"HANG": "all"}, {"HANG": 1, "HANG_GLOBAL": 1})
@@ -114,6 +125,22 @@ def test_a_data_folder_that_takes_no_files_is_named_before_anything_is_measured(
     data_dir.write_text("")  # which stops root too
 
     assert "choose another --data-dir" in rigscope(*words.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("jump_seconds", [-3600, 3600])
+def test_a_clock_that_is_set_during_a_run_changes_no_telemetry_figure(tmp_path, jump_seconds):
+    steady = REPOSITORY / "tests/data/telemetry/ollama-alone.jsonl"
+    lines = list(map(json.loads, steady.read_text().splitlines()))
+    for line in lines[len(lines) // 2 :]:
+        line["wall_time"] += jump_seconds
+    (tmp_path / "set").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    (before,), (after,) = (
+        summarise_nodes(measured_lines(p), 1) for p in (steady, tmp_path / "set")
+    )
+
+    assert before.seconds > 1
+    assert after == before
 
 
 @pytest.mark.stress

@@ -127,6 +127,9 @@ def _matrix(structs: Sequence[msgspec.Struct]) -> Floats:
         flat = np.fromiter(chain.from_iterable(map(astuple, structs)), float)
     except (ValueError, TypeError):
         flat = to_floats(list(chain.from_iterable(map(astuple, structs))))
+    flat[np.abs(flat) > 2.0**64] = (
+        np.nan
+    )  # more than any counter holds, and its sums would overflow
     return flat.reshape(len(structs), -1)
 
 

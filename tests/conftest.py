@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import sys
 from contextlib import ExitStack
@@ -12,6 +13,9 @@ from tests.rig.fake_ollama import FakeOllama
 from tests.rig.fleet import stand_in_driver
 from tests.rig.processes import unavailable
 from tests.rig.servers import real_ollama
+
+# A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bench_runner.analysis.pd.common import Json, Mask
+from bench_runner.analysis.pd.common import LARGEST_READING, Json, Mask
 from bench_runner.analysis.pd.nodes import BUSY_PERCENT, Node
 from bench_runner.input_files import line_blocks
 from bench_runner.telemetry.lines import WORD_BYTES, Line
@@ -71,7 +71,13 @@ def _line(sample: Json, hostname: str) -> Line:
 
 def _numbers(device: Json) -> Json:
     texts = {"uuid", "vendor", "error"}
-    return {k: v for k, v in device.items() if k in texts or not isinstance(v, str | None)}
+    return {k: v for k, v in device.items() if k in texts or _is_reading(v)}
+
+
+def _is_reading(value: Any) -> bool:
+    if isinstance(value, int | float):
+        return abs(value) <= LARGEST_READING
+    return not isinstance(value, str | None)
 
 
 def _port(port: Json) -> Json:

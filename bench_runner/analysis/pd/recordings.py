@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from bench_runner.analysis.pd.common import Floats, Warnings, to_floats
+from bench_runner.analysis.pd.common import LARGEST_READING, Floats, Warnings, to_floats
 from bench_runner.input_files import line_blocks
 from bench_runner.telemetry.lines import WORD_BYTES
 from exporter.errors import UsageError
@@ -127,9 +127,7 @@ def _matrix(structs: Sequence[msgspec.Struct]) -> Floats:
         flat = np.fromiter(chain.from_iterable(map(astuple, structs)), float)
     except (ValueError, TypeError):
         flat = to_floats(list(chain.from_iterable(map(astuple, structs))))
-    flat[np.abs(flat) > 2.0**64] = (
-        np.nan
-    )  # more than any counter holds, and its sums would overflow
+    flat[np.abs(flat) > LARGEST_READING] = np.nan
     return flat.reshape(len(structs), -1)
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -71,6 +72,12 @@ def rows(prometheus, dashboard, title, *labels, **chosen):
     return {tuple(series["metric"].get(label) for label in labels) for series in found}
 
 
+def has_figures(prometheus, query, target):
+    result = prometheus.query(query) if target.get("instant") else prometheus.recent(query)
+    numbers = [float(s.get("value", s.get("values", [0])[-1])[1]) for s in result]
+    return any(map(math.isfinite, numbers)) or (result and any(m in query for m in UNMEASURED))
+
+
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_every_query_gives_figures(rig, name):
     (first, *_), prometheus = rig
@@ -80,17 +87,18 @@ def test_every_query_gives_figures(rig, name):
     chosen = {"hostname": first.name, "run_id": run_id} if name != "training" else {}
     values = variables_of(DASHBOARDS[name], prometheus, **chosen)
 
-    for panel in panels_of(DASHBOARDS[name]):
-        for target in panel["targets"]:
-            query = expand(target["expr"], values)
-            result = prometheus.query(query) if target.get("instant") else prometheus.recent(query)
-            numbers = [float(s.get("value", s.get("values", [0])[-1])[1]) for s in result]
+    def empty_panels():
+        return [
+            (panel["title"], query)
+            for panel in panels_of(DASHBOARDS[name])
+            for target in panel["targets"]
+            if not has_figures(prometheus, query := expand(target["expr"], values), target)
+        ]
 
-            assert result, (panel["title"], query)
-            assert any(map(math.isfinite, numbers)) or any(m in query for m in UNMEASURED), (
-                panel["title"],
-                query,
-            )
+    with suppress(AssertionError):  # on a busy machine, a scrape may just have timed out
+        eventually(lambda: not empty_panels(), 30)
+        return
+    assert empty_panels() == []
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)

@@ -8,14 +8,13 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from bench_runner.analysis.gates import Evidence, evidence_of, gates_in
 from bench_runner.files import write_atomically
 from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish
+from bench_runner.telemetry.selection import Wish, visible_devices_of
 from bench_runner.telemetry.session import Session
 from bench_runner.telemetry.tallies import nearest_sample
 from exporter.probes.base import ProbeSettings
@@ -31,16 +30,6 @@ def should_monitor(thresholds: Mapping[str, Any] | None = None) -> bool:
     wanted = os.environ.get("GPU_UTIL_LOG", "").strip().lower() in {"1", "true", "yes"}
     given = (name for name, limit in (thresholds or {}).items() if limit is not None)
     return wanted or any(str(name).startswith("gpu_") for name in given)
-
-
-def visible_devices_of(pid: int) -> str | None:
-    """The process's CUDA_VISIBLE_DEVICES, or our own where its variables cannot be read."""
-    name = b"CUDA_VISIBLE_DEVICES="
-    with suppress(OSError):
-        if pid != os.getpid() and (block := Path(f"/proc/{pid}/environ").read_bytes()):
-            found = [entry for entry in block.split(b"\0") if entry.startswith(name)]
-            return os.fsdecode(found[0].removeprefix(name)) if found else None
-    return os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
 class GPUMonitor:

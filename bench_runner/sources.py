@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from bench_runner import environment
 from bench_runner.datasets.reading import TABLE_SUFFIXES, read_table
 from bench_runner.delivery import exporter_url
-from bench_runner.output.folders import ANALYSIS_FILE, RECORD_FILE, RunFolders, read_records
+from bench_runner.output.folders import ANALYSIS_FILE, RECORD_FILE, Found, RunFolders, read_records
 from exporter.errors import UsageError, did_you_mean
 from exporter.results.record import Record
 
@@ -22,11 +21,6 @@ _LEAST_ID_PART = 4
 
 class NothingFoundError(UsageError):
     """The words were understood, and no run matches them."""
-
-
-class Found(NamedTuple):
-    record: Record
-    folder: Path | None = None  # with its raw samples
 
 
 class Sources:

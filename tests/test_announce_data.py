@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.announce.facts import model_facts
-from bench_runner.announce.objects import plain
+from bench_runner.configs.facts import model_facts
+from bench_runner.configs.objects import plain
 from exporter.config_file import read_document
 from exporter.deployments.message import parse_message
 from exporter.errors import UsageError

@@ -15,7 +15,7 @@ import pytest
 
 import rigscope as library
 from bench_runner.announce.sender import MAX_FILE_BYTES, Sender, Subject
-from bench_runner.announce.servers import describe_server
+from bench_runner.workloads.engines import describe_server
 from exporter.deployments.message import Message
 from exporter.deployments.registry import MAX_DEPLOYMENTS, Registry
 from exporter.errors import UsageError

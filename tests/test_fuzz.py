@@ -13,9 +13,9 @@ from bench_runner.analysis.findings import find, scenes_of
 from bench_runner.analysis.pd.experiment import read_experiment
 from bench_runner.analysis.pd.records import records_of
 from bench_runner.analysis.pd.summary import summarise_experiment
+from bench_runner.commands.suites.reading import read_suite
 from bench_runner.datasets.reading import read_table
 from bench_runner.output.folders import read_records
-from bench_runner.suites.reading import read_suite
 from bench_runner.telemetry.lines import measured_lines
 from bench_runner.telemetry.summarise import summarise_nodes
 from exporter.errors import UsageError

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from bench_runner.suites.reading import read_suite
+from bench_runner.commands.suites.reading import read_suite
 from exporter.errors import UsageError
 from tests.rig.pacer import pacer
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, records_of, rigscope, running

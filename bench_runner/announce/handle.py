@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
-from bench_runner.announce.facts import model_facts
-from bench_runner.announce.objects import plain
+from bench_runner.configs.facts import model_facts
+from bench_runner.configs.objects import plain
 from bench_runner.helpers import Inbox, start_helper, tell
 
 DEFAULT_INTERVAL_SECONDS = 600.0

@@ -14,11 +14,11 @@ from bench_runner.analysis.pd.summary import CSV_COLUMNS, summarise_experiment
 from bench_runner.analysis.pd.timeline import parse_moment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
+from bench_runner.datasets.spreadsheets import as_text
 from bench_runner.files import write_output
 from bench_runner.output import pd
 from bench_runner.output.folders import ANALYSIS_FILE, RunFolders, read_records
 from bench_runner.output.keeper import Keeper
-from bench_runner.output.spreadsheets import as_text
 from bench_runner.output.terminal import Terminal
 from exporter.errors import UsageError
 from exporter.redact import redact

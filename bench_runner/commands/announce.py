@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from bench_runner import environment
-from bench_runner.announce.facts import model_facts
 from bench_runner.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
-from bench_runner.announce.objects import plain
 from bench_runner.announce.sender import Sender, Subject
-from bench_runner.announce.servers import describe_server
 from bench_runner.cli import EXIT_OK, EXIT_USAGE
 from bench_runner.commands import common
+from bench_runner.configs.facts import model_facts
+from bench_runner.configs.objects import plain
 from bench_runner.locality import remote_host
 from bench_runner.output.tables import pairs
 from bench_runner.output.terminal import Terminal
+from bench_runner.workloads.engines import describe_server
 from bench_runner.workloads.ollama.address import server_url
 from exporter import config_values
 from exporter.config_file import read_document

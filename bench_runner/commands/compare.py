@@ -11,8 +11,9 @@ from bench_runner.cli import EXIT_FAILED, EXIT_OK
 from bench_runner.commands import common
 from bench_runner.output import comparison
 from bench_runner.output.comparison import Section
+from bench_runner.output.folders import Found
 from bench_runner.output.terminal import Terminal
-from bench_runner.sources import HELP, Found, NothingFoundError, Sources, merged
+from bench_runner.sources import HELP, NothingFoundError, Sources, merged
 from exporter.errors import UsageError, did_you_mean
 from exporter.results.record import Record
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from bench_runner import interrupts
 from bench_runner.cli import EXIT_FAILED, EXIT_OK
 from bench_runner.commands import common
+from bench_runner.commands.suites.reading import Step, read_suite
+from bench_runner.commands.suites.running import Progress, run_step
 from bench_runner.output import tables
 from bench_runner.output.folders import RunFolders
 from bench_runner.output.terminal import Terminal, plain
-from bench_runner.suites.reading import Step, read_suite
-from bench_runner.suites.running import Progress, run_step
 from exporter.errors import UsageError
 from exporter.redact import redact
 from exporter.results.record import Document

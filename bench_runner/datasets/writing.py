@@ -6,7 +6,7 @@ import msgspec
 import pandas as pd
 
 from bench_runner.datasets.rows import row_of
-from bench_runner.output.spreadsheets import as_text
+from bench_runner.datasets.spreadsheets import as_text
 from exporter.results.record import Record
 
 

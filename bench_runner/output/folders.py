@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,7 +13,7 @@ from bench_runner.workloads.base import RunFailedError
 from exporter.errors import UsageError
 from exporter.redact import redact
 from exporter.results.checks import RecordError
-from exporter.results.record import Document, parse_records, parse_saved
+from exporter.results.record import Document, Record, parse_records, parse_saved
 
 RECORD_FILE = "run.json"
 ANALYSIS_FILE = "records.json"  # beside the summary of an analysed experiment
@@ -21,6 +21,11 @@ SAMPLES_FILE = "samples.jsonl"
 TELEMETRY_FILE = "telemetry.jsonl"
 
 _USUAL_FILE_BYTES, _MAX_FILE_BYTES = 64 << 10, 32 << 20
+
+
+class Found(NamedTuple):
+    record: Record
+    folder: Path | None = None  # with its raw samples
 
 
 def read_records(path: Path) -> list[Document]:

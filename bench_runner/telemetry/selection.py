@@ -1,6 +1,9 @@
 """Which GPUs are the workload's."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from bench_runner.telemetry.summary import GpuSummary
@@ -12,6 +15,16 @@ class Wish(NamedTuple):
     named: tuple[str, ...] = ()  # by --gpus
     visible: str | None = None  # its CUDA_VISIBLE_DEVICES
     uses_gpus: bool = True
+
+
+def visible_devices_of(pid: int) -> str | None:
+    """The process's CUDA_VISIBLE_DEVICES, or our own where its variables cannot be read."""
+    name = b"CUDA_VISIBLE_DEVICES="
+    with suppress(OSError):
+        if pid != os.getpid() and (block := Path(f"/proc/{pid}/environ").read_bytes()):
+            found = [entry for entry in block.split(b"\0") if entry.startswith(name)]
+            return os.fsdecode(found[0].removeprefix(name)) if found else None
+    return os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
 def is_named(name: str, index: int, uuids: Sequence[str]) -> bool:

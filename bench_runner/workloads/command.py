@@ -15,8 +15,8 @@ from typing import Annotated, Any
 import psutil
 from msgspec import Meta
 
-from bench_runner.gpu_monitor import visible_devices_of
 from bench_runner.settings import Settings, option
+from bench_runner.telemetry.selection import visible_devices_of
 from bench_runner.telemetry.tree import is_alive
 from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
 from exporter.errors import UsageError

@@ -12,13 +12,12 @@ import jinja2
 from bench_runner.analysis.facts import figure_of
 from bench_runner.analysis.metrics import headlines
 from bench_runner.analysis.statistics import summarise
-from bench_runner.output.folders import TELEMETRY_FILE
+from bench_runner.output.folders import TELEMETRY_FILE, Found
 from bench_runner.output.inventory import inventory_rows
 from bench_runner.output.report import results
 from bench_runner.output.report.hardware import telemetry_charts
 from bench_runner.output.report.naming import repeats, set_up, short_names
 from bench_runner.output.tables import is_estimated
-from bench_runner.sources import Found
 from exporter import __version__
 from exporter.redact import redact_text
 from exporter.results.catalogue import describe

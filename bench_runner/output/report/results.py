@@ -11,10 +11,9 @@ from bench_runner.analysis.facts import dig, figure_of, positive
 from bench_runner.analysis.metrics import headlines
 from bench_runner.analysis.pd.stages import OTHER, STAGES
 from bench_runner.input_files import json_items
-from bench_runner.output.folders import SAMPLES_FILE
+from bench_runner.output.folders import SAMPLES_FILE, Found
 from bench_runner.output.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
 from bench_runner.output.report.naming import names_of, repeats, set_up, short_names
-from bench_runner.sources import Found
 from exporter.errors import UsageError
 from exporter.results.catalogue import describe
 from exporter.results.record import Record

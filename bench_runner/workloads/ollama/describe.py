@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bench_runner.announce.facts import model_facts
+from bench_runner.configs.facts import model_facts
 from bench_runner.workloads.ollama.api import Listed, Shown
 from bench_runner.workloads.ollama.client import Client, OllamaError
 from exporter.errors import did_you_mean

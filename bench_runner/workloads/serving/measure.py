@@ -10,9 +10,9 @@ import requests
 import uvloop
 
 from bench_runner import interrupts
-from bench_runner.announce.servers import ask_server
 from bench_runner.locality import remote_host, server_pids
 from bench_runner.workloads.base import Measurement, RunFailedError
+from bench_runner.workloads.engines import ask_server
 from bench_runner.workloads.serving.dataset import read_dataset
 from bench_runner.workloads.serving.driver import Driver
 from bench_runner.workloads.serving.figures import add_figures

@@ -1,4 +1,4 @@
-"""Makes plain data of any object, without running its code. Only the standard library is used."""
+"""Makes plain data of any object, without running its code."""
 
 import dataclasses
 import math

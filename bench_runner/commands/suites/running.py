@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 
 from bench_runner import interrupts
+from bench_runner.commands.suites.reading import Step
 from bench_runner.files import write_output
 from bench_runner.lifecycle import new_id
-from bench_runner.suites.reading import Step
 from exporter.redact import redact
 from exporter.results.checks import RecordError
 from exporter.results.record import Document, parse_records

@@ -8,7 +8,7 @@ from typing import Any
 
 import requests
 
-from bench_runner.announce.facts import model_facts
+from bench_runner.configs.facts import model_facts
 from bench_runner.http import cause_of, session_for
 from bench_runner.workloads.ollama.client import Client, OllamaError
 from bench_runner.workloads.ollama.describe import describe_model

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bench_runner.cli import command_parser, parse_arguments
 from bench_runner.commands import watching
-from bench_runner.suites.nodes import Value
+from bench_runner.commands.suites.nodes import Value
 from exporter import config_values
 from exporter.config_file import read_yaml_nodes
 from exporter.errors import UsageError, did_you_mean

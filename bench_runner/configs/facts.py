@@ -1,11 +1,11 @@
-"""Finds a model's facts in any engine's configuration. Only the standard library is used."""
+"""Finds a model's facts in any engine's configuration."""
 
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from bench_runner.announce.objects import members, plain, scalar
+from bench_runner.configs.objects import members, plain, scalar
 
 _MOST_OBJECTS = 2000
 _MOST_DEPTH = 5

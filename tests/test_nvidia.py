@@ -103,6 +103,13 @@ def test_xids_are_counted_and_outlive_the_gpu(start_exporter, fault):
     assert actions == {"79": "reboot_host", "13": "restart_application", "7777": "unknown"}
 
 
+def test_a_sleeping_nvlink_is_up_and_the_newer_error_fields_are_read(start_exporter):
+    scrape = start_exporter(BLACKWELL=2, NVLINK_DOWN="2:17").until(all_up)
+
+    assert scrape.by("link", "gpu_nvlink_up", gpu="2") == {str(n): int(n < 17) for n in range(18)}
+    assert scrape.by("type", "gpu_nvlink_errors_total", gpu="2") == {"recovery": 18, "receive": 36}
+
+
 def test_gpm_and_mig(start_exporter):
     exporter = start_exporter(GPUS=2, GPM="all", MIG=1)
 
@@ -173,6 +180,7 @@ def test_a_failed_read_of_the_energy_counter_is_not_replaced_by_a_guess():
         ("0::/user.slice/user-1000.slice/session-3.scope", ("", "", "")),
         ("0::/system.slice/cron_job_7.service", ("", "", "")),
         ("0::/system.slice/slurmstepd.scope/job_4242/step_0/user/task_0", ("4242", "", "")),
+        ("0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0", ("sEKNKTV3WPV500", "", "")),
         ("5:cpu:/\n4:devices:/slurm/uid_1000/job_7/step_batch", ("7", "", "")),
         (f"0::/system.slice/docker-{CONTAINER}.scope", ("", "", "0123456789ab")),
         (f"3:memory:/kubepods/burstable/pod{POD}/{CONTAINER}", ("", POD, "0123456789ab")),

@@ -80,6 +80,26 @@ def test_amd_gpus(start_exporter, sysfs):
     exporter.until(lambda s: s.by("gpu", "gpu_up") == {"0": 1, "1": 1})
 
 
+def test_an_amd_cards_link_is_that_of_its_slot(start_exporter, sysfs):
+    folder = sysfs / "devices/pci0000:00"
+    for address, vendor, width, max_width, max_speed in (
+        ("0000:00:01.1", "0x1022", 4, 16, 16),  # the slot
+        ("0000:01:00.0", "0x1002", 4, 16, 32),  # the card's own switch
+        ("0000:02:00.0", "0x1002", 16, 16, 32),
+        ("0000:03:00.0", "0x1002", 16, 16, 32),
+    ):
+        folder /= address
+        link = {"current_link_width": width, "max_link_width": max_width}
+        for name, value in (link | {"vendor": vendor, "max_link_speed": f"{max_speed}.0"}).items():
+            fakesys.put(folder / name, value)
+    fakesys.link(sysfs / "class/drm/card0/device", folder)
+
+    scrape = start_exporter("--no-collector.nvidia").until(lambda s: s.find("gpu_pcie_width"))
+
+    names = ("width", "max_width", "max_generation")
+    assert [scrape.value(f"gpu_pcie_{name}") for name in names] == [4, 16, 4]
+
+
 def test_two_vendors_share_each_family(start_exporter, sysfs):
     add_card(sysfs, "card0", "0000:05:00.0", MI300)
 

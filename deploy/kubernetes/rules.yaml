@@ -69,9 +69,9 @@ spec:
       annotations:
         summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid
           }} ({{ $labels.action }}).
-        description: 'Drain the node, and do what the `action` label says: `nvidia-smi
-          -r` for a reset. Keep `nvidia-bug-report.sh` for the vendor. The alert ends
-          an hour after the last event.'
+        description: Drain the node, and do what the `action` label says. For a reset,
+          stop the exporter and run `nvidia-smi -r`. Keep `nvidia-bug-report.sh` for
+          the vendor. The alert ends an hour after the last event.
     - alert: RigscopeGpuXid
       expr: rigscope_gpu_xid_info{action!~"reset_gpu|reboot_host|check_power_cabling|ecc_workflow|nvlink_workflow|ignore"}
         and ignoring (action) time() - rigscope_gpu_xid_last_timestamp_seconds < 900
@@ -80,8 +80,20 @@ spec:
       annotations:
         summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid
           }} ({{ $labels.action }}).
-        description: 'Most often the application is at fault: restart it. Suspect
-          the GPU if different applications meet the same XID on it.'
+        description: With `restart_application`, suspect the GPU only if different
+          applications meet that XID on it. For any other action, look up the line
+          from `dmesg` in NVIDIA's XID catalogue.
+    - alert: RigscopeGpuNeedsRecovery
+      expr: rigscope_gpu_recovery_action > 0
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: The driver asks for recovery action {{ $value }} on GPU {{ $labels.gpu
+          }} of {{ $labels.instance }}.
+        description: Drain the node. `nvidia-smi -q` names the action, and `dmesg`
+          its cause, whose XID may never have reached the exporter. Stop the exporter
+          before a reset.
     - alert: RigscopeGpuUncorrectedEcc
       expr: rigscope_gpu_ecc_errors_total{type="uncorrected"} > 0
       labels:
@@ -89,8 +101,8 @@ spec:
       annotations:
         summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} has had {{ $value
           }} uncorrected memory errors.
-        description: Distrust the jobs that ran on it. Drain the node and reset the
-          GPU, which remaps the row and clears the count.
+        description: Distrust the jobs that ran on it. Drain the node, stop the exporter
+          and reset the GPU, which remaps the row and clears the count.
     - alert: RigscopeGpuRemapPending
       expr: rigscope_gpu_remap_pending == 1
       for: 5m
@@ -99,7 +111,8 @@ spec:
       annotations:
         summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} needs a reset to
           replace a memory row.
-        description: Drain the node when you can, and run `nvidia-smi -r`.
+        description: Drain the node when you can, stop the exporter, and run `nvidia-smi
+          -r`.
     - alert: RigscopeGpuRemapFailed
       expr: rigscope_gpu_remap_failed == 1
       labels:
@@ -122,7 +135,7 @@ spec:
     - alert: RigscopeGpuPcieDegraded
       expr: (rigscope_gpu_pcie_width < rigscope_gpu_pcie_max_width or rigscope_gpu_pcie_generation
         < rigscope_gpu_pcie_max_generation) and rigscope_gpu_utilization_ratio > 0.3
-        unless on (instance, uuid) rigscope_gpu_info{model=~".*(Laptop|Max-Q|Mobile).*"}
+        unless on (instance, uuid) rigscope_gpu_info{model=~".*(Laptop|Max-Q Design|Mobile).*"}
       for: 5m
       labels:
         severity: warning
@@ -239,7 +252,7 @@ spec:
         summary: The counter {{ $labels.counter }} of {{ $labels.device }}/{{ $labels.port
           }} on {{ $labels.instance }} is stuck at its maximum.
         description: Its rate reads zero, so alerts on it are blind. Note why it filled,
-          then clear it with `perfquery -R`.
+          then clear it with `perfquery -R -C DEVICE -P PORT`.
     - alert: RigscopeBenchmarkFailed
       expr: rigscope_case_last_ok == 0 and ignoring (run_id, status, group_id) (rigscope_run_info{status="failed"}
         and on (job, instance, run_id) time() - rigscope_run_end_timestamp_seconds

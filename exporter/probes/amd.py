@@ -1,5 +1,6 @@
 """AMD GPUs, from the amdgpu driver's files. Every one of them is optional."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -66,7 +67,7 @@ class AmdGpu(Device):
             return
         if unique_id := read_text(folder / "unique_id"):
             self.labels = self.labels | {"uuid": f"GPU-{unique_id}"}
-        yield from pci.link_samples("gpu", folder)
+        yield from _slot_link_samples(folder)
         yield from known(
             [
                 ("gpu_power_limit_watts", self._sensor("power1_cap", 1e6) or None),
@@ -113,6 +114,18 @@ class AmdGpu(Device):
 
     def _sensor(self, name: str, per_unit: float) -> float | None:
         return _scaled(self._hwmon / name, per_unit)
+
+
+def _slot_link_samples(gpu: Path) -> Iterator[Sample]:
+    """Newer cards have a PCIe switch inside, behind which the link always looks perfect."""
+    card = gpu
+    while read_text(card.parent / "vendor") == _PCI_VENDOR:
+        card = card.parent
+    slot = {sample.metric: sample.value for sample in pci.link_samples("gpu", card.parent)}
+    for sample in pci.link_samples("gpu", card):
+        # As NVML has it, a maximum is that of the card in this slot.
+        most = slot.get(sample.metric, math.inf) if "_max_" in sample.metric else math.inf
+        yield Sample(sample.metric, min(sample.value, most))
 
 
 def _scaled(path: Path, per_unit: float) -> float | None:

@@ -72,7 +72,8 @@ GPU_METRICS = (
     Metric("gpu_recovery_action",
            "What the driver asks for: 0 nothing, 1 reset, 2 reboot, 3 drain peer-to-peer traffic, "
            "4 drain and reset, 5 recover the IMEX domain, 6 bus reset, 7 system reboot."),
-    Metric("gpu_xid_errors_total", "XID events since NVML was opened. Kept while it is down.",
+    Metric("gpu_xid_errors_total",
+           "XID events since NVML was opened; a fault can send several. Kept while it is down.",
            ("xid",), "DEV_XID_ERRORS"),
     Metric("gpu_xid_last_timestamp_seconds", "When this XID was last seen.", ("xid",)),
     Metric("gpu_xid_info", "What NVIDIA's catalogue says to do about it.", ("xid", "action")),
@@ -88,12 +89,12 @@ GPU_METRICS = (
     Metric("gpu_pcie_transmit_bytes_per_second", "Sent in a 20 ms sample, if there is no counter."),
     Metric("gpu_pcie_receive_bytes_per_second", "Received in such a sample."),
 
-    Metric("gpu_nvlink_up", "1 if the link is active.", ("link",)),
+    Metric("gpu_nvlink_up", "1 if the link is active, or asleep to save power.", ("link",)),
     Metric("gpu_nvlink_transmit_bytes_total", "Bytes sent over all links.",
            (), "PROF_NVLINK_TX_BYTES"),
     Metric("gpu_nvlink_receive_bytes_total", "Bytes received over all links.",
            (), "PROF_NVLINK_RX_BYTES"),
-    Metric("gpu_nvlink_errors_total", "Replay, recovery and CRC errors over all links.",
+    Metric("gpu_nvlink_errors_total", "Replay, recovery, CRC and receive errors over all links.",
            ("type",), "DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL"),
 
     Metric("gpu_mig_enabled", "1 if the GPU is split by MIG. It then has no utilisation.",

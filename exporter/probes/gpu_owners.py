@@ -20,7 +20,9 @@ _UNKNOWN: _Owner = ("", "(unknown)", "", "", "")
 _OTHERS: _Owner = ("", "(other)", "", "", "")
 _NAME_WAIT_SECONDS = 0.2
 
-_SLURM_JOB = re.compile(r"slurm[^\n]*/job_(\d+)")
+_SLURM_JOB = re.compile(
+    r"slurm[^\n]*/(?:job_|(?=s[0-9A-Z]{13}/))(\d+|s[0-9A-Z]{13})"
+)  # an id, or a SLUID
 _POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})")
 _CONTAINER_ID = re.compile(r"[-/:]([0-9a-f]{12})[0-9a-f]{52}(?![0-9a-f])")
 

@@ -1,5 +1,6 @@
 """The host: CPU, memory, swap, load, disks and network."""
 
+import mmap
 import os
 import re
 import sys
@@ -38,6 +39,7 @@ HOST_METRICS = (
 _IGNORED_DISK = re.compile(r"(z?ram|loop|fd|sr|(h|s|v|xv)d[a-z]+|(nvme\d+n|mmcblk)\d+p)\d+$")
 _IGNORED_INTERFACE = re.compile(r"lo\d*$|veth|cali|lxc|ifb|docker\d|br-[0-9a-f]{12}")
 _COUNTED_IN_USER_TIME = {"guest", "guest_nice"}
+_PSUTIL_PAGE_BYTES = 4096  # whatever the kernel's are: on Grace, 64 KiB
 _ALWAYS_FULL = {"squashfs", "iso9660", "erofs"}
 
 _Reader = Callable[[ProbeSettings], Iterator[Sample]]
@@ -103,8 +105,11 @@ def _swap(_: ProbeSettings) -> Iterator[Sample]:
     yield Sample("host_swap_total_bytes", swap.total)
     yield Sample("host_swap_used_bytes", swap.used)
     if sys.platform == "linux":  # on macOS these count reading any mapped file
-        yield Sample("host_swapped_bytes_total", swap.sin, {"direction": "in"})
-        yield Sample("host_swapped_bytes_total", swap.sout, {"direction": "out"})
+        for direction, count in (("in", swap.sin), ("out", swap.sout)):
+            pages = count // _PSUTIL_PAGE_BYTES
+            yield Sample(
+                "host_swapped_bytes_total", pages * mmap.PAGESIZE, {"direction": direction}
+            )
 
 
 def _disks(_: ProbeSettings) -> Iterator[Sample]:

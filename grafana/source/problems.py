@@ -10,6 +10,15 @@ _Problem = tuple[int, str, str, str]  # how bad, what it is, what to do, and its
 
 _DOWN, _DEGRADED = 2, 1
 _LEVELS = {str(_DOWN): ("● fault", BAD), str(_DEGRADED): ("● degraded", WARNING)}
+_FATAL_ACTIONS = "reset_gpu|reboot_host|check_power_cabling|ecc_workflow|nvlink_workflow"
+
+
+def _recent_xids(actions: str) -> str:
+    return (
+        "time() - rigscope_gpu_xid_last_timestamp_seconds{@} < 3600 "
+        f"and on (instance, uuid, xid) rigscope_gpu_xid_info{{@, {actions}}}"
+    )
+
 
 # In a query, `{@}` selects the nodes. Its series are those at fault.
 # fmt: off
@@ -30,15 +39,18 @@ _GPU_PROBLEMS = (
      'rigscope_gpu_ecc_errors_total{@, type="uncorrected"} > 0'),
     (_DOWN, "A memory row waits for a reset", "Drain it, and reset the GPU",
      "rigscope_gpu_remap_pending{@} == 1"),
-    (_DOWN, "An XID in the last hour", "The Node dashboard has its action",
-     "time() - rigscope_gpu_xid_last_timestamp_seconds{@} < 3600 unless on (instance, uuid, xid) "
-     'rigscope_gpu_xid_info{@, action="ignore"}'),
+    (_DOWN, "The driver asks for a reset or reboot", "Drain it, and see nvidia-smi -q",
+     "rigscope_gpu_recovery_action{@} > 0"),
+    (_DOWN, "A fatal XID in the last hour", "The Node dashboard has its action",
+     _recent_xids(f'action=~"{_FATAL_ACTIONS}"')),
+    (_DEGRADED, "An XID in the last hour", "The Node dashboard has its action",
+     _recent_xids(f'action!~"{_FATAL_ACTIONS}|ignore"')),
     (_DEGRADED, "Slowed down by heat", "Check its cooling",
      'rigscope_gpu_throttled{@, reason=~"sw_thermal|hw_thermal"} == 1'),
     (_DEGRADED, "Too few PCIe lanes under load", "Reseat it and its riser",
      "rigscope_gpu_pcie_width{@} < rigscope_gpu_pcie_max_width{@} "
      "and rigscope_gpu_utilization_ratio{@} > 0.3 "
-     'unless on (instance, uuid) rigscope_gpu_info{@, model=~".*(Laptop|Max-Q|Mobile).*"}'),
+     'unless on (instance, uuid) rigscope_gpu_info{@, model=~".*(Laptop|Max-Q Design|Mobile).*"}'),
     (_DEGRADED, "Fewer NVLinks up than its peers", "Reset the node's GPUs",
      "gpu:rigscope_gpu_nvlink_up:sum{@} > 0 and gpu:rigscope_gpu_nvlink_up:sum{@} "
      "< on (instance) group_left () max by (instance) (gpu:rigscope_gpu_nvlink_up:sum{@})"),

@@ -72,6 +72,16 @@ tests:
         eval_time: 2m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
 
+  - name: RigscopeGpuNeedsRecovery
+    interval: 1m
+    input_series:
+      - { series: 'rigscope_gpu_recovery_action{instance="bad"}', values: '2x2' }
+      - { series: 'rigscope_gpu_recovery_action{instance="fine"}', values: '0x2' }
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="RigscopeGpuNeedsRecovery", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+
   - name: RigscopeGpuUncorrectedEcc
     interval: 1m
     input_series:

@@ -10,6 +10,7 @@ from exporter.results.units import format_quantity
 # A healthy fabric under load has a little of both.
 _WAIT_TICKS_PER_SECOND, _NOTICES_PER_SECOND = 10_000, 10
 _BUSIEST_SHARE, _LEAST_BYTES_PER_SECOND = 0.8, 100e6
+_RECEIVER_DROPS = {"out_of_buffer", "rx_out_of_buffer", "rnr_nak_retry_err"}
 
 
 def _ports(scene: Scene) -> list[PortSummary]:
@@ -25,6 +26,8 @@ def _errors(scene: Scene) -> Iterator[Observation]:
         faults = [f"counted {_listed(port.faults)}"] * bool(port.faults)
         if faults := faults + ["went down"] * port.went_down:
             advice = "Check its cable, its transceiver and the switch's port."
+            if not port.went_down and port.faults.keys() <= _RECEIVER_DROPS:
+                advice = "The receiver had no buffer ready: look at the program, not the cable."
             evidence = {"port": port.name, "counters": port.faults, "went_down": port.went_down}
             yield f"Port {port.name} {' and '.join(faults)} during the run. {advice}", evidence
 

@@ -82,7 +82,7 @@ _HEALTH_FILES = {
         rx_roce_errors max_retry_exceeded""",
     "hca_discards_total": """
         port_xmit_discards port_rcv_discards VL15_dropped out_of_buffer rx_drops
-        ip4InDiscards ip6InDiscards rx_roce_discards oos_drop_count""",
+        ip4InDiscards ip6InDiscards rx_roce_discards oos_drop_count rx_out_of_buffer""",
     "hca_congestion_events_total": """
         np_ecn_marked_roce_packets np_cnp_sent rp_cnp_handled rp_cnp_ignored
         cnpSent cnpHandled cnpIgnored RxECNMrkd""",

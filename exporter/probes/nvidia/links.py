@@ -27,7 +27,16 @@ _NVLINK_ERRORS = {
     "recovery": pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
     "crc": pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC,
 }
+_NVLINK5_ERRORS = {  # Blackwell has none of the above
+    "recovery": pynvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS,
+    "receive": pynvml.NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS,
+}
 _TRAFFIC: tuple[Field, ...] = (*_PCIE_BYTES, *_NVLINK_KIBIBYTES)
+
+
+def _is_asleep(handle: Any, link: int) -> bool:
+    (state,) = field_values(handle, [(pynvml.NVML_FI_DEV_NVLINK_GET_STATE, link)])
+    return bool(state == pynvml.NVML_NVLINK_STATE_SLEEP)
 
 
 class Links:
@@ -61,9 +70,9 @@ class Links:
         }
         self._links = [link for link, state in states.items() if state is not None]
         for link in self._links:
-            yield Sample("gpu_nvlink_up", int(bool(states[link])), {"link": str(link)})
-        for name, field in _NVLINK_ERRORS.items():
-            yield from known([("gpu_nvlink_errors_total", self._sum(handle, field))], type=name)
+            is_up = bool(states[link]) or _is_asleep(handle, link)
+            yield Sample("gpu_nvlink_up", int(is_up), {"link": str(link)})
+        yield from self._errors(handle, _NVLINK_ERRORS) or self._errors(handle, _NVLINK5_ERRORS)
 
     def read_state(self, handle: Any) -> Iterator[Sample]:
         yield from known(
@@ -90,6 +99,14 @@ class Links:
                 summed = kibibytes and kibibytes * 1024
                 count = summed if self._has_summed_fields else self._sum(handle, field)
                 yield from known([(f"gpu_nvlink_{way}_bytes_total", count)])
+
+    def _errors(self, handle: Any, fields: dict[str, int]) -> list[Sample]:
+        sums = {name: self._sum(handle, field) for name, field in fields.items()}
+        return [
+            Sample("gpu_nvlink_errors_total", count, {"type": name})
+            for name, count in sums.items()
+            if count is not None
+        ]
 
     def _trusts(self, pcie_bytes: Sequence[float | None]) -> bool:
         """NVML says that these wrap, but not where. At 32 bits it is many times a second."""

@@ -13,13 +13,38 @@ from exporter.probes.readings import Sample
 
 # The immediate action in NVIDIA's XID catalogue.
 _XIDS_BY_ACTION = {
-    "restart_application": (8, 11, 13, 31, 94),
-    "ignore": (43, 63, 92, 93, 121, 137),
-    "reset_gpu": (62, 64, 95, 109, 119, 120, 136, 140, 143),
-    "reboot_host": (79,),
+    "restart_application": (
+        *(8, 11, 13, 25, 31, 32, 39, 40, 41, 60, *range(68, 73), 75, 76, 77, 80, *range(82, 87)),
+        *(88, 89, 94, *range(96, 106), *range(126, 136), 139),
+    ),
+    "ignore": (
+        37,
+        38,
+        43,
+        44,
+        63,
+        66,
+        67,
+        92,
+        93,
+        106,
+        107,
+        121,
+        137,
+        141,
+        152,
+        153,
+        157,
+        160,
+        161,
+    ),
+    "reset_gpu": (46, 62, 64, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158),
+    "reboot_host": (79, 151),
     "check_power_cabling": (54,),
     "ecc_workflow": (48,),
-    "nvlink_workflow": (74, 144, 145, 149, 150),
+    "nvlink_workflow": (74, 149, 150),
+    # Most of these are harmless. A sub-code tells, and NVML's event does not carry it.
+    "decode_in_dmesg": (144, 145, 146, 147, 148),
     "see_other_xid": (45, 154),
 }
 _ACTIONS = {xid: action for action, xids in _XIDS_BY_ACTION.items() for xid in xids}

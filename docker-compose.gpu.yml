@@ -4,7 +4,7 @@ x-gpus: &gpus
     resources:
       reservations:
         devices:
-          - { driver: nvidia, count: all, capabilities: [gpu, utility] }
+          - { driver: nvidia, count: all, capabilities: [gpu, compute, utility] }
 
 services:
   exporter: *gpus

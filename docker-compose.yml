@@ -128,6 +128,7 @@ services:
     build: { context: ., target: runner, args: { EXTRAS: "${RUNNER_EXTRAS:-}" } }
     profiles: [runner]
     pull_policy: build # `up --build` skips a profile, and its image would go stale
+    shm_size: 1gb # for NCCL, between the ranks of one node
     network_mode: host # reaches an Ollama that listens on 127.0.0.1
     environment:
       <<: *environment

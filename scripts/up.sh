@@ -17,8 +17,13 @@ if nvidia-smi -L 2>/dev/null | grep -q '^GPU '; then
     fi
 fi
 
+status=0
 if ! docker compose up --build --detach --wait; then
     docker compose logs --tail 5 >&2
-    exit 1
+    status=1
 fi
-echo "Dashboards: http://$(docker compose port grafana 3000)"
+# Grafana is up even if the first baseline failed.
+if address=$(docker compose port grafana 3000); then
+    echo "Dashboards: http://$address"
+fi
+exit $status

@@ -111,6 +111,7 @@ def test_it_can_be_read_and_imported_anywhere(name):
         assert defaults["unit"]
         assert defaults["noValue"]
         assert panel["datasource"]["uid"] == "${datasource}"
+    assert "inControlsMenu" not in text
     assert not re.search(r"\bjob[=!]", text)
     assert {f"rigscope-{board}" for board in DASHBOARDS} >= set(re.findall(r"/d/([\w-]+)", text))
 

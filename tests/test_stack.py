@@ -194,6 +194,7 @@ def test_only_the_gpu_file_asks_for_gpus(stack):
         assert "deploy" not in stack[name]
         (device,) = with_gpus[name]["deploy"]["resources"]["reservations"]["devices"]
         assert (device["driver"], device["count"]) == ("nvidia", -1)
+        assert {"compute", "utility"} <= set(device["capabilities"])  # CUDA, and NVML
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-# An extra node: only the exporter, open to your Prometheus.
+# An extra node: only the exporter, open to your Prometheus. It needs Compose 2.24.4.
 #   RIGSCOPE_TOKEN=... docker compose -f deploy/compose/docker-compose.yml up -d
 # With NVIDIA GPUs, add: -f deploy/compose/docker-compose.gpu.yml
 name: rigscope

@@ -1,6 +1,7 @@
 """What every dashboard has: a datasource variable, links to the others, and numbered panels."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models import dashboard as models
@@ -8,6 +9,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from grafana.source.panels import DATASOURCE, RUN, Panel
 
 _TAG = "rigscope"
+_IN_SIGHT: Any = None  # the builders would put links and toggles in a menu
 
 
 def board(
@@ -24,6 +26,7 @@ def board(
     a screen of empty graphs.
     """
     link = dashboard.DashboardLink("rigscope").type(models.DashboardLinkType.DASHBOARDS)
+    link.placement(_IN_SIGHT)
     result = (
         dashboard.Dashboard(title)
         .uid(f"rigscope-{title.lower()}")
@@ -78,7 +81,9 @@ def result_variable(label: str, title: str, query: str) -> dashboard.QueryVariab
 
 
 def node_variables() -> list[dashboard.QueryVariable]:
-    return [variable("hostname", "Node", "rigscope_host_info"), exporter_variable()]
+    # At each refresh, Grafana would replace a host that has no exporter with the first that has.
+    node = variable("hostname", "Node", "rigscope_host_info")
+    return [node.refresh(models.VariableRefresh.ON_DASHBOARD_LOAD), exporter_variable()]
 
 
 def exporter_variable() -> dashboard.QueryVariable:
@@ -103,6 +108,7 @@ def run_regions() -> dashboard.AnnotationQuery:
     return (
         dashboard.AnnotationQuery()
         .name("Runs")
+        .placement(_IN_SIGHT)
         .datasource(DATASOURCE)
         .enable(enable=True)
         .icon_color(RUN)

@@ -97,7 +97,7 @@ def problem_table(nodes: str, size: tuple[int, int], *, ports_only: bool = False
     worst = f"sort_desc(topk({MOST_ROWS}, {with_hostname(problems(nodes, ports_only=ports_only))}))"
     fine = labelled(
         f"0 * group(rigscope_exporter_info{{{nodes}}})",
-        hostname="all",
+        hostname=" ",
         part="-",
         problem="Nothing is wrong",
         cure="-",

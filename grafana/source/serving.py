@@ -70,7 +70,8 @@ def _sweep(title: str, metric: str) -> Panel:
     x = Column("Throughput", named(f"{speed} and {latency}"), unit=TOKENS)
     about = About(
         f"{title} (p99) against throughput",
-        "Each point is one load. Lower right is better, and the bend is the server's limit.",
+        "Each point is one load. Lower right is better, and the bend is the server's limit. "
+        "Until a sweep has been run, Grafana says that it cannot find the field.",
         "s",
         _NOT_RUN,
     )

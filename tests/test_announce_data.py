@@ -111,6 +111,12 @@ def test_huge_values_still_fit_in_a_message():
         parse_message(as_message(value))
 
 
+def test_sglangs_attention_ranks_are_its_data_parallelism():
+    facts = [model_facts({"dp_size": 1, "attn_dp_size": ranks}) for ranks in (1, 8, None)]
+
+    assert [own["data_parallel"] for own in facts] == [1, 8, 1]
+
+
 NAMES = st.sampled_from(["model", "tp_size", "block_size", "mem_fraction_static", "x"]) | st.text()
 ANYTHING = st.recursive(
     st.none()

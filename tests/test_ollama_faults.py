@@ -29,6 +29,14 @@ def test_the_figures_are_the_true_ones_despite_the_cache(fake_ollama, prompt):
     assert fake_ollama.loaded == {}
 
 
+def test_the_mlx_runner_times_its_first_token_too(fake_ollama):
+    fake_ollama.format = "safetensors"
+
+    (record,) = records_of("ollama", "--output-tokens=8", "--repeats=1")
+
+    assert record["metrics"]["output_tokens_per_second"]["value"] == pytest.approx(50)
+
+
 def test_memory_that_cannot_be_seen_is_the_apis_and_is_marked(fake_ollama):
     (record,) = records_of(*SMALL)
 

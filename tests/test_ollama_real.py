@@ -1,5 +1,9 @@
 """`rigscope ollama` against the real Ollama and a real model."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import psutil
 import pytest
 
@@ -65,6 +69,31 @@ def test_memory_is_that_of_ollamas_processes(ollama, small):
     assert 0.9 * sum(k["VmRSS"] for k in kernel) < peaks.ram_bytes
     assert 0.9 * kernel[1]["VmRSS"] < peaks.model_ram_bytes < 1.1 * kernel[1]["VmHWM"]
     assert peaks.ram_bytes < 1.1 * sum(k["VmHWM"] for k in kernel)
+
+
+def test_a_llama_servers_cache_of_earlier_prompts_is_not_the_models_memory(tmp_path):
+    """Python under the two programs' names. Each line that they are sent is a step."""
+    for name in ("ollama", "llama-server"):
+        (tmp_path / name).symlink_to(Path(sys.executable).resolve())
+    model = "print(flush=True); input(); cache = b'x' * 2**28; print(flush=True); input()"
+    serve = f"import subprocess; input(); subprocess.run(['./llama-server', '-c', {model!r}])"
+    (tmp_path / "serve").write_text(serve)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+
+    with subprocess.Popen(["./ollama", "serve"], cwd=tmp_path, **pipes) as server:
+
+        def step():
+            server.stdin.write(b"\n")
+            assert server.stdout.readline()
+
+        with MemoryWatch(local=True) as watch:
+            step()
+            watch.loaded()
+            watch.warmed_up()
+            step()
+            peaks = watch.peaks()
+
+    assert 2**20 < peaks.model_ram_bytes < 2**27
 
 
 def test_vram_and_energy_are_those_of_the_gpus_that_ollama_uses(ollama, small, fake_gpus):

@@ -145,6 +145,33 @@ def test_only_the_chosen_experts_are_read():
     assert from_facts("qwen3:30b-a3b-q8_0", {}).read_bytes(0) == pytest.approx(3e9 * 8.5 / 8)
 
 
+def test_the_share_that_is_read_is_one_of_bytes():
+    info = {"general.architecture": "m", "m.expert_count": 4, "m.expert_used_count": 1}
+    tensors = [Tensor("blk.0.attn_q.weight", [9], "BF16"), Tensor("ffn_exps", [32], "Q4_K")]
+
+    facts = model_facts_of(Listed("m"), Shown(model_info=info, tensors=tensors))
+
+    assert facts["read_share"] == (18 + 18 / 4) / (18 + 18)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        {"x.attention.head_count_kv": [0, 0, 0, 4] * 16},
+        {"x.attention.head_count_kv": 4, "x.full_attention_interval": 4},
+    ],
+)
+def test_only_a_hybrids_attention_layers_keep_a_cache(fake_ollama, layers):
+    shape = {"x.block_count": 64, "x.attention.head_count": 24, "x.embedding_length": 24 * 256}
+    fake_ollama.model_info |= shape | layers
+
+    short, long = (recommend(f"--context={n}")[1]["alpha:latest"] for n in (1000, 2000))
+
+    assert long["memory_bytes"] - short["memory_bytes"] == pytest.approx(
+        1000 * 16 * 4 * 256 * 2 * 2
+    )
+
+
 @pytest.mark.xdist_group("ollama")
 def test_the_real_ollamas_model_is_sized_from_its_shape_and_then_measured(ollama):
     config = json.loads((MODEL_DIR / "config.json").read_text())

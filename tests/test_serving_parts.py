@@ -58,6 +58,21 @@ def test_real_servers_streams_with_one_event_a_second(name, expected):
     assert (*counts, row.ttft_seconds, row.e2e_latency_seconds) == expected
 
 
+def test_tokens_with_no_text_take_their_time_too():
+    """As under ignore_eos: 128 tokens at 20 ms, of which only the first 40 can be seen."""
+    replies, stream = Replies(None, str), Stream()
+    for number in range(40):
+        stream.read([0.1 + 0.02 * number, event({"choices": [{"text": "a"}]})])
+    ending = {"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 128}}
+    stream.read([0.1 + 0.02 * 127, event(ending)])
+
+    replies.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
+
+    (row,), gaps = replies.rows, replies.token_gaps.stat()
+    assert (row.tpot_seconds, row.e2e_latency_seconds) == pytest.approx((0.02, 2.64))
+    assert (gaps.n, gaps.min, gaps.max) == pytest.approx((127, 0.02, 0.02))
+
+
 @given(
     st.lists(st.text(min_size=1), min_size=1, max_size=8),
     st.sampled_from([b"\n\n", b"\r\n\r\n", b"\r\r", b"\n"]),
@@ -171,6 +186,8 @@ def test_scrapes_of_llama_server_and_of_sglangs_ranks():
     assert parse_scrape((CAPTURES / "llama_metrics.txt").read_text())[
         "llamacpp:prompt_seconds_total"
     ] == [8.127]
+    parts = [f'sglang:num_running_reqs{{priority="{p}"}} {n}' for p, n in (("", 8), (1, 5), (2, 3))]
+    assert parse_scrape("\n".join(parts)) == {"sglang:num_running_reqs": [8]}
     assert parse_scrape("\n".join(ranks)) == {"sglang:num_queue_reqs": [1, 2]}
 
 

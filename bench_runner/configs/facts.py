@@ -88,6 +88,9 @@ def model_facts(config: object) -> dict[str, Any]:
         # vLLM has only a switch, which spreads the experts over all these ranks.
         ranks = facts["tensor_parallel"] * facts.get("data_parallel", 1)
         facts.setdefault("expert_parallel", _count(ranks))
+    with suppress(KeyError, ValueError, TypeError):
+        if (ranks := _count(values["attn_dp_size"]) or 1) > 1:  # SGLang's dp_size is then 1
+            facts["data_parallel"] = ranks
     if (package := type(config).__module__.partition(".")[0]) in _ENGINES:
         facts.setdefault("engine", package)
     return facts

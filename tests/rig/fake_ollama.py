@@ -26,6 +26,12 @@ class FakeOllama(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.models = ["alpha:latest"]
+        self.format = "gguf"
+        self.model_info = {
+            "general.architecture": "x",
+            "general.parameter_count": 7,
+            "x.context_length": 8192,
+        }
         self.faults = {}
         self.loaded = {}
         self.requests = []
@@ -83,11 +89,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply([{"error": f"model '{model}' not found"}], 404)
         elif self.path == "/api/show":
             info = {
-                "general.architecture": "x",
-                "general.parameter_count": 7,
-                "x.context_length": 8192,
+                key: None if isinstance(value, list) and not body.get("verbose") else value
+                for key, value in self.server.model_info.items()
             }
-            self._reply([{"capabilities": _KINDS.get(model, ["completion"]), "model_info": info}])
+            about = {"model_info": info, "details": {"format": self.server.format}}
+            self._reply([about | {"capabilities": _KINDS.get(model, ["completion"])}])
         elif body.get("keep_alive") == 0:
             self.server.loaded.pop(model, None)
             self._reply([{"done": True, "done_reason": "unload"}])
@@ -118,12 +124,13 @@ class _Handler(BaseHTTPRequestHandler):
             yield {"error": "the runner died"}
         if fault in {"cut_short", "server_error", "trickle"}:
             return
+        steps = count if server.format == "safetensors" else count - 1  # MLX times the first too
         durations = {
             "load_duration": int(COLD_LOAD_SECONDS * 1e9) if cold else 10**7,
             "prompt_eval_duration": max(1, len(tokens) - cached)
             * 10**9
             // PROMPT_TOKENS_PER_SECOND,
-            "eval_duration": (count - 1) * 10**9 // OUTPUT_TOKENS_PER_SECOND,
+            "eval_duration": steps * 10**9 // OUTPUT_TOKENS_PER_SECOND,
         }
         # A spoilt sample has absurd timings, so that a mean which includes it shows.
         durations["eval_duration"] //= 1000 if fault else 1

@@ -1,10 +1,12 @@
 """What a model's file says about its size in memory, and how much of it each token reads."""
 
 import math
+import re
 from typing import Any
 
-from bench_runner.workloads.ollama.api import Listed, Shown
+from bench_runner.workloads.ollama.api import Listed, Shown, Tensor
 
+_SCALE_BITS = 0.5
 _KV_VALUE_BYTES = 2  # Ollama's default cache is float16
 
 
@@ -35,22 +37,34 @@ def _kv_bytes_per_token(shown: Shown) -> int:
         _number(shown, f"attention.{part}_length") or usual_width for part in ("key", "value")
     )
     kv_heads = _number(shown, "attention.head_count_kv") or heads
-    return round(_number(shown, "block_count") * kv_heads * widths * _KV_VALUE_BYTES)
+    layers = _number(shown, "block_count")
+    if not isinstance(shown.info("{architecture}.attention.head_count_kv"), list):
+        layers /= _number(shown, "full_attention_interval") or 1  # the others keep no cache
+    return round(layers * kv_heads * widths * _KV_VALUE_BYTES)
 
 
 def _read_share(shown: Shown) -> float | None:
-    """Only the chosen experts are read, one row of an embedding that is not tied, and no vision."""
-    sizes = {tensor.name: math.prod(tensor.shape) for tensor in shown.tensors or ()}
+    """Of its bytes. Only the chosen experts are read, one row of a table, and no image or sound."""
+    sizes = {tensor.name: _bits(tensor) for tensor in shown.tensors or ()}
     experts = _number(shown, "expert_count")
     chosen = _number(shown, "expert_used_count") / experts if experts else 1
-
-    def share(name: str) -> float:
-        is_lookup = name == "token_embd.weight" and "output.weight" in sizes
-        return (
-            0 if is_lookup or name.startswith(("v.", "mm.")) else chosen if "_exps" in name else 1
-        )
-
-    total = sum(sizes.values())
-    return (
-        round(sum(size * share(name) for name, size in sizes.items()) / total, 4) if total else None
+    # A tied embedding is the output layer too, and so is read whole.
+    unread = (
+        "v.",
+        "a.",
+        "mm.",
+        "per_layer_token_embd.",
+        *["token_embd."] * ("output.weight" in sizes),
     )
+    read = sum(
+        size * (chosen if "_exps" in name else 1)
+        for name, size in sizes.items()
+        if not name.startswith(unread)
+    )
+    return round(read / total, 4) if (total := sum(sizes.values())) else None
+
+
+def _bits(tensor: Tensor) -> float:
+    """A type's name has its width, as in BF16 or Q4_K. A quantised one's scales add to that."""
+    width = int(match[0]) if (match := re.search(r"\d+", tensor.type)) else 16
+    return math.prod(tensor.shape) * (width if width >= 16 else width + _SCALE_BITS)

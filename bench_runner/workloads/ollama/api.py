@@ -10,6 +10,7 @@ NANOSECONDS = 1e9
 
 class Details(msgspec.Struct):
     quantization_level: str = ""
+    format: str = ""
 
 
 class Listed(msgspec.Struct):
@@ -35,6 +36,7 @@ class Version(msgspec.Struct):
 class Tensor(msgspec.Struct):
     name: str = ""
     shape: list[int] = []
+    type: str = ""
 
 
 class Shown(msgspec.Struct):

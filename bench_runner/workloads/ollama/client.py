@@ -44,7 +44,12 @@ class Client:
         return self._ask("ps", Listing).models or []
 
     def show(self, model: str) -> Shown:
-        return self._ask("show", Shown, {"model": model})
+        shown = self._ask("show", Shown, {"model": model})
+        # Lists come only if asked for, the vocabulary among them. A hybrid's layers differ.
+        left_out = (key for key, value in (shown.model_info or {}).items() if value is None)
+        if any(".attention.head_count" in key for key in left_out):
+            return self._ask("show", Shown, {"model": model, "verbose": True})
+        return shown
 
     def ask_to_unload(self, model: str, seconds: float = _QUICK_SECONDS) -> None:
         """Returns before the model is gone."""

@@ -1,5 +1,6 @@
 """Measures one model on one case: a cold load, a warm-up, then the repeats."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -29,7 +30,7 @@ def measure(settings: OllamaSettings, run: Measurement) -> None:
     model, url = settings.model or "", settings.url or ""
     with Client(url, settings.timeout) as client:
         shown = _describe(client, model, run)
-        trial = _Trial(client, settings, run, _context_tokens(settings, shown))
+        trial = _Trial(client, settings, run, shown)
         residency = Residency(client, model, shown.weights)
         with residency.cold(), MemoryWatch(local=not remote_host(url)) as watch:
             loaded = None
@@ -43,7 +44,9 @@ def measure(settings: OllamaSettings, run: Measurement) -> None:
                 context_tokens = loaded.context_length if loaded else 0
                 version = run.params["ollama_version"]
                 run.params["server"] = ollama_facts(version, model, shown, context_tokens)
-                trial.repeat(context_tokens)
+                expected = trial.warm_up(context_tokens)
+                watch.warmed_up()
+                trial.repeat(expected)
             finally:
                 run.telemetry.end()
                 _record_memory(run, watch.peaks(), loaded)
@@ -81,10 +84,15 @@ class _Trial:
     """The requests of one run."""
 
     def __init__(
-        self, client: Client, settings: OllamaSettings, run: Measurement, context_tokens: int
+        self, client: Client, settings: OllamaSettings, run: Measurement, shown: Shown
     ) -> None:
         self._client, self._settings, self._run = client, settings, run
-        self._context_tokens = context_tokens
+        self._context_tokens = _context_tokens(settings, shown)
+        version = tuple(map(int, re.findall(r"\d+", run.params["ollama_version"])[:2]))
+        self._times_first_token = shown.details.format == "safetensors" and version >= (
+            0,
+            31,
+        )  # MLX
         self._prompts: Prompts = (
             OwnPrompt(settings.prompt)
             if settings.prompt
@@ -103,16 +111,19 @@ class _Trial:
         if reply.last.load_duration > 0:
             self._run.figures["load_seconds"] = reply.last.load_duration / NANOSECONDS
 
-    def repeat(self, granted_context_tokens: int) -> None:
+    def warm_up(self, granted_context_tokens: int) -> Expectation:
         settings, run = self._settings, self._run
         # Ollama shortens a context that the model cannot have, without a word.
         run.params["num_ctx"] = context_tokens = granted_context_tokens or self._context_tokens
         run.progress(1, self._steps, "warming up")
-        warm_load_seconds = self._warm_up().last.load_duration / NANOSECONDS
+        warm_load_seconds = self._unmeasured_sample().last.load_duration / NANOSECONDS
         reload_seconds = max(3 * warm_load_seconds, run.figures.get("load_seconds", 0) / 2, 0.25)
-        expected = Expectation(
+        return Expectation(
             settings.prompt_tokens, settings.output_tokens, context_tokens, reload_seconds
         )
+
+    def repeat(self, expected: Expectation) -> None:
+        settings, run = self._settings, self._run
         run.telemetry.begin()
         run.output_tokens = 0
         valid, error, uncounted = 0, "", False
@@ -125,7 +136,7 @@ class _Trial:
             self._keep("sample", reply, invalid=reason)
             if reason is None:
                 valid += 1
-                run.observe(figures(reply))
+                run.observe(figures(reply, times_first_token=self._times_first_token))
                 continue
             invalid[reason] += 1
             run.figures["invalid_samples"] = invalid.total()
@@ -133,7 +144,7 @@ class _Trial:
             uncounted |= not reply.last.done
             if reply.last.error:
                 error = f" The server said: {reply.last.error}."
-                self._warm_up()  # its process may have died, and the next request would load it
+                self._unmeasured_sample()  # its process may have died, and need loading again
         if uncounted:
             run.output_tokens = 0  # so there is no energy per token
         if 2 * valid < settings.repeats:
@@ -143,7 +154,7 @@ class _Trial:
                 f"({reason.replace('_', ' ')}).{error} {CURES[reason]}"
             )
 
-    def _warm_up(self) -> Reply:
+    def _unmeasured_sample(self) -> Reply:
         reply = self._sample()
         self._keep("warmup", reply)
         return reply
@@ -171,7 +182,7 @@ class _Trial:
         try:
             return self._client.generate(request)
         except OllamaError as error:
-            if "exceeds the context" in str(error):
+            if re.search(r"exceeds the (available )?context", str(error)):
                 raise RunFailedError(f"{error}. Raise --num-ctx, or shorten the prompt.") from None
             raise
 

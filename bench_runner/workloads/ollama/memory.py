@@ -53,11 +53,23 @@ class MemoryWatch:
         self._identified = True
         return [server.process for server in self._servers]
 
+    def warmed_up(self) -> None:
+        """Since 0.30 a llama-server runs the model, and keeps up to 8 GiB of earlier prompts.
+
+        What it takes from here on would be our prompts, and not the model.
+        """
+        for server in self._servers:
+            with suppress(psutil.Error):
+                if any(process.name().startswith("llama-server") for process in server.started):
+                    self._sample(server)
+                    self._stopping.set()
+
     def peaks(self) -> Peaks:
         if not (self._identified and self._servers):
             return Peaks()
         server = self._servers[0]
-        self._sample(server)
+        if not self._stopping.is_set():
+            self._sample(server)
         return Peaks(server.ram_bytes or None, server.model_ram_bytes or None)
 
     def _watch(self) -> None:

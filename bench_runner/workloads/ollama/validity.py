@@ -52,12 +52,13 @@ def why_invalid(reply: Reply, expected: Expectation) -> str | None:
     return next((reason for reason, found in faults.items() if found), None)
 
 
-def figures(reply: Reply) -> dict[str, float]:
+def figures(reply: Reply, *, times_first_token: bool = False) -> dict[str, float]:
     """The metrics of a valid reply."""
     last = reply.last
+    # The first token usually comes out of the prompt's pass, outside eval_duration.
+    timed_tokens = last.eval_count - (not times_first_token)
     found = {
-        # The first token comes out of the prompt's pass: eval_duration covers only the others.
-        "output_tokens_per_second": (last.eval_count - 1) * NANOSECONDS / last.eval_duration,
+        "output_tokens_per_second": timed_tokens * NANOSECONDS / last.eval_duration,
         "prompt_tokens_per_second": last.prompt_eval_count
         * NANOSECONDS
         / last.prompt_eval_duration,

@@ -65,7 +65,10 @@ def measure(settings: ServingSettings, run: Measurement) -> None:
             run.telemetry.end()
         add_figures(run, replies, parse_slo(settings.slo) if settings.slo else {}, driver.unsent)
         _add_load(settings, schedule, driver, run)
-        from_server = server.figures(len(replies.rows) - replies.failures.total())
+        from_server = server.figures(
+            len(replies.rows) - replies.failures.total(),
+            overlapped=run.figures.get("peak_concurrency", 0) > 1,
+        )
         run.distributions |= {k: v for k, v in from_server.items() if k not in run.figures}
         if replies.failures:
             run.params["failures"] = dict(replies.failures.most_common())

@@ -83,19 +83,19 @@ class Replies:
     def _time(self, row: Row, stream: Stream, sent_at: float) -> None:
         moments, tokens = stream.moments, self._count(row, stream)
         self.output_tokens += tokens
-        # The server's count includes the token that ends a reply, which has no text.
-        last = stream.stopped_at if stream.usage else None
-        if not (moments or last):
-            return
-        first = moments[0] if moments else last or 0
-        last = last or moments[-1]
+        # The server's count includes tokens with no text: the one that ends a reply, and under
+        # ignore_eos any number after it.
+        has_silent = stream.usage and (stream.finish_reason == "stop" or tokens > len(moments))
+        last = (has_silent and stream.finished_at) or moments[-1]
+        first = moments[0] if moments else last
         row.ttft_seconds, row.e2e_latency_seconds = first - sent_at, last - sent_at
         if tokens > 1 and len(moments) > 1:
-            row.tpot_seconds = (last - first) / (tokens - 1)
-            gaps = np.diff(moments)
+            row.tpot_seconds = tpot = (last - first) / (tokens - 1)
+            gaps, silence = np.diff(moments), last - moments[-1]
             self.chunk_gaps.add(gaps)
-            gaps = np.append(gaps, last - moments[-1]) if last > moments[-1] else gaps
-            tokens_per_gap = (tokens - 1) / len(gaps)
+            if silent := min(silence / tpot, max(0, tokens - len(moments))) if silence else 0:
+                self.token_gaps.add([silence / silent], silent)
+            tokens_per_gap = (tokens - 1 - silent) / len(gaps)
             self.token_gaps.add(gaps / tokens_per_gap, tokens_per_gap)
 
     def _count(self, row: Row, stream: Stream) -> int:
@@ -127,7 +127,7 @@ def _failure(exchange: Exchange) -> tuple[str, str] | None:
     if exchange.broken and not (stream.is_done and exchange.broken[0] == "cut"):
         cause, message = exchange.broken
         return cause, message + ", though it had said [DONE]" * stream.is_done
-    if not (stream.moments or (stream.stopped_at and stream.usage)):
+    if not (stream.moments or (stream.finish_reason == "stop" and stream.usage)):
         what = error_message(stream.other) if stream.other.strip() else "it held no output"
         return "bad_reply", f"the reply is no stream of tokens: {what}"
     if not (stream.is_done or stream.finish_reason):

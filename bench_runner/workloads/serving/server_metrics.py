@@ -63,11 +63,17 @@ def parse_scrape(text: str) -> _Scrape:
     for spelling, labels, value in _SAMPLE.findall("\n" + text):
         name = re.sub(r"^([a-z]+)[:_]", r"\1:", spelling)
         with suppress(ValueError):
-            is_wanted = not name.startswith(_PREFILL) or '"prefill_forward"' in labels
-            if is_wanted and math.isfinite(number := float(value)):
+            if _is_wanted(name, labels) and math.isfinite(number := float(value)):
                 engine = _COPY_RANK.sub("", labels)
                 found[name][engine] = max(number, found[name].get(engine, number))
     return {name: list(values.values()) for name, values in found.items()}
+
+
+def _is_wanted(name: str, labels: str) -> bool:
+    if name.startswith(_PREFILL):
+        return '"prefill_forward"' in labels
+    # SGLang's gauges have their total under an empty priority, beside its parts.
+    return not (name.endswith("_reqs") and re.search(r'\bpriority="[^"]', labels))
 
 
 class ServerMetrics:
@@ -91,7 +97,7 @@ class ServerMetrics:
         self._last = self._scrape() if self._first else {}
         self._session.close()
 
-    def figures(self, requests_sent: int) -> dict[str, Stat]:
+    def figures(self, requests_sent: int, *, overlapped: bool) -> dict[str, Stat]:
         found = {
             name: msgspec.structs.replace(distribution(list(values)), ci_low=None, ci_high=None)
             for name, values in list(self._levels.items())
@@ -100,6 +106,8 @@ class ServerMetrics:
         if min(rises.get(n, 0) for n in _NAMES if n.endswith(("_total", "_sum"))) < 0:
             return found  # it was restarted
         rises[_REQUESTS] = requests_sent
+        if overlapped:  # it counts a batch once, however many prompts were in it
+            rises.pop("llamacpp:prompt_seconds_total", None)
         for metric, pairs in _COUNTERS.items():
             for above, below in pairs:
                 if above in rises and (steps := rises.get(below, 0) if below else 1) > 0:

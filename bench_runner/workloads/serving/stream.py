@@ -54,7 +54,7 @@ _decode = msgspec.json.Decoder(_Event).decode
 class Stream:
     def __init__(self, *, keeps_text: bool = False) -> None:
         self.moments = array("d")  # of each chunk that held output
-        self.stopped_at: float | None = None  # when the model ended it, by a token with no text
+        self.finished_at: float | None = None  # of the chunk with the finish reason
         self.usage: Usage | None = None
         self.finish_reason: str | None = None
         self.is_done = False
@@ -119,11 +119,9 @@ class Stream:
             if self.texts is not None:
                 self.texts.append(_text_of(delta) if delta else text)
         if reason := choice.finish_reason:
-            self.finish_reason = reason
+            self.finish_reason, self.finished_at = reason, self._now
             if reason in _BAD_ENDINGS:
                 self.error = self.error or f"the server ended it with {reason!r}"
-            elif reason == "stop":
-                self.stopped_at = self._now
 
     def _read_odd_data(self, data: bytes) -> _Event | None:
         if data.strip() == b"[DONE]":

@@ -4,13 +4,13 @@ route:
   group_wait: 30s
   repeat_interval: 12h
   routes:
-    - matchers: [severity="info"] # for the dashboards only
+    - matchers: [alertname=~"Rigscope.*", severity="info"] # for the dashboards only
       receiver: nobody
 
 # A GPU that is down explains whatever else is said about it.
 inhibit_rules:
   - source_matchers: [alertname="RigscopeGpuDown"]
-    target_matchers: [severity="warning"]
+    target_matchers: [alertname=~"Rigscope.*", severity="warning"]
     equal: [instance, gpu]
 
 receivers:

@@ -16,8 +16,8 @@ EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 0, 1, 2, 130
 COMMANDS = {
     "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
     "ollama": "Benchmark the models of an Ollama server.",
-    "serving": "Load an OpenAI-compatible LLM server, and find what it can carry.",
-    "train": "Train reference models for a few epochs, and project the whole job.",
+    "serving": "Load an OpenAI-compatible server, and find what it can carry.",
+    "train": "Train for a few epochs, and project the whole job.",
     "watch": "Run any command under telemetry, with gates on its GPUs.",
     "sample": "Record this node's GPUs and RDMA ports into a file.",
     "analyze": "Explain a prefill/decode experiment: queue, compute or network?",
@@ -25,10 +25,10 @@ COMMANDS = {
     "announce": "Tell the exporter about a running model server.",
     "run": "Run a suite of benchmarks from a YAML file.",
     "runs": "List the runs on this machine, or show one.",
-    "compare": "Tell whether results got worse, or which host is the odd one out.",
+    "compare": "Tell whether results got worse, or which host is the odd one.",
     "report": "Make an HTML page of some runs.",
     "export": "Write runs as Parquet, CSV or JSON lines.",
-    "recommend": "Tell which Ollama models fit a machine, and how fast they will be.",
+    "recommend": "Tell which Ollama models fit a machine, and how fast they run.",
     "push": "Send runs to an exporter.",
     "completion": "Print a script that completes commands and flags in a shell.",
 }
@@ -51,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             helpers.start_early(helpers.RECORDER)
         options = parse_arguments(arguments)
         status: int = options.run(options)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         return _complain("Interrupted.", EXIT_INTERRUPTED)
     except Exception as error:
@@ -58,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         if isinstance(error, UsageError):
             return _complain(str(error), EXIT_USAGE)
+        if interrupts.has_raised():
+            return _complain("Interrupted.", EXIT_INTERRUPTED)
         return _complain(f"Unexpected {error!r}. Add --debug for the traceback.", EXIT_FAILED)
     finally:
         interrupts.ignore()
@@ -76,6 +79,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
     words = [word for word in arguments if not word.startswith("-")]
     name = next((word for word in words if word in COMMANDS), words[0] if words else None)
     if name is None or arguments[0] in {"-h", "--help", "--version"}:
@@ -109,7 +114,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def _overview() -> argparse.ArgumentParser:
-    listing = "".join(f"  {name:11}{summary}\n" for name, summary in COMMANDS.items())
+    listing = "".join(f"  {name:12}{summary}\n" for name, summary in COMMANDS.items())
     parser = _Parser(
         "rigscope",
         usage="%(prog)s COMMAND [options]",

@@ -45,6 +45,8 @@ def explain(run: Measurement, session: Session, watching: Watching) -> Explanati
         recording.telemetry.problems.append(f"The telemetry cannot be read: {error.strerror}.")
     telemetry = recording.telemetry
     telemetry.problems += filter(None, [session.problem])
+    if run.status == "ok" and not session.has_begun:
+        telemetry.problems.append("It ended within its warm-up, so nothing was sampled.")
     if len(telemetry.nodes) < run.node_count > 1:
         telemetry.problems.append(
             f"Only {len(telemetry.nodes)} of the job's {run.node_count} nodes were watched, so its "

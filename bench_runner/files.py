@@ -4,6 +4,7 @@ import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from exporter.errors import UsageError
 
@@ -17,6 +18,12 @@ def write_output(path: Path, data: bytes) -> None:
             write_atomically(path.resolve(), data)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def write_all(file: BinaryIO, data: bytes) -> None:
+    """An unbuffered file that is filling its disk takes a part, and only then complains."""
+    while data:
+        data = data[file.write(data) :]
 
 
 def write_atomically(path: Path, data: bytes) -> None:

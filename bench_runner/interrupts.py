@@ -1,6 +1,9 @@
 """Turns Ctrl-C, SIGTERM and a closed terminal into KeyboardInterrupt, except while saving."""
 
+import os
 import signal
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +15,7 @@ class _Gate:
 
     open = True
     pending = False
+    has_raised = False
 
 
 def _on_signal(*_: object) -> None:
@@ -19,10 +23,21 @@ def _on_signal(*_: object) -> None:
         _Gate.pending = True
         return
     _Gate.open = False  # an impatient second Ctrl-C must not cut the tidying up short
+    _Gate.has_raised = True
     raise KeyboardInterrupt
 
 
+def _on_unraisable(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception in a finaliser, and importing a module runs many of those."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        _Gate.open = True
+        threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def install() -> None:
+    sys.unraisablehook = _on_unraisable
     for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _on_signal)
@@ -56,6 +71,11 @@ def allowed() -> Iterator[None]:
 def is_pending() -> bool:
     """Inside a `held` block: whether to wind up."""
     return _Gate.pending
+
+
+def has_raised() -> bool:
+    """A library that is being imported may turn the interrupt into an error of its own."""
+    return _Gate.has_raised
 
 
 def _reopen() -> None:

@@ -93,7 +93,7 @@ class Runner:
         path, is_local = self.keeper.folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
         with interrupts.held():
             with (
-                self.keeper.folders.start(run_id) as keep_samples,
+                self.keeper.folders.start(run_id, self._terminal.warn) as keep_samples,
                 self._terminal.progress(title) as progress,
                 Session(path, machine, watching.nodes, local=is_local) as session,
             ):

@@ -9,6 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import inspect
 
+from exporter.config_values import as_share, in_seconds
+
+_WITHOUT_UNIT: dict[str, Callable[[str], str]] = {"S": in_seconds, "SHARE": as_share}
+
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The settings of one run. Annotate each field with `option`."""
@@ -36,14 +40,16 @@ def option(  # noqa: PLR0913 - the rest are keywords
     sweep: bool = False,
     positional: bool = False,
     trailing: bool = False,
+    also: str = "",
 ) -> msgspec.Meta:
     """With `sweep`, the command line takes several values and makes one run for each.
 
     With `trailing`, it is all that follows `--`. A `bool` is a switch, and any other tuple's flag
-    may be repeated.
+    may be repeated. `also` is another name for its flag. The metavar `S` takes a unit of time, and
+    `SHARE` a percentage.
     """
     extra = {"metavar": metavar, "case_key": case_key, "sweep": sweep, "positional": positional}
-    extra["trailing"] = trailing
+    extra |= {"trailing": trailing, "also": also}
     return msgspec.Meta(description=help_text, extra=extra)
 
 
@@ -57,6 +63,7 @@ class Field(NamedTuple):
     sweep: bool
     positional: bool
     trailing: bool
+    also: str
 
 
 def fields(settings_type: type[Settings]) -> Iterator[Field]:
@@ -88,12 +95,12 @@ def add_flags(parser: argparse.ArgumentParser, settings_type: type[Settings]) ->
             "metavar": field.metavar,
             "help": field.help + default,
         }
-        if field.positional:
-            parser.add_argument(field.name, nargs="*", **how)
-            continue
         if field.sweep:
             how |= {"nargs": "+", "action": "extend"}
-        parser.add_argument(flag, **how)
+        if field.positional:
+            parser.add_argument(field.name, **{**how, "nargs": "*"})
+            how["help"] = "The same."
+        parser.add_argument(*filter(None, (flag, field.also)), **how)
 
 
 def from_flags(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
@@ -115,13 +122,15 @@ def from_flags(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
 
 def _converter(field: Field, *, follows_names: bool) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
-        number_text = f"0{text}" if re.fullmatch(r"\.\d+", text) else text
+        number_text = _WITHOUT_UNIT.get(field.metavar, str)(text)
+        number_text = f"0{number_text}" if re.fullmatch(r"\.\d+", number_text) else number_text
         try:
             return msgspec.convert(number_text, field.annotation, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             wanted = re.sub(r", got `str`|`| \| null", "", str(error))
             wanted = wanted.replace("int", "a whole number").replace("float", "a number")
             hint = " (names go before the flags)" if follows_names and text[:1].isalpha() else ""
+            hint = " (put spaces between values)" if field.sweep and "," in text else hint
             raise argparse.ArgumentTypeError(f"{wanted.lower()}, not {text!r}{hint}") from None
 
     return convert

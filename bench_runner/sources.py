@@ -1,5 +1,6 @@
 """Finds the runs that a user means: by id, tag or host, or in a file, a folder or an exporter."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +14,19 @@ from bench_runner.output.folders import ANALYSIS_FILE, RECORD_FILE, Found, RunFo
 from exporter.errors import UsageError, did_you_mean
 from exporter.results.record import Record
 
-HELP = "a run id, KEY=VALUE, a host, a file, a folder or an exporter's URL"
+HELP = "a run id, KEY=VALUE, a host, a subject, a file, a folder or an exporter's URL"
 
 _FIELDS = ("kind", "subject", "case", "variant", "hostname", "status", "group_id")
+_FILE_SUFFIXES = {".json", *TABLE_SUFFIXES}
 _LEAST_ID_PART = 4
 
 
 class NothingFoundError(UsageError):
     """The words were understood, and no run matches them."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message + hint)
+        self.hint = hint
 
 
 class Sources:
@@ -36,26 +42,34 @@ class Sources:
         return merged(run for text in texts for run in self._select(text))
 
     def _select(self, text: str) -> list[Found]:
-        path, local = Path(text).expanduser(), f"in {self._folders.root}"
-        if "://" in text and "=" not in text:
-            found, where = self._in_exporter(exporter_url(text)), "there"
+        path = Path(text).expanduser()
+        is_address = re.fullmatch(r"[\w.-]+:\d{4,5}", text) and not self._by_name(text, "subject")
+        if is_address or ("://" in text and "=" not in text):
+            found, why = self._in_exporter(exporter_url(text)), "holds no run"
         elif _exists(path) and (found := list(self._in_path(path))):
             return found
-        elif "=" in text:
-            key, _, value = text.partition("=")
-            found, where = [run for run in self.local if has(run.record, key, value)], local
-        elif "/" in text or path.suffix.lower() in {".json", *TABLE_SUFFIXES}:
-            found, where = (
-                [],
-                "in that file or folder" if _exists(path) else "there: the path does not exist",
-            )
+        elif "=" not in text and ("/" in text or path.suffix.lower() in _FILE_SUFFIXES):
+            found = self._by_name(text, "subject")  # a model's may have a slash
+            why = "holds no run" if _exists(path) else "does not exist"
+        elif found := self._by_words(text):
+            return found
         else:
-            found = [run for run in self.local if text.lower() == run.record.hostname.lower()]
-            found, where = found or self._by_id(text), local
+            hint = did_you_mean(text, self._names())
+            raise NothingFoundError(f"{text} is no file, and no run in {self._folders.root}.", hint)
         if not found:
-            hint = did_you_mean(text, self._names()) if where == local else ""
-            raise NothingFoundError(f"{text}: there is no such run {where}.{hint}")
+            raise NothingFoundError(f"{text} {why}.")
         return found
+
+    def _by_words(self, text: str) -> list[Found]:
+        key, equals, value = text.partition("=")
+        if equals:
+            return [run for run in self.local if has(run.record, key, value)]
+        return (
+            self._by_name(text, "hostname") or self._by_id(text) or self._by_name(text, "subject")
+        )
+
+    def _by_name(self, text: str, field: str) -> list[Found]:
+        return [run for run in self.local if text.lower() == getattr(run.record, field).lower()]
 
     def _by_id(self, text: str) -> list[Found]:
         exact = [run for run in self.local if text in {run.record.run_id, run.record.group_id}]
@@ -70,7 +84,7 @@ class Sources:
         tags = {f"{key}={value}" for r in records for key, value in (r.tags or {}).items()}
         return (
             tags
-            | {r.hostname for r in records}
+            | {name for r in records for name in (r.hostname, r.subject)}
             | {f"variant={r.variant}" for r in records if r.variant}
         )
 
@@ -90,7 +104,7 @@ class Sources:
         else:
             yield from self._in_runs(RunFolders(path.parent, path))
             for file in sorted(path.glob("[!.]*")):
-                if file.suffix.lower() in {".json", *TABLE_SUFFIXES} and file.is_file():
+                if file.suffix.lower() in _FILE_SUFFIXES and file.is_file():
                     try:
                         yield from self._in_path(file)
                     except UsageError as error:

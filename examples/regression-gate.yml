@@ -1,5 +1,5 @@
 # A GitHub workflow that fails a pull request which makes the server slower. Copy it into
-# .github/workflows/, and mend the two steps that are marked.
+# .github/workflows/, put serving-sweep.yaml at the repository's root, and mend what is marked.
 name: Benchmark
 
 on:
@@ -15,6 +15,8 @@ concurrency: benchmark # two at once would slow each other
 jobs:
   benchmark:
     runs-on: self-hosted # the same hardware each time, with rigscope installed
+    env:
+      SERVER_URL: http://127.0.0.1:8000 # yours
     steps:
       - uses: actions/checkout@v4
       - name: Start the server # yours
@@ -26,8 +28,11 @@ jobs:
           restore-keys: benchmark-
       - id: measure
         run: rigscope run serving-sweep.yaml --no-push --json > new.json
-      - run: rigscope compare base.json new.json --allow-missing-base --markdown >> "$GITHUB_STEP_SUMMARY"
-      # What is merged becomes the base even if it is slower, but never a run that failed.
+      - if: ${{ !cancelled() }} # a run that failed is explained there too
+        run: >-
+          rigscope compare base.json new.json --allow-missing-base --fail-on suspect
+          --markdown >> "$GITHUB_STEP_SUMMARY"
+      # What is merged becomes the base, even if it is slower or drops a case. A failed run never does.
       - if: github.event_name == 'push' && steps.measure.outcome == 'success' && !cancelled()
         id: promote
         run: cp new.json base.json

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from exporter.addresses import join_host_port
 from exporter.archive import Archive
-from exporter.config import Config, load_config
+from exporter.config import Config, load_config, mistyped_variables
 from exporter.errors import UsageError
 from exporter.probes.registry import PROBES
 from exporter.sampling.sampler import Sampler
@@ -33,6 +33,9 @@ def main() -> int:
     try:
         config = load_config(sys.argv[1:], os.environ)
         logging.basicConfig(level=config.log_level, format="%(asctime)s %(levelname)s %(message)s")
+        for warning in mistyped_variables(os.environ):
+            log.warning("%s", warning)
+        log.info("pushes are taken %s", "with the token" if config.token else "from this machine")
         security = load_web_security(config.web_config_file)
         _raise_file_limit()
         probes = [name for name in PROBES if name not in config.disabled_probes]

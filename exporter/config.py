@@ -1,8 +1,9 @@
 """The exporter's settings. One table gives the flags, the variables and the file's keys."""
 
 import argparse
+import difflib
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ OPTIONS = (
            "In a container: the host address on which the port is published."),
     Option("web.config.file", str, "", "A YAML file that turns on TLS or basic authentication."),
     Option("storage.path", str, "", "The store's folder; by default in the user's data folder."),
-    Option("sample.interval", values.number(float, 0.05, 3600), "1", "Seconds between readings."),
+    Option("sample.interval", values.seconds(0.05, 3600), "1", "Seconds between readings."),
     Option("hostname", values.label, "", "The name to report; by default the system's."),
     Option("path.sysfs", values.folder, "/sys", "Where the host's sysfs is mounted."),
     Option("path.procfs", values.folder, "/proc", "Where the host's procfs is mounted."),
@@ -51,7 +52,7 @@ OPTIONS = (
            "How many cases get bench and case series."),
     Option("results.max-runs", values.number(int, 0, 100_000), "200",
            "How many runs get run series."),
-    Option("deployments.expire-seconds", values.number(float, 0, 10**9), "86400",
+    Option("deployments.expire-seconds", values.seconds(0, 10**9), "86400",
            "Forget a deployment that has been silent this long, and for three of its intervals."),
     Option("expect.gpus", values.number(int, 0, 1024), "", "How many GPUs the node should have."),
     Option("expect.hca-ports", values.number(int, 0, 1024), "",
@@ -115,7 +116,11 @@ def default_data_dir(environ: Mapping[str, str]) -> Path:
 
 def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
     """A flag beats a variable, which beats the file."""
-    flags = vars(_parser().parse_args(arguments))
+    parsed, unknown = _parser().parse_known_args(arguments)
+    for word in unknown:
+        hint = did_you_mean(word.partition("=")[0], (f"--{option.name}" for option in OPTIONS))
+        raise UsageError(f"{word.partition('=')[0]} is not understood.{hint or ' See --help.'}")
+    flags = vars(parsed)
     path = flags[_CONFIG_FILE.field] or environ.get(_CONFIG_FILE.variable)
     in_file = _file_settings(Path(path)) if path else {}
     found: dict[str, Any] = {}
@@ -136,6 +141,14 @@ def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
     disabled = tuple(name for name in PROBES if found.pop(f"no_collector_{name}".replace("-", "_")))
     token = environ.get("RIGSCOPE_TOKEN", "").strip()
     return Config(**found, disabled_probes=disabled, data_dir=str(data_dir), token=token)
+
+
+def mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
+    """Only near misses: the runner and Kubernetes have RIGSCOPE_ variables of their own."""
+    known = [option.variable for option in (_CONFIG_FILE, *OPTIONS)] + ["RIGSCOPE_TOKEN"]
+    for name in sorted(environ.keys() - known):
+        for meant in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.92):
+            yield f"{name} is no setting, and is ignored. Did you mean {meant}?"
 
 
 def _parse_default(option: Option) -> Any:

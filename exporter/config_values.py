@@ -7,6 +7,16 @@ from pathlib import Path
 
 from exporter.results.checks import MAX_LABEL_CHARACTERS
 
+TIME_UNITS = {
+    "us": 1e-6,
+    "µs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "m": 60,
+    "min": 60,
+    "h": 3600,
+    "d": 86_400,
+}
 _LOG_LEVELS = {
     "debug": logging.DEBUG,
     "info": logging.INFO,
@@ -21,7 +31,9 @@ _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 
 def listen_address(text: str) -> tuple[str, int]:
     host, colon, port = text.strip().rpartition(":")
-    if not (colon and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536):
+    if "/" in host or not (
+        colon and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536
+    ):
         raise ValueError("HOST:PORT, such as 127.0.0.1:24835")
     return host.strip("[]"), int(port)
 
@@ -38,6 +50,25 @@ def number(kind: type[float], least: float, most: float) -> Callable[[str], floa
         return value
 
     return parse
+
+
+def in_seconds(text: str) -> str:
+    """`500ms` as `0.5`. Any other text comes back as it is, for the parser of numbers to judge."""
+    match = re.fullmatch(
+        rf"\s*(\d{{1,12}}\.?\d*|\.\d+)\s*({'|'.join(TIME_UNITS)})\s*", text.lower()
+    )
+    return f"{float(match[1]) * TIME_UNITS[match[2]]:.12g}" if match else text
+
+
+def as_share(text: str) -> str:
+    """`95%` as `0.95`, likewise."""
+    match = re.fullmatch(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*%\s*", text)
+    return f"{float(match[1]) / 100:.12g}" if match else text
+
+
+def seconds(least: float, most: float) -> Callable[[str], float]:
+    parse = number(float, least, most)
+    return lambda text: parse(in_seconds(text))
 
 
 def folder(text: str) -> str:

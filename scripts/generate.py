@@ -72,7 +72,8 @@ def _alerts_page() -> list[str]:
         "today, and `info` is not sent. A healthy idle node, an unused port and a laptop raise "
         "none.",
         "To have them sent, put your receiver in `alertmanager/alertmanager.yml`, and run `docker "
-        "compose --profile alerts up`.",
+        "compose --profile alerts up`. For an Alertmanager of your own, copy that file's route for "
+        "`info` and its inhibit rule, which match only these alerts.",
     ]
     for rule in _rule_groups("alerts")[0]["rules"]:
         summary = re.sub(

@@ -48,6 +48,7 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
                     "FAKENVML_",
                     "COMPOSE_",
                     "FORCE_COLOR",
+                    "COLUMNS",
                     "DO_NOT_TRACK",
                 )
             ):

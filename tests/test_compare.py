@@ -98,6 +98,30 @@ def test_a_verdict_needs_significance_and_size(data_dir, factor, spread, verdict
     )
 
 
+def test_a_slow_server_with_one_slower_run_is_suspect_and_said_so(data_dir):
+    save(data_dir, [a_run(v, tags={"b": "old"}) for v in STEADY[:3]])
+    save(data_dir, [a_run(v, tags={"b": "new"}) for v in (33, 34, 2)])
+
+    text = rigscope("compare", "b=old", "b=new", "--markdown").stdout
+
+    assert text.startswith("## Passed. 1 suspect.")
+    assert "The new runs disagree" in text
+    assert compare("b=old", "b=new", "--fail-on=suspect", status=1)["objections"] == [
+        "a figure is suspect"
+    ]
+    compare("b=new", "b=old", "--fail-on=suspect")
+
+
+def test_figures_in_proportion_count_as_one_test():
+    base, new = [50, 51, 49], [46, 47, 45.5]
+    changes = [change_of([n * v for v in base], [n * v for v in new]) for n in range(1, 21)]
+
+    judge(changes, 0.05)
+
+    assert 0.05 / 20 < changes[0].p_value < 0.05
+    assert {change.verdict for change in changes} == {"worse"}
+
+
 def test_recorded_suites_against_an_equal_and_a_slower_pacer():
     rigscope("compare", RECORDED / "first.jsonl", RECORDED / "equal.jsonl")
 
@@ -202,6 +226,19 @@ def test_the_odd_host_is_named_with_what_sets_it_apart(data_dir):
         h["hostname"]
         for h in compare("--fleet", "--fail-on=outlier", status=1)["rankings"][0]["hosts"]
     ][::5] == ["n2", "bad"]
+
+
+def test_a_node_that_gives_nothing_is_named_and_the_rest_are_ranked(exporter, dead_url):
+    for n, value in enumerate(STEADY):
+        exporter.put(a_run(value, hostname=f"n{n}", tags={"suite": "acceptance"}))
+    exporter.put(a_run(hostname="other", status="failed"))
+    flags = ("--fleet", "--tag=suite=acceptance", "--fail-on=outlier", exporter.address)
+
+    assert compare(*flags)["failed"] == []
+    result = compare(*flags, dead_url, status=1)
+
+    assert len(result["rankings"][0]["hosts"]) == 5
+    assert [lapse["hostname"] for lapse in result["failed"]] == [dead_url]
 
 
 def test_searches_compare_by_their_answers(data_dir):

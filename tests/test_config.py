@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.config import load_config
+from exporter.config import load_config, mistyped_variables
 from exporter.errors import UsageError
 from tests.rig.processes import COMMANDS
 
@@ -45,6 +45,27 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, data):
 
     assert (config.hostname, config.sample_interval) == ("nœud", 2)
     assert config.disabled_probes == ("hca",)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("2", 2), ("500ms", 0.5), ("1.5 Min", 90), (".5h", 1800)]
+)
+def test_a_time_may_have_its_unit(text, seconds):
+    assert load_config([f"--sample.interval={text}"], {}).sample_interval == seconds
+
+
+def test_a_mistyped_variable_is_named_and_the_runners_are_not():
+    names = (
+        "RIGSCOPE_EXPECT_GPU",
+        "RIGSCOPE_PUSH_URL",
+        "RIGSCOPE_DATA_DIR",
+        "RIGSCOPE_HOSTNAME",
+        "HOSTNAME",
+    )
+
+    (warning,) = mistyped_variables(dict.fromkeys(names, "8"))
+
+    assert warning.endswith("Did you mean RIGSCOPE_EXPECT_GPUS?")
 
 
 def _alias_bomb():

@@ -5,6 +5,7 @@ import math
 import re
 import threading
 from contextlib import suppress
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -160,6 +161,20 @@ def test_an_estimate_is_marked_and_a_slow_node_is_the_odd_one_out(rig):
         lambda: (
             ("t-laptop", "odd is under 90% of its peers")
             in rows(prometheus, "fleet", "The odd node out", "hostname", "has")
+        )
+    )
+
+
+def test_an_alert_about_a_result_names_its_host_and_not_the_exporters(rig):
+    (first, *_), prometheus = rig
+    now = datetime.now(UTC).isoformat()
+
+    first.put(a_record("c", hostname="far", status="failed", started_at=now, ended_at=now))
+
+    eventually(
+        lambda: (
+            ("far", "BenchmarkFailed")
+            in rows(prometheus, "fleet", "Firing alerts", "hostname", "alert")
         )
     )
 

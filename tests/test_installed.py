@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -73,10 +74,21 @@ def test_the_exporter_and_every_command_work(installed, tmp_path, fake_ollama, m
             name: call(installed / "rigscope", name, *flags.split(), status=2 * (name == "train"))
             for name, flags in uses.items()
         }
+        # PyTorch is too large to install twice. The wheel's own packages still come first.
+        (site,) = installed.parent.glob("lib/*/site-packages")
+        (site / "torch.pth").write_text(sysconfig.get_path("purelib"))
+        call(installed / "rigscope", *"train --model dqn --epochs 1 --steps-per-epoch 5".split())
         pushed = http("GET", f"http://{address}/api/v1/runs").json()["runs"]
 
     assert "[train]" in said["train"]
-    assert {run["kind"] for run in pushed} == {"baseline", "ollama", "serving", "watch", "pd"}
+    assert {run["kind"] for run in pushed} == {
+        "baseline",
+        "ollama",
+        "serving",
+        "watch",
+        "pd",
+        "train",
+    }
     assert "<svg" in (tmp_path / "report.html").read_text()
     assert __version__ in call(installed / "rigscope", "--version")
     assert json.loads(call(installed / "python", "-m", "rigscope", "inventory", "--json"))

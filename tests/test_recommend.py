@@ -74,7 +74,7 @@ def test_measured_wins_and_little_data_is_admitted(data_dir):
     answer, rows = recommend("--machine=h1")
 
     assert (rows["small"]["source"], rows["small"]["tokens_per_second"]) == ("measured", 350)
-    assert (rows["large"]["basis"], answer["accuracy"]) == ("its own runs", None)
+    assert (rows["large"]["basis"], answer["accuracy"]) == ("runs of other models on it", None)
     assert rows["large"]["low"] < EFFICIENCY * 1e12 / 9e9 < rows["large"]["high"]
     assert "Too little data" in " ".join(answer["notes"])
 
@@ -82,11 +82,30 @@ def test_measured_wins_and_little_data_is_admitted(data_dir):
 def test_a_described_machine_keeps_what_is_not_changed(data_dir):
     save(data_dir, runs_of("h1", 1e12))
 
-    _, rows = recommend("--machine=h1", "--ram=128")
+    _, rows = recommend("--machine=h1", "--ram=128", "--vram=8")
 
-    assert (rows["small"]["source"], round(rows["small"]["tokens_per_second"])) == (
-        "predicted",
-        350,
+    assert (rows["small"]["source"], round(rows["small"]["tokens_per_second"])) == ("measured", 350)
+    assert rows["large"]["source"] != "measured"  # it no longer fits on the GPU
+
+
+def test_the_latest_run_near_the_usual_case_counts_and_a_short_context_is_said(data_dir):
+    def run(speed, prompt, output, /, **params):
+        lengths = {"request_tokens": {"value": prompt}, "reply_tokens": {"value": output}}
+        params |= {"size_bytes": 1e9, "longest_context": 8192}
+        metrics = lengths | {SPEED: {"value": speed}}
+        return a_run(case=f"{prompt}", metrics=metrics, params=params, **a_machine("h1"))
+
+    save(data_dir, [run(40, 512, 128), run(30, 500, 64), run(99, 23, 24, prompt="Why?")])
+
+    (usual,), (long,) = (
+        recommend("--machine=h1", *more)[0]["models"] for more in ([], ["--context=16384"])
+    )
+
+    assert (usual["tokens_per_second"], usual["fits"]) == (30, True)
+    assert (long["fits"], long["longest_context"], long["full_context_tokens_per_second"]) == (
+        False,
+        8192,
+        None,
     )
 
 
@@ -127,7 +146,7 @@ def test_unverified_rows_count_only_when_asked_for(tmp_path):
     _, rows = recommend("--from", tmp_path / "plain.csv", "--include-unverified", "--machine=a1")
 
     assert len(without["models"]) == 1
-    assert "2 unverified rows were not used" in without["notes"][-1]
+    assert "Not used: 2 unverified rows" in without["notes"][-1]
     assert (rows["café:7b"]["tokens_per_second"], rows["café:7b"]["basis"]) == (
         41.5,
         "1 unverified run",

@@ -1,5 +1,6 @@
 """`rigscope report`, as Chromium reads it."""
 
+import json
 import os
 import subprocess
 from html.parser import HTMLParser
@@ -9,7 +10,7 @@ import pytest
 from rigscope import measure
 from scripts.get_servers import find_browser
 from tests.rig.processes import rigscope, unavailable
-from tests.rig.runs import a_run, save
+from tests.rig.runs import a_machine, a_run, save
 from tests.test_analyze import experiment
 from tests.test_compare import RECORDED
 
@@ -72,6 +73,22 @@ def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fak
     assert {"gpu_thermal_throttle", "10.0 ms", "12.0 ms"} <= set(page.texts["b"])
     assert not {"img", "script", "link"} & set(page.tags)
     assert all(link.startswith("#") for link in page.links)
+
+
+def test_two_files_of_one_case_are_not_averaged_and_names_can_be_left_out(tmp_path):
+    for name, value in (("base", 100), ("new", 50)):
+        runs = [a_run(value, **a_machine("secret-host")) for _ in range(2)]
+        (tmp_path / f"{name}.json").write_text(json.dumps(runs))
+    sides, page = sorted(tmp_path.glob("*.json")), tmp_path / "r.html"
+
+    rigscope("report", *sides, "--output", page)
+    named = page.read_text()
+    rigscope("report", *sides, "--output", page, "--anonymous")
+
+    for text in (named, page.read_text()):
+        assert {"100 tok/s", "50.0 tok/s"} <= set(Page(text).texts["b"])
+    assert ("secret-host" in named, "secret-host" in page.read_text()) == (True, False)
+    assert str(tmp_path) not in page.read_text()
 
 
 @pytest.mark.parametrize(("output", "words"), [("r.html", "no runs"), ("run.json", "end in .html")])

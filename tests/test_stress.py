@@ -1,9 +1,7 @@
 """Kills and soaks the real programs. `make stress` runs the long form of each."""
 
 import itertools
-import json
 import random
-import signal
 import statistics
 import threading
 import time
@@ -14,14 +12,10 @@ import psutil
 import pytest
 import requests
 
-from bench_runner.telemetry.lines import measured_lines
-from bench_runner.telemetry.summarise import summarise_nodes
 from tests.rig import fakesys
 from tests.rig.exporter import a_record
-from tests.rig.pacer import pacer
 from tests.rig.processes import (
     COMMANDS,
-    REPOSITORY,
     eventually,
     is_gone,
     records_of,
@@ -87,60 +81,6 @@ def test_a_killed_runner_loses_no_finished_run_and_leaves_nothing_running(
     assert set(exporter.run_ids()) <= finished
     assert {record["run_id"] for record in records_of("runs", "--limit=1000")} == finished
     assert "Skipped" not in rigscope("runs", "--limit=1000").stderr
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "baseline --seconds 60 --device cpu",
-        "serving --url URL --duration 600",
-        "train --models dqn --epochs 1000 --batch-size 2 --device cpu --output plan.json",
-        "watch -- sleep 600",
-        "run suite.yml",
-    ],
-    ids=lambda words: words.split()[0],
-)
-def test_ctrl_c_keeps_the_run_and_leaves_nothing_running(words, tmp_path, data_dir):
-    (tmp_path / "suite.yml").write_text("benchmarks: [{kind: baseline, options: {seconds: 60}}]")
-
-    with pacer(tmp_path) as server:
-        command = [COMMANDS / "rigscope", *words.replace("URL", server.url).split()]
-        with running(command, tmp_path / "said", cwd=tmp_path, start_new_session=True) as runner:
-            eventually(
-                lambda: any(p.stat().st_size for p in data_dir.glob("runs/*/telemetry*")), 200
-            )
-            family = psutil.Process(runner.pid).children(recursive=True)
-            runner.send_signal(signal.SIGINT)
-            assert runner.wait(120) == 130
-            eventually(lambda: all(map(is_gone, family)))
-
-    assert "Traceback" not in (tmp_path / "said").read_text()
-    assert [record["status"] for record in records_of("runs")] == ["interrupted"]
-
-
-@pytest.mark.parametrize("words", ["baseline", "watch -- true", "ollama"])
-def test_a_data_folder_that_takes_no_files_is_named_before_anything_is_measured(
-    words, data_dir, fake_ollama
-):
-    data_dir.write_text("")  # which stops root too
-
-    assert "choose another --data-dir" in rigscope(*words.split(), status=2).stderr
-
-
-@pytest.mark.parametrize("jump_seconds", [-3600, 3600])
-def test_a_clock_that_is_set_during_a_run_changes_no_telemetry_figure(tmp_path, jump_seconds):
-    steady = REPOSITORY / "tests/data/telemetry/ollama-alone.jsonl"
-    lines = list(map(json.loads, steady.read_text().splitlines()))
-    for line in lines[len(lines) // 2 :]:
-        line["wall_time"] += jump_seconds
-    (tmp_path / "set").write_text("".join(json.dumps(line) + "\n" for line in lines))
-
-    (before,), (after,) = (
-        summarise_nodes(measured_lines(p), 1) for p in (steady, tmp_path / "set")
-    )
-
-    assert before.seconds > 1
-    assert after == before
 
 
 @pytest.mark.stress

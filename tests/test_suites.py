@@ -8,6 +8,7 @@ import pytest
 
 from bench_runner.commands.suites.reading import read_suite
 from exporter.errors import UsageError
+from tests.rig import fakesys
 from tests.rig.pacer import pacer
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, records_of, rigscope, running
 
@@ -134,13 +135,23 @@ def test_the_laptop_example(fake_ollama):
     }
 
 
-def test_the_acceptance_example_catches_a_slow_memory_and_a_hot_gpu(fake_gpus):
+def test_the_acceptance_example_catches_each_fault(fake_gpus, sysfs):
     env = {
         "BURN_IN": "sleep 3",
         "WARMUP_SECONDS": "0",
         "LEAST_BYTES_PER_SECOND": "1e15",
         "FAKENVML_THERMAL": "2",
+        # None of these happens during the run.
+        "RIGSCOPE_EXPECT_GPUS": "9",
+        "FAKENVML_REMAP_PENDING": "0",
+        "NVLINKS_PER_GPU": "18",
+        "FAKENVML_NVLINK_DOWN": "1:17",
+        "RIGSCOPE_EXPECT_HCA_PORTS": "2",
+        "RIGSCOPE_EXPECT_HCA_RATE_GBPS": "400",
+        "RIGSCOPE_PATH_SYSFS": str(sysfs),
     }
+    fakesys.write(sysfs, 0, "state", "1: DOWN")
+    fakesys.write(sysfs, 1, "rate", "200 Gb/sec (2X NDR)")
 
     records = records_of(
         "run", EXAMPLES / "node-acceptance.yaml", "--no-push", env=fake_gpus | env, status=1
@@ -152,7 +163,10 @@ def test_the_acceptance_example_catches_a_slow_memory_and_a_hot_gpu(fake_gpus):
         for f in run["findings"]
         if f["code"] == "gate_missed"
     ]
-    assert missed == ["memory_bandwidth_bytes_per_second_min", "gpu_thermal_throttle"]
+    assert missed == [
+        *("memory_bandwidth_bytes_per_second_min", "gpu_count_min", "gpu_faulty_count_max"),
+        *("gpu_nvlinks_up_min", "hca_ports_up_min", "hca_rate_gbps_min", "gpu_thermal_throttle"),
+    ]
 
 
 def test_the_serving_example(tmp_path):

@@ -1,9 +1,17 @@
 import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+
+import pytest
 
 from bench_runner.output import tables
-from bench_runner.workloads.ollama import OLLAMA
 from exporter.results.record import parse_record
 from tests.rig.exporter import a_record
+from tests.rig.processes import COMMANDS, REPOSITORY, rigscope
 
 METRICS = {
     "output_tokens_per_second": {"value": 150, "ci_low": 147, "ci_high": 153},
@@ -30,14 +38,15 @@ NOTES = [
 
 
 def lines(width):
-    return [str(line).rstrip() for line in tables.results(RECORDS, OLLAMA.headline, width)]
+    return [str(line).rstrip() for line in tables.results(RECORDS, width)]
 
 
 def test_results_at_80_columns():
     assert lines(80) == [
+        "output=128,prompt=512",
         "   Output      Prompt First token Response   Load     RAM      VRAM On GPU",
         "─" * 74,
-        "llama3.2:3b  output=128,prompt=512",
+        "llama3.2:3b",
         "150 tok/s 12345 tok/s     41.5 ms   900 ms 2.00 s 900 MiB ~11.0 GiB   100%",
         "    ±2.0%",
         *NOTES,
@@ -45,14 +54,66 @@ def test_results_at_80_columns():
 
 
 def test_on_a_wide_terminal_the_name_stands_beside_its_figures():
-    assert lines(120)[2].split()[:3] == ["llama3.2:3b", "150", "tok/s"]
+    assert lines(120)[3].split()[:3] == ["llama3.2:3b", "150", "tok/s"]
 
 
 def test_a_wait_in_the_server_is_pointed_out():
     def remarks(wait_seconds):
         metrics = {"ttft_seconds": {"value": 0.7}, "server_wait_seconds": {"value": wait_seconds}}
         record = parse_record(json.dumps(a_record(metrics=metrics)).encode()).record
-        return "".join(map(str, tables.results([record], OLLAMA.headline, 80)))
+        return "".join(map(str, tables.results([record], 80)))
 
     assert "400 ms of the first token was a wait" in remarks(0.4)
     assert "wait" not in remarks(0.015)
+
+
+def test_a_warning_that_many_runs_share_stands_once_and_an_error_always():
+    findings = [
+        {"code": "noisy", "severity": "warning"},
+        {"code": "gpu_error", "severity": "error"},
+    ]
+    records = [
+        parse_record(json.dumps(a_record(findings=findings)).encode()).record for _ in range(5)
+    ]
+
+    text = "\n".join(map(str, tables.notes(records)))
+
+    assert (text.count("[noisy]"), text.count("[gpu_error]")) == (1, 5)
+    assert "5 runs, the last being" in text
+
+
+def on_a_terminal(*words):
+    """What an 80-column terminal is sent under NO_COLOR."""
+    ours, theirs = pty.openpty()
+    env, data = os.environ | {"COLUMNS": "80", "TERM": "xterm", "NO_COLOR": "1"}, b""
+    with subprocess.Popen(
+        [COMMANDS / "rigscope", *words], stdout=theirs, stderr=subprocess.DEVNULL, env=env
+    ):
+        os.close(theirs)
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as screen:
+            while more := screen.read(4096):
+                data += more
+    return data.decode()
+
+
+@pytest.mark.parametrize(
+    ("words", "whole"),
+    [
+        ("--help", "compare"),
+        ("runs", "concurrency="),
+        ("runs show --kind serving", "p99"),
+        ("compare kind=serving kind=serving", "Passed"),
+        ("recommend --params 8B --cpu-bandwidth 50", "predicted"),
+        ("inventory", "Memory"),
+    ],
+)
+def test_output_fits_80_columns_and_is_plain_where_it_should_be(words, whole, data_dir):
+    shutil.copytree(REPOSITORY / "tests/data/released/runs", data_dir / "runs")
+
+    shown, piped = on_a_terminal(*words.split()), rigscope(*words.split()).stdout
+
+    assert set(re.findall(r"\x1b\[([\d;]*)m", shown)) <= {"0", "1", "2"}  # bold and dim
+    assert max(map(len, re.sub(r"\x1b\[\d*m", "", shown).splitlines())) <= 80
+    assert (whole in shown, whole in piped) == (True, True)
+    assert "…" not in shown
+    assert not re.search(r"\x1b| \n", piped)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -185,7 +186,8 @@ def test_the_warm_up_does_not_count(data_dir):
 
 
 def test_gates_say_by_how_much_they_were_missed():
-    holding = ("gpu_util_p5_min=50", "gpu_memory_peak_mib_max=1024", "duration_seconds_max=999")
+    holding = ("gpu_util_p5_min=50", "gpu_memory_peak_mib_max=1024", "duration_seconds_max=9min")
+    holding += ("gpu_count_min=8", "gpu_faulty_count_max=0", "gpu_nvlinks_up_min=18")
     gates = [f"--assert={gate}" for gate in (*holding, "gpu_util_mean_min=80")]
 
     rigscope(*WATCH, "--gpus=0", *gates[:-1], "--fail-on=gpu_error", *job(seconds=0.5))
@@ -220,7 +222,8 @@ def test_streams_and_status_pass_through_and_secrets_do_not(data_dir):
     )
 
     assert (plain.returncode, plain.stdout, plain.stderr[:5]) == (7, "in\n", "oops\n")
-    assert (as_json.returncode, as_json.stderr) == (7, "in\noops\n")
+    assert as_json.returncode == 7
+    assert re.fullmatch(r"in\noops\nsh .* ended with status 7\.\n", as_json.stderr)
     assert json.loads(as_json.stdout)[0]["status"] == "failed"
     assert "hunter2" not in "".join(p.read_text() for p in data_dir.rglob("*") if p.is_file())
 

@@ -3,14 +3,17 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench_runner.telemetry.overall import Recording
+from bench_runner.telemetry.summary import NodeSummary
 from bench_runner.telemetry.tallies import nearest_sample
+from exporter.config_values import as_share, in_seconds
 from exporter.errors import did_you_mean
 from exporter.results.catalogue import CATALOGUE
 from exporter.results.record import Stat
+from exporter.results.units import MEBIBYTE, format_metric
 
 # Each figure's field of Evidence, its words, and its unit.
 _FIGURES = {
@@ -19,7 +22,31 @@ _FIGURES = {
     "gpu_energy_joules": ("joules", "GPU energy", " J"),
     "duration_seconds": ("seconds", "Duration", " s"),
 }
-_NAME = re.compile(rf"({'|'.join(_FIGURES)}|gpu_util_p(100|\d\d?(?:\.\d+)?))_(min|max)")
+# The state of a whole node, with its words. Every node must keep the limit.
+_STATES: dict[str, tuple[str, Callable[[NodeSummary], float]]] = {
+    "gpu_count": ("The number of GPUs that answer", lambda n: sum(not g.error for g in n.gpus)),
+    "gpu_faulty_count": (
+        "The number of GPUs in need of service",
+        lambda n: sum(bool(g.needs_service or g.error) for g in n.gpus),
+    ),
+    "gpu_nvlinks_up": (
+        "The fewest NVLinks up on a GPU",
+        lambda n: min((g.nvlinks_up for g in n.gpus), default=0),
+    ),
+    "hca_ports_up": (
+        "The number of RDMA ports up",
+        lambda n: sum(p.active and not p.went_down for p in n.ports),
+    ),
+    "hca_rate_gbps": (
+        "The slowest active port's Gb/s",
+        lambda n: min(
+            ((p.rate_bytes_per_second or 0) / 125e6 for p in n.ports if p.active), default=0
+        ),
+    ),
+}
+_NAME = re.compile(
+    rf"({'|'.join([*_FIGURES, *_STATES])}|gpu_util_p(100|\d\d?(?:\.\d+)?))_(min|max)"
+)
 _RESULT = re.compile(rf"({'|'.join(CATALOGUE)})(?:_(p50|p90|p95|p99))?_(?:min|max)")
 EXAMPLES = (
     "gpu_util_mean_min",
@@ -27,6 +54,7 @@ EXAMPLES = (
     "gpu_memory_peak_mib_max",
     "gpu_energy_joules_max",
     "duration_seconds_max",
+    "gpu_count_min",
     "output_tokens_per_second_min",
     "ttft_seconds_p99_max",
 )
@@ -39,6 +67,7 @@ class Evidence(NamedTuple):
     joules: float | None = None
     seconds: float | None = None
     metrics: Mapping[str, Stat] = {}
+    nodes: Sequence[NodeSummary] = ()
 
 
 def evidence_of(recording: Recording, seconds: float | None) -> Evidence:
@@ -46,9 +75,10 @@ def evidence_of(recording: Recording, seconds: float | None) -> Evidence:
     return Evidence(
         busy_percent=None if ratio is None else round(100 * ratio, 4),
         busy_percents=recording.busy_percents,
-        peak_mebibytes=None if peak_bytes is None else peak_bytes / 2**20,
+        peak_mebibytes=None if peak_bytes is None else peak_bytes / MEBIBYTE,
         joules=recording.energy_joules,
         seconds=seconds,
+        nodes=recording.telemetry.nodes,
     )
 
 
@@ -59,10 +89,14 @@ class Gate(NamedTuple):
     def miss(self, evidence: Evidence) -> str | None:
         """What went wrong, or None if the gate holds."""
         figure, _, side = self.name.rpartition("_")
+        result = _RESULT.fullmatch(self.name)
         if figure in _FIGURES:
             field, words, unit = _FIGURES[figure]
             value = getattr(evidence, field)
-        elif result := _RESULT.fullmatch(self.name):
+        elif figure in _STATES:
+            (words, of_node), unit = _STATES[figure], ""
+            value = (min if side == "min" else max)(map(of_node, evidence.nodes), default=None)
+        elif result:
             words, unit = figure, ""
             value = getattr(evidence.metrics.get(result[1]), result[2] or "value", None)
         else:
@@ -76,6 +110,9 @@ class Gate(NamedTuple):
         if excess <= 0:
             return None
         way = "below" if side == "min" else "above"
+        if result and figure not in _FIGURES:
+            got, gap = (format_metric(result[1], amount) for amount in (value, excess))
+            return f"{words} was {got}, {gap} {way} {gate}."
         return f"{words} was {value:.5g}{unit}, {excess:.3g} {way} {gate}."
 
 
@@ -84,7 +121,7 @@ def parse_gate(name: str, limit: Any) -> Gate:
     if not (_NAME.fullmatch(name) or _RESULT.fullmatch(name)):
         known = [
             *EXAMPLES,
-            *(f"{metric}_{side}" for metric in CATALOGUE for side in ("min", "max")),
+            *(f"{metric}_{side}" for metric in (*CATALOGUE, *_STATES) for side in ("min", "max")),
         ]
         hint = (
             did_you_mean(name, EXAMPLES)
@@ -93,7 +130,7 @@ def parse_gate(name: str, limit: Any) -> Gate:
         )
         raise ValueError(f"There is no gate {name!r}.{hint}")
     try:
-        number = float(limit.removesuffix("%") if isinstance(limit, str) else limit)
+        number = float(_without_unit(name, limit) if isinstance(limit, str) else limit)
     except (ValueError, TypeError):
         number = math.nan
     most: Any = 100 if name.startswith("gpu_util_") else 1 if "_ratio_" in name else math.inf
@@ -102,7 +139,15 @@ def parse_gate(name: str, limit: Any) -> Gate:
             most, "a number from 0 up"
         )
         raise ValueError(f"{name} must be {wanted}, not {limit!r}.")
+    if most == 100 and 0 < number < 1 and isinstance(limit, str) and "%" not in limit:
+        raise ValueError(f"{name} is in percent. Write {100 * number:g}, or {limit}% if so little.")
     return Gate(name, number)
+
+
+def _without_unit(name: str, text: str) -> str:
+    if "_ratio_" in name:
+        return as_share(text)
+    return in_seconds(text) if "_seconds_" in name else text.removesuffix("%")
 
 
 def gates_in(thresholds: Mapping[str, Any]) -> list[Gate]:

@@ -1,5 +1,6 @@
 """Which of a run's metrics say how fast it was, and which way is better."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from exporter.results.catalogue import CATALOGUE
@@ -17,6 +18,15 @@ _HEADLINES = {
     "train": ("samples_per_second", "step_seconds", "projected_training_seconds"),
     "pd": ("time_to_decode_seconds",),
     "watch": ("duration_seconds",),
+}
+_BESIDE_THEM = {
+    "ollama": (
+        *("e2e_latency_seconds", "load_seconds", "peak_ram_bytes", "peak_vram_bytes"),
+        "model_on_gpu_ratio",
+    ),
+    "serving": ("e2e_latency_seconds",),
+    "train": ("peak_vram_bytes", "projected_cost"),
+    "watch": ("peak_ram_bytes", "peak_gpu_memory_bytes"),
 }
 # They explain a result or repeat another. Testing them too would only weaken the other tests.
 _EXPLANATORY = {
@@ -52,6 +62,14 @@ def judged(record: Record) -> list[str]:
     ]
     first = [name for name in _HEADLINES.get(record.kind, ()) if name in names]
     return list(dict.fromkeys(first + names))
+
+
+def columns(records: Sequence[Record], *more: str) -> list[str]:
+    """The metrics in a table of these runs, which are of one kind."""
+    kind = records[0].kind
+    names = [*_HEADLINES.get(kind, ()), *(name for r in records for name in headlines(r))]
+    names += [*_BESIDE_THEM.get(kind, ()), *more]
+    return [name for name in dict.fromkeys(names) if any(name in r.metrics for r in records)]
 
 
 def headlines(record: Record) -> list[str]:

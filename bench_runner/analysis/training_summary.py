@@ -7,9 +7,7 @@ from typing import Any
 from bench_runner.analysis.facts import figure_of
 from bench_runner.analysis.projection import DAY, HOUR, JOULES_PER_KWH, WEEK, pace, verdict
 from exporter.results.record import Record
-from exporter.results.units import format_quantity
-
-_MEBIBYTE = 2**20
+from exporter.results.units import MEBIBYTE, format_quantity
 
 
 def summarise_training(records: Sequence[Record], config: dict[str, Any]) -> dict[str, Any]:
@@ -72,8 +70,8 @@ def _benchmark(record: Record) -> dict[str, Any]:
         "max_epoch_time_seconds": epoch.max or epoch.value,
         "total_time_seconds": epoch.value * (epoch.n or 1),
         "avg_gpu_utilization_percent": _per(figure_of(record, "gpu_utilization_ratio"), 0.01),
-        "avg_vram_mb": _per(figure_of(record, "mean_vram_bytes"), _MEBIBYTE),
-        "peak_vram_mb": _per(figure_of(record, "peak_vram_bytes"), _MEBIBYTE),
+        "avg_vram_mb": _per(figure_of(record, "mean_vram_bytes"), MEBIBYTE),
+        "peak_vram_mb": _per(figure_of(record, "peak_vram_bytes"), MEBIBYTE),
         "epoch_times": params["epoch_times"],
     }
 
@@ -101,7 +99,7 @@ def _gpu_info(records: Sequence[Record]) -> dict[str, Any]:
     return {
         "device": params.get("device"),
         "name": params.get("gpu"),
-        "memory_total_mb": _per(params.get("gpu_memory_bytes"), _MEBIBYTE),
+        "memory_total_mb": _per(params.get("gpu_memory_bytes"), MEBIBYTE),
         "driver_version": gpus[0]["driver"] if gpus else None,
         "cuda_version": params.get("cuda"),
     }

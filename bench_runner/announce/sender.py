@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 import socket
-from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
@@ -14,6 +13,7 @@ import msgspec
 import requests
 
 from bench_runner import environment
+from bench_runner.files import write_all
 from bench_runner.http import call_exporter, cause_of, error_text, json_field
 from bench_runner.machine import inventory_now
 from exporter.deployments.message import LONGEST_INTERVAL_SECONDS, SCHEMA_VERSION
@@ -46,6 +46,7 @@ class Sender:
         self.subject = subject
         self.probe_settings = ProbeSettings(state_dir=str(data_dir))
         self.journal = data_dir / "announcements" / f"{quote(socket.gethostname(), safe='')}.jsonl"
+        self.journal_problem: str | None = None
         self.problem: str | None = None  # why the last message did not arrive
         self._interval_seconds = min(
             LONGEST_INTERVAL_SECONDS, max(_LEAST_INTERVAL_SECONDS, interval_seconds)
@@ -116,10 +117,12 @@ class Sender:
         return response.status_code
 
     def _keep_copy(self, line: bytes) -> None:
-        with suppress(OSError):  # a container's read-only home must not silence a deployment
+        try:
             self.journal.parent.mkdir(parents=True, exist_ok=True)
             if self.journal.exists() and self.journal.stat().st_size + len(line) > MAX_FILE_BYTES:
                 self.journal.replace(self.journal.with_suffix(".older.jsonl"))
             self.journal.touch(mode=0o600)
             with self.journal.open("ab", buffering=0) as file:
-                file.write(line)
+                write_all(file, line)
+        except OSError as error:  # a container's read-only home must not silence a deployment
+            self.journal_problem = error.strerror

@@ -27,9 +27,8 @@ from exporter.results.record import Record
 
 def configure(parser: argparse.ArgumentParser) -> None:
     folder: dict[str, Any] = {"type": common.path, "metavar": "DIR"}
-    parser.add_argument(
-        "--result-root", required=True, help="Holds bench/, logs/ and telemetry/.", **folder
-    )
+    parser.add_argument("root", nargs="?", help="Holds bench/, logs/ and telemetry/.", **folder)
+    parser.add_argument("--result-root", help="The same.", **folder)
     parser.add_argument(
         "--output-dir", help="For summary.json and summary.csv. Default: the same.", **folder
     )
@@ -46,7 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.json and options.print_summary:
         raise UsageError("Give --json or --print-summary, not both.")
-    terminal, root = Terminal(), options.result_root
+    if bool(options.root) == bool(options.result_root):
+        raise UsageError("Name one folder, as in `rigscope analyze --result-root DIR`.")
+    terminal, root = Terminal(), options.root or options.result_root
     keeper = Keeper(options.data_dir, common.push_url(options), terminal)
     with terminal.progress(str(root), "Reading") as progress:
         try:

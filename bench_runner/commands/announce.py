@@ -43,10 +43,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--interval",
-        type=common.flag_type(config_values.number(float, 0.05, LONGEST_INTERVAL_SECONDS)),
-        default=DEFAULT_INTERVAL_SECONDS,
+        type=common.flag_type(config_values.seconds(0.05, LONGEST_INTERVAL_SECONDS)),
         metavar="S",
-        help="Seconds between heartbeats. Default: %(default)g",
+        help=(
+            f"Seconds between heartbeats. Default: {DEFAULT_INTERVAL_SECONDS:g}; with --once, a day"
+        ),
     )
     parser.add_argument("--once", action="store_true", help="Send the description, and stop.")
     common.add_push(parser)
@@ -66,13 +67,22 @@ def run(options: argparse.Namespace) -> int:
         options.config and read_document(options.config),
     )
     runtime = plain({key: _typed(text) for key, text in options.set or ()})
+    # One that sends no heartbeat should not promise any, or its silence would raise an alert.
+    usual_seconds = LONGEST_INTERVAL_SECONDS if options.once else DEFAULT_INTERVAL_SECONDS
     sender = Sender(
-        _subject(options, config), options.interval, url, environment.token(), options.data_dir
+        _subject(options, config),
+        options.interval or usual_seconds,
+        url,
+        environment.token(),
+        options.data_dir,
     )
     sender.probe_settings = common.probe_settings(options)
     sender.beat(runtime)
     terminal.show([pairs({"deployment": sender.subject.name} | sender.subject.model)])
-    terminal.note(f"Each message is copied to {sender.journal}.")
+    if sender.journal_problem:
+        terminal.warn(f"No copy is kept in {sender.journal}: {sender.journal_problem}.")
+    else:
+        terminal.note(f"Each message is copied to {sender.journal}.")
     _report(terminal, url, sender.problem)
     if options.once:
         return EXIT_USAGE if sender.problem else EXIT_OK

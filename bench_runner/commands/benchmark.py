@@ -41,7 +41,7 @@ def run(options: argparse.Namespace, workload: Workload[S]) -> int:
 
 @contextmanager
 def benchmarking(
-    options: argparse.Namespace, workload: Workload[S], report: Report | None = None
+    options: argparse.Namespace, workload: Workload[S], report: Report = tables.results
 ) -> Iterator[tuple[Runner, list[Job[S]]]]:
     """Plans the runs. However the block ends, what was run in it is shown."""
     terminal = Terminal(results_to_stderr=workload.shares_terminal)
@@ -55,11 +55,11 @@ def benchmarking(
         yield runner, jobs
     finally:
         if options.json:
+            for fault in tables.faults(runner.records):
+                terminal.note(fault, "red")
             terminal.show_records(list(runner.keeper.kept.values()))
-        elif report:
-            terminal.show(report(runner.records, terminal.width))
         else:
-            terminal.show(tables.results(runner.records, workload.headline, terminal.width))
+            terminal.show(report(runner.records, terminal.width))
 
 
 def exit_status(records: Sequence[Record]) -> int:

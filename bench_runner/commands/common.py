@@ -65,10 +65,7 @@ def add_push(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--push",
         metavar="URL",
-        help=(
-            "The exporter to send runs to (RIGSCOPE_PUSH_URL). Default: "
-            f"{environment.DEFAULT_PUSH_URL}"
-        ),
+        help=f"The exporter. Default: RIGSCOPE_PUSH_URL, else {environment.DEFAULT_PUSH_URL}",
     )
 
 
@@ -102,7 +99,7 @@ def probe_settings(options: argparse.Namespace) -> ProbeSettings:
     )
 
 
-def add_pairs(parser: argparse.ArgumentParser, flag: str, help_text: str) -> None:
+def add_pairs(parser: Any, flag: str, help_text: str) -> None:
     def pair(text: str) -> tuple[str, str]:
         key, equals, value = text.partition("=")
         if not (key and equals):

@@ -1,20 +1,23 @@
 """`rigscope compare`."""
 
 import argparse
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from bench_runner.analysis.compare.change import is_untested, judge
-from bench_runner.analysis.compare.fleet import lapses_of, rank_hosts
+from bench_runner.analysis.compare.change import judge
+from bench_runner.analysis.compare.fleet import Lapse, lapses_of, rank_hosts
+from bench_runner.analysis.compare.gate import objections
 from bench_runner.analysis.compare.pairs import Pair, Wanted, against_history, pair_up
 from bench_runner.cli import EXIT_FAILED, EXIT_OK
-from bench_runner.commands import common
+from bench_runner.commands import common, filters
 from bench_runner.output import comparison
 from bench_runner.output.comparison import Section
 from bench_runner.output.folders import Found
 from bench_runner.output.terminal import Terminal
 from bench_runner.sources import HELP, NothingFoundError, Sources, merged
 from exporter.errors import UsageError, did_you_mean
+from exporter.redact import redact_text
 from exporter.results.record import Record
 
 _STATS = ("value", "p50", "p90", "p95", "p99", "min", "max")
@@ -51,9 +54,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fail-on",
         action="append",
         default=[],
-        choices=("inconclusive", "outlier"),
-        help="Also exit 1 on this. `outlier` is a worse or failed host under --fleet.",
+        choices=("suspect", "inconclusive", "outlier"),
+        help="Also exit 1 on this. `suspect` looks worse but is not proven; `outlier` is a worse "
+        "or failed host under --fleet.",
     )
+    filters.configure(parser)
     common.add_data_dir(parser)
 
 
@@ -64,70 +69,79 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError("Only --fleet finds outliers. Add it, or leave out --fail-on outlier.")
     terminal = Terminal()
     sources = Sources(options.data_dir, terminal.warn)
+    if options.fleet:
+        return _fleet(sources, options, terminal)
+    pairs, is_mistyped = _pairs(sources, options, terminal)
+    judge([change for pair in pairs for change in pair.metrics], options.threshold)
+    against = objections(pairs, options.fail_on, allow_missing_base=options.allow_missing_base)
+    sections = [*comparison.pair_sections(pairs), comparison.conclusion(pairs, against)]
+    data = {"passed": not against, "objections": against, "cases": pairs}
+    _show(sections, data, options, terminal)
+    if against and {pair.status for pair in pairs} == {"new"} and not is_mistyped:
+        terminal.note("If there is no base yet, add --allow-missing-base.")
+    return EXIT_FAILED if against else EXIT_OK
+
+
+def _records(runs: Iterable[Found], options: argparse.Namespace) -> list[Record]:
+    return [run.record for run in runs if filters.is_wanted(run.record, options)]
+
+
+def _pairs(
+    sources: Sources, options: argparse.Namespace, terminal: Terminal
+) -> tuple[list[Pair], bool]:
+    """And whether a side that matched nothing was nearly the name of something."""
+    hints = []
 
     def side(*texts: str) -> list[Record]:
         try:
-            return [run.record for run in (sources.select(texts) if texts else sources.local)]
+            return _records(sources.select(texts) if texts else sources.local, options)
         except NothingFoundError as error:
             terminal.warn(str(error))
+            hints.append(error.hint)
             return []
 
-    if options.fleet:
-        return _fleet(side(*options.sides), options, terminal)
     if options.history:
         new = side(*options.sides)
         pool = [run.record for run in merged([*sources.local, *map(Found, new)])]
-        pairs = against_history(
-            new, pool, _wanted(options.metric, new), each_case=bool(options.sides)
-        )
-    elif len(options.sides) == 2:
-        base, new = map(side, options.sides)
-        pairs = pair_up(base, new, _wanted(options.metric, new))
-    else:
+        wanted = _wanted(options.metric, new)
+        return against_history(new, pool, wanted, each_case=bool(options.sides)), any(hints)
+    if len(options.sides) != 2:
         raise UsageError(
             "Give BASE and NEW, or --history, or --fleet. See `rigscope compare --help`."
         )
-    judge([change for pair in pairs for change in pair.metrics], options.threshold)
-    has_passed = _has_passed(pairs, options)
-    sections = [*comparison.pair_sections(pairs), comparison.conclusion(pairs)]
-    _show(sections, {"passed": has_passed, "cases": pairs}, options, terminal)
-    if any(is_untested(pair.metrics, options.threshold) for pair in pairs):
-        terminal.warn("A case fell, and none of its figures could be tested. Repeat its runs.")
-    if pairs and not has_passed and all(pair.status == "new" for pair in pairs):
-        terminal.note("If there is no base yet, add --allow-missing-base.")
-    return EXIT_OK if has_passed else EXIT_FAILED
+    base, new = map(side, options.sides)
+    return pair_up(base, new, _wanted(options.metric, new)), any(hints)
 
 
-def _has_passed(pairs: Sequence[Pair], options: argparse.Namespace) -> bool:
-    verdicts = {change.verdict for pair in pairs for change in pair.metrics}
-    statuses = {pair.status for pair in pairs}
-    if verdicts & {"worse", *options.fail_on} or statuses & {"failed", "vanished"}:
-        return False
-    if any(is_untested(pair.metrics, options.threshold) for pair in pairs):
-        return False
-    return bool(verdicts) or (options.allow_missing_base and statuses == {"new"})
-
-
-def _fleet(records: list[Record], options: argparse.Namespace, terminal: Terminal) -> int:
+def _fleet(sources: Sources, options: argparse.Namespace, terminal: Terminal) -> int:
+    """One node that has nothing to give must not hide the rest."""
+    found, silent = [*sources.local] if not options.sides else [], []
+    for text in options.sides:
+        try:
+            found += sources.select([text])
+        except UsageError as error:
+            if len(options.sides) == 1 and not isinstance(error, NothingFoundError):
+                raise
+            silent.append(Lapse(redact_text(text), "", redact_text(str(error))))
+    records = _records(merged(found), options)
     rankings = list(rank_hosts(records, options.threshold, _wanted(options.metric, records)))
-    lapses = list(lapses_of(records))
+    lapses = [*lapses_of(records), *silent]
     has_outlier = lapses or any(s.odd == "worse" for r in rankings for s in r.hosts)
     has_passed = bool(rankings) and not (has_outlier and "outlier" in options.fail_on)
     sections = list(comparison.fleet_sections(rankings, lapses))
-    _show(
-        sections, {"passed": has_passed, "rankings": rankings, "failed": lapses}, options, terminal
-    )
+    data = {"passed": has_passed, "rankings": rankings, "failed": lapses}
+    _show(sections, data, options, terminal)
     return EXIT_OK if has_passed else EXIT_FAILED
 
 
 def _show(
     sections: list[Section],
-    data: dict[str, object],
+    data: Mapping[str, object],
     options: argparse.Namespace,
     terminal: Terminal,
 ) -> None:
     if options.json:
-        terminal.show_json({"threshold": options.threshold} | data)
+        terminal.show_json({"threshold": options.threshold, **data})
     elif options.markdown:
         sys.stdout.write(comparison.as_markdown(sections))
     else:
@@ -149,9 +163,16 @@ def _threshold(text: str) -> float:
 def _wanted(texts: Sequence[str], records: Sequence[Record]) -> Wanted:
     names, wanted = {name for record in records for name in record.metrics}, []
     for text in texts:
-        name, _, stat = text.partition(":")
+        # As a gate spells it, too.
+        name, _, stat = (text if text in names else re.sub(r"_(p\d\d)$", r":\1", text)).partition(
+            ":"
+        )
         if records and names and name not in names:
-            hint = did_you_mean(name, names) or " `rigscope runs show --json` lists them."
+            starts = [own for own in names if own.startswith(name)]
+            hint = (
+                did_you_mean(starts[0] if starts else name, names)
+                or " `rigscope runs show --json` lists them."
+            )
             raise UsageError(f"The runs have no metric {name!r}.{hint}")
         if (stat := stat or "value") not in _STATS:
             raise UsageError(f"There is no stat {stat!r}. Use one of {', '.join(_STATS)}.")

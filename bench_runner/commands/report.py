@@ -1,14 +1,24 @@
 """`rigscope report`."""
 
 import argparse
+import itertools
+from collections.abc import Sequence
 
+import msgspec
+
+from bench_runner import environment
 from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common
+from bench_runner.commands import common, filters
+from bench_runner.datasets.anonymous import anonymous
 from bench_runner.files import write_output
+from bench_runner.output.folders import Found
+from bench_runner.output.report.naming import set_up
 from bench_runner.output.terminal import Terminal
 from bench_runner.sources import HELP, Sources, merged
 from exporter import config_values
 from exporter.errors import UsageError
+from exporter.results.record import Record
+from exporter.results.units import counted
 
 _LATEST_RUNS, _MOST_RUNS = 50, 2000
 
@@ -33,6 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="Benchmark report",
         help="Default: %(default)s",
     )
+    filters.configure(parser)
+    common.add_anonymous(parser)
     common.add_data_dir(parser)
 
 
@@ -41,16 +53,46 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError("--output must end in .html.")
     terminal = Terminal()
     sources = Sources(options.data_dir, terminal.warn)
-    runs = sources.select(options.runs) if options.runs else sources.local[-_LATEST_RUNS:]
+    sides = {text: sources.select([text]) for text in options.runs} or {"": sources.local}
+    sides = {
+        text: [run for run in runs if filters.is_wanted(run.record, options)]
+        for text, runs in sides.items()
+    }
+    pool = merged(itertools.chain(sources.local, *sides.values()))
+    if options.anonymous:
+        sides = {str(place): _anonymous(runs) for place, runs in enumerate(sides.values(), 1)}
+        pool = _anonymous(pool)
+    runs = _kept_apart(sides)[None if options.runs else -_LATEST_RUNS :]
     if not runs:
-        raise UsageError("There are no runs to report on. `rigscope baseline` makes one.")
+        cure = "Loosen the filters." if options.runs or pool else "`rigscope baseline` makes one."
+        raise UsageError(f"There are no runs to report on. {cure}")
     if len(runs) > _MOST_RUNS:
         raise UsageError(
             f"That is {len(runs):,} runs, and a page takes {_MOST_RUNS:,}. Choose fewer."
         )
     from bench_runner.output.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
 
-    pool = [run.record for run in merged([*runs, *sources.local])]
-    write_output(options.output, render(options.title, runs, pool).encode(errors="replace"))
-    terminal.note(f"Wrote {len(runs):,} run{'s' * (len(runs) > 1)} to {options.output}.")
+    page = render(options.title, runs, [run.record for run in pool])
+    write_output(options.output, page.encode(errors="replace"))
+    terminal.note(f"Wrote {counted(len(runs), 'run')} to {options.output}.")
     return EXIT_OK
+
+
+def _anonymous(runs: Sequence[Found]) -> list[Found]:
+    """Without their folders, whose telemetry names the hosts."""
+    names = environment.own_names()
+    return [Found(anonymous(run.record, names)) for run in runs]
+
+
+def _kept_apart(sides: dict[str, list[Found]]) -> list[Found]:
+    """Two sources of one case are a before and an after, and no repeats to be averaged."""
+    several = [text for text, runs in sides.items() if len(runs) > 1 or text.endswith(".json")]
+    set_ups = [{(run.record.case, *set_up(run.record)) for run in sides[text]} for text in several]
+    if sum(map(len, set_ups)) > len(set().union(*set_ups)):
+        for text in several:
+            sides[text] = [run._replace(record=_tagged(run.record, text)) for run in sides[text]]
+    return merged(itertools.chain(*sides.values()))
+
+
+def _tagged(record: Record, source: str) -> Record:
+    return msgspec.structs.replace(record, tags=(record.tags or {}) | {"from": source})

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from bench_runner import interrupts
-from bench_runner.cli import EXIT_FAILED, EXIT_OK
+from bench_runner.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE
 from bench_runner.commands import common
 from bench_runner.commands.suites.reading import Step, read_suite
 from bench_runner.commands.suites.running import Progress, run_step
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
         (terminal.show_json if options.json else terminal.show_lines)(plan)
         return EXIT_OK
     documents: list[Document] = []
-    failures: list[str] = []
+    failures: dict[str, int] = {}
     try:
         for number, (step, done) in enumerate(zip(suite.steps, earlier, strict=True), 1):
             terminal.note(
@@ -64,16 +64,20 @@ def run(options: argparse.Namespace) -> int:
                     status, made = run_step(step, flags)
                     documents += made
                     progress.note(step, [] if status else [d.record.run_id for d in made])
-                failures += [f"Step {number} ended with status {status}: {_shown(step)}"] * bool(
-                    status
-                )
+                if status:
+                    failures[f"Step {number} ended with status {status}: {_shown(step)}"] = status
+    except KeyboardInterrupt:
+        terminal.note("The same command with --resume goes on from here.")
+        raise
     finally:
         if options.json:
             terminal.show_records(documents)
         elif records := [document.record for document in documents]:
-            terminal.show([tables.run_list(records, (), terminal.width), *tables.notes(records)])
+            terminal.show(tables.results(records, terminal.width))
         for failure in failures:
             terminal.note(failure, "red")
+    if not documents and set(failures.values()) == {EXIT_USAGE}:  # such as for want of a server
+        return EXIT_USAGE
     return EXIT_FAILED if failures else EXIT_OK
 
 

@@ -3,29 +3,25 @@
 import argparse
 from collections.abc import Iterator
 from itertools import islice
-from typing import get_args
 
 from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common
+from bench_runner.commands import common, filters
 from bench_runner.output import tables
 from bench_runner.output.folders import RunFolders
 from bench_runner.output.push import Outbox
 from bench_runner.output.terminal import Terminal
 from exporter import config_values
 from exporter.errors import UsageError
-from exporter.results.record import Document, Status
-
-_FILTERS = ("kind", "subject", "hostname", "status")
+from exporter.results.record import Document
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=("list", "show"), default="list")
+    parser.usage = "%(prog)s [list] [options]\n       %(prog)s show [RUN] [options]"
+    parser.add_argument("action", nargs="?", default="list", help="list or show. Default: list")
     parser.add_argument(
-        "run_id", nargs="?", help="For show: an id, or its start or end. Default: the latest run."
+        "run_id", nargs="?", metavar="RUN", help="An id, or its start or end. Default: the latest"
     )
-    for name in _FILTERS:
-        choices = get_args(Status) if name == "status" else None
-        parser.add_argument(f"--{name}", choices=choices, help=f"Only runs with this {name}.")
+    filters.configure(parser)
     parser.add_argument(
         "--limit",
         type=common.flag_type(config_values.number(int, 0, 10**9)),
@@ -38,11 +34,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.action not in {"list", "show"}:
+        raise UsageError(f"Use `rigscope runs list`, or `rigscope runs show {options.action}`.")
     terminal, folders = Terminal(), RunFolders(options.data_dir)
     matching = (
         document
         for document in folders.read_newest_first(terminal.warn)
-        if all(getattr(options, f) in {None, getattr(document.record, f)} for f in _FILTERS)
+        if filters.is_wanted(document.record, options)
     )
     (_show if options.action == "show" else _list)(options, matching, folders, terminal)
     return EXIT_OK

@@ -5,11 +5,13 @@ from contextlib import closing
 
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
+from bench_runner.files import write_all
 from bench_runner.output.terminal import Terminal
 from bench_runner.telemetry.standalone import beats_in, open_for_appending, samples
 from exporter import config_values
 from exporter.errors import UsageError
 from exporter.probes.readings import Snapshot, devices_with
+from exporter.results.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ):
         parser.add_argument(
             flag,
-            type=common.flag_type(config_values.number(float, least, most)),
+            type=common.flag_type(config_values.seconds(least, most)),
             default=default,
             metavar="S",
             help=f"Seconds {what}. Default: %(default)g",
@@ -42,9 +44,7 @@ def run(options: argparse.Namespace) -> int:
 
     def on_start(snapshot: Snapshot) -> None:
         gpus, ports = (len(devices_with(snapshot, label)) for label in ("gpu", "port"))
-        terminal.note(
-            f"Found {gpus} GPU{'s' * (gpus != 1)} and {ports} RDMA port{'s' * (ports != 1)}."
-        )
+        terminal.note(f"Found {counted(gpus, 'GPU')} and {counted(ports, 'RDMA port')}.")
         for name, report in snapshot.items():
             if report.reason not in {"ok", "no_device"}:
                 terminal.warn(f"{name}: {report.detail}")
@@ -57,9 +57,7 @@ def run(options: argparse.Namespace) -> int:
             closing(lines),
         ):
             for beat, line in lines:
-                written = 0
-                while written < len(line):
-                    written += file.write(line[written:])
+                write_all(file, line)
                 count += 1
                 progress(beat, last, f"{count:,} samples")
     except OSError as error:
@@ -68,7 +66,7 @@ def run(options: argparse.Namespace) -> int:
         ) from None
     finally:
         if count:
-            terminal.note(f"Wrote {count:,} sample{'s' * (count != 1)} to {options.out}.")
+            terminal.note(f"Wrote {counted(count, 'sample')} to {options.out}.")
     if count <= last:
         terminal.warn(
             f"{last + 1 - count:,} were skipped, as reading fell behind. Raise --interval."

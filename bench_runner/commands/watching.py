@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("telemetry and gates")
     group.add_argument(
         "--interval",
-        type=common.flag_type(config_values.number(float, 0.05, 3600)),
+        type=common.flag_type(config_values.seconds(0.05, 3600)),
         default=1.0,
         metavar="S",
         help="Seconds between samples of the hardware. Default: %(default)g",

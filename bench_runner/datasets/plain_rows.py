@@ -11,8 +11,10 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.datasets.rows import GIBIBYTE, OLLAMA_FIGURES, UNVERIFIED
+from bench_runner.analysis.facts import UNVERIFIED
+from bench_runner.datasets.rows import OLLAMA_FIGURES
 from exporter.results.record import SCHEMA_VERSION, Record, parse_record
+from exporter.results.units import GIBIBYTE
 
 _UNKNOWN = {"", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "unknown"}
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True)

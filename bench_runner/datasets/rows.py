@@ -4,11 +4,10 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.analysis.facts import dig, figure_of, gpus_of, host_id_of, positive
+from bench_runner.analysis.facts import UNVERIFIED, dig, figure_of, gpus_of, host_id_of, positive
+from bench_runner.analysis.recommend.models import parameter_label
 from exporter.results.record import Record
-
-UNVERIFIED = "unverified"  # in `params`: it came as plain columns, with no record behind them
-MEBIBYTE, GIBIBYTE = 2**20, 2**30
+from exporter.results.units import GIBIBYTE, MEBIBYTE
 
 # A column, the metric that it repeats, and the column's unit.
 OLLAMA_FIGURES = (
@@ -50,10 +49,6 @@ def row_of(record: Record) -> dict[str, Any]:
     return row | {
         "record": msgspec.json.encode(msgspec.structs.replace(record, telemetry=None)).decode()
     }
-
-
-def parameter_label(count: float) -> str:
-    return f"{count / 1e9:.3g}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
 
 
 def _per(value: Any, unit: float) -> float | None:

@@ -18,6 +18,9 @@ def table_bytes(records: Sequence[Record], suffix: str) -> bytes:
     frame = frame[[*frame.columns.drop("record"), "record"]]
     for column in ("timestamp", "ended_at"):
         frame[column] = pd.to_datetime(frame[column], utc=True)
+    for column in frame.columns:
+        if column.endswith("_n") and column.removesuffix("_n") in frame and column[:4] != "tag_":
+            frame[column] = frame[column].convert_dtypes()  # a count, even beside gaps
     if suffix == ".parquet":
         return frame.to_parquet(index=False)
     for column in frame.select_dtypes(["object", "string"]).columns:

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
+from bench_runner.analysis.facts import ALL_ON_GPU
 from bench_runner.analysis.recommend.advice import Advice
 from bench_runner.analysis.recommend.machines import Machine
+from bench_runner.analysis.recommend.speed import LEAST_HOSTS, Speeds
 from bench_runner.output.tables import new_table
 from bench_runner.output.terminal import plain
 from exporter.results.units import format_quantity
 
-_LONGEST_NAME = 40
+_LONGEST_NAME, _MOST_NAMED = 40, 8
 
 
 def report(
@@ -49,17 +51,54 @@ def report(
             row.memory_is_guessed for row in rows
         )
         yield plain(
-            f"{legend}tok/s is for a short conversation; a full context is predicted.", "dim"
+            f"{legend}Memory is calculated, without Ollama's own programs. tok/s is for a short "
+            "conversation; a full context is predicted.",
+            "dim",
         )
     yield from (plain(note, "yellow") for note in notes)
 
 
+def notes_on(rows: Sequence[Advice], kept: Sequence[Advice], speeds: Speeds) -> Iterator[str]:
+    if left_out := [row for row in rows if row not in kept]:
+        named = ", ".join(f"{row.model} ({_why_not(row)})" for row in left_out[:_MOST_NAMED])
+        yield f"Left out: {named}{', ...' * (len(left_out) > _MOST_NAMED)}."
+    for row in kept:
+        if row.longest_context:
+            yield f"{row.model} holds only {row.longest_context:,} tokens."
+    if len(cases := {row.case for row in kept if row.case}) > 1:
+        yield f"The measured rows are of unlike cases: {'; '.join(sorted(cases))}."
+    if any(row.fits and not row.source for row in rows):
+        yield (
+            "Some speeds need a device's bandwidth. Give --cpu-bandwidth or --gpu-bandwidth, or "
+            "for this machine's own devices run `rigscope baseline`."
+        )
+    if bases := sorted({row.basis for row in rows if row.source == "predicted"}):
+        yield f"Predictions rest on {'; '.join(bases)}."
+    if found := speeds.accuracy:
+        yield (
+            f"With each of {found.hosts} hosts left out in turn, {found.predictions} predictions "
+            f"were off by {found.median_error:.0%} at the median, and nine in ten by under "
+            f"{found.p90_error:.0%}."
+        )
+    elif bases:
+        yield (
+            f"Too little data to know their error: that takes Ollama runs and bandwidths from "
+            f"{LEAST_HOSTS} hosts, and there are runs from {len(speeds.hosts)}."
+        )
+
+
+def _why_not(row: Advice) -> str:
+    if not row.fits:
+        return _place(row)
+    return "too slow" if row.tokens_per_second else "speed unknown"
+
+
 def _speed(value: float | None) -> str:
-    return "-" if value is None else f"{value:.{int(value < 20)}f}"
+    return "-" if value is None else f"{value:.{int(value < 100)}f}"
 
 
 def _place(row: Advice) -> str:
     if not row.fits:
-        return "too large"
+        return "too short" if row.longest_context else "too large"
     share = row.gpu_share or 0
-    return "GPU" if share > 0.995 else f"{share:.0%} GPU" if share else "CPU"
+    return "GPU" if share >= ALL_ON_GPU else f"{share:.0%} GPU" if share else "CPU"

@@ -14,9 +14,15 @@ from bench_runner.analysis.compare.pairs import Pair
 from bench_runner.output.tables import new_table
 from bench_runner.output.terminal import plain
 from exporter.results.catalogue import describe
-from exporter.results.units import format_metric
+from exporter.results.units import counted, format_metric
 
-_STYLES = {"worse": "red", "better": "green", "inconclusive": "yellow"}
+_VERDICTS = {
+    "worse": "red",
+    "suspect": "red",
+    "better": "green",
+    "same": "",
+    "inconclusive": "yellow",
+}
 _STATUSES = {"vanished": "It has no good new run.", "new": "It has no base to go against."}
 _MOST_DIFFERENCES, _ENDS_OF_A_RANKING = 12, 8
 
@@ -30,7 +36,10 @@ class Section(NamedTuple):
 def pair_sections(pairs: Sequence[Pair]) -> Iterator[Section]:
     """The worst last, next to the conclusion."""
     for pair in sorted(
-        pairs, key=lambda p: p.status != "compared" or any(c.verdict == "worse" for c in p.metrics)
+        pairs,
+        key=lambda p: (
+            p.status != "compared" or any(c.verdict == "worse" or c.is_suspect for c in p.metrics)
+        ),
     ):
         heading = (
             "Metric",
@@ -54,33 +63,46 @@ def pair_sections(pairs: Sequence[Pair]) -> Iterator[Section]:
         yield Section(_name(pair), rows, lines + pair.notes)
 
 
-def conclusion(pairs: Sequence[Pair]) -> Section:
-    changes = [(pair, change) for pair in pairs for change in pair.metrics]
-    counts = Counter(change.verdict for _, change in changes)
-    parts = [f"{counts[v]} {v}" for v in ("worse", "better", "same", "inconclusive") if counts[v]]
+def conclusion(pairs: Sequence[Pair], objections: Sequence[str]) -> Section:
+    counts = Counter(_verdict(change) for pair in pairs for change in pair.metrics)
+    parts = [f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if counts[verdict]]
     lost = Counter(pair.status for pair in pairs if pair.status != "compared")
-    parts += [f"{count} {status} case{'s' * (count > 1)}" for status, count in lost.items()]
-    worse = [
-        f"Worse in {_name(pair)}: {', '.join(own)}"
+    parts += [counted(count, f"{status} case") for status, count in lost.items()]
+    lines = [
+        f"{verdict.title()} in {_name(pair)}: {', '.join(own)}"
+        for verdict in ("worse", "suspect")
         for pair in pairs
-        if (
-            own := [
-                f"{c.metric}{_stat_name(c.stat)} {_percent(c.change)}"
-                for c in pair.metrics
-                if c.verdict == "worse"
-            ]
-        )
+        if (own := [_brief(change) for change in pair.metrics if _verdict(change) == verdict])
     ]
-    return Section(
-        ("Nothing could be compared. " * (not changes) + ", ".join(parts)).strip(), lines=worse
-    )
+    if counts["suspect"]:
+        lines.append("A suspect figure looks worse, but it takes more runs to be sure.")
+    if (
+        not counts
+        and len({pair.subject for pair in pairs}) > 1
+        and {"new", "vanished"} <= lost.keys()
+    ):
+        lines.append(
+            "Only runs of one subject and case are paired. --name gives a renamed model its old "
+            "name, and `rigscope report` puts different ones side by side."
+        )
+    outcome = f"Failed: {'; '.join(objections)}." if objections else "Passed."
+    return Section(f"{outcome} {', '.join(parts)}{'.' * bool(parts)}".strip(), lines=lines)
+
+
+def _verdict(change: Change) -> str:
+    return "suspect" if change.is_suspect else change.verdict
+
+
+def _brief(change: Change) -> str:
+    amount = f"from 0 to {change.new:g}" if change.change is None else _percent(change.change)
+    return f"{change.metric}{_stat_name(change.stat)} {amount}"
 
 
 def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iterator[Section]:
+    lapsed = {(lapse.hostname, lapse.case) for lapse in lapses}
     for ranking in rankings:
-        name = " ".join(
-            filter(None, (ranking.kind, ranking.subject, ranking.case, ranking.variant))
-        )
+        key = (ranking.kind, ranking.subject, ranking.case)
+        name = " ".join(filter(None, (*key, ranking.variant)))
         count, title = len(ranking.hosts), describe(ranking.metric).title + _stat_name(ranking.stat)
         rows = [
             (
@@ -88,7 +110,7 @@ def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iter
                 format_metric(ranking.metric, s.value),
                 _percent(s.against_median),
                 str(s.runs),
-                s.odd or "",
+                s.odd or "failed" * ((s.hostname, " ".join(key)) in lapsed),
             )
             for place, s in enumerate(ranking.hosts, 1)
             if s.odd or min(place, count + 1 - place) <= _ENDS_OF_A_RANKING
@@ -110,7 +132,7 @@ def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iter
     farthest = max((abs(s.against_median or 0) for r in rankings for s in r.hosts), default=0)
     verdict = f"No one host stands out. The farthest is {farthest:.0%} from the median."
     verdict = verdict if rankings else "No case was run on two hosts, so nothing could be compared."
-    lines = [f"{lapse.hostname} failed {lapse.case}: {lapse.why}" for lapse in lapses]
+    lines = [f"{lapse.hostname} failed {lapse.case}".strip() + f": {lapse.why}" for lapse in lapses]
     yield Section(f"Odd ones out: {', '.join(sorted(odd))}" if odd else verdict, lines=lines)
 
 
@@ -123,10 +145,11 @@ def for_terminal(sections: Sequence[Section]) -> Iterator[RenderableType]:
             for column in table.columns[1:]:
                 column.no_wrap = True
             for row in section.rows[1:]:
-                table.add_row(*map(plain, row), style=_STYLES.get(row[-1]))
+                table.add_row(*map(plain, row), style=_VERDICTS.get(row[-1]))
             yield table
         yield from (
-            plain(line, "red" if line.startswith("Worse") else "dim") for line in section.lines
+            plain(line, "red" if line.startswith(("Worse", "Suspect")) else "dim")
+            for line in section.lines
         )
 
 
@@ -137,7 +160,7 @@ def as_markdown(sections: Sequence[Section]) -> str:
         blocks.append(f"{'###' if place else '##'} {_escaped(section.title)}")
         if section.rows:
             heading, *rows = ([_escaped(cell) for cell in row] for row in section.rows)
-            rows = [[*row[:-1], "**worse**" if row[-1] == "worse" else row[-1]] for row in rows]
+            rows = [[*row[:-1], re.sub("^(worse|suspect)$", r"**\1**", row[-1])] for row in rows]
             rule = ["---", *["--:"] * (len(heading) - 2), "---"]
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (heading, rule, *rows)))
         if section.lines:
@@ -175,5 +198,5 @@ def _change_row(change: Change) -> tuple[str, ...]:
         *(format_metric(change.metric, value) for value in (change.base, change.new)),
         _percent(change.change),
         "-" if change.ci_low is None else interval.replace("% to", " to"),
-        change.verdict,
+        _verdict(change),
     )

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from bench_runner.files import write_atomically
-from bench_runner.workloads.base import RunFailedError
+from bench_runner.files import write_all, write_atomically
 from exporter.errors import UsageError
 from exporter.redact import redact
 from exporter.results.checks import RecordError
@@ -51,20 +50,29 @@ class RunFolders:
         self.root = root or data_dir / "runs"
 
     @contextmanager
-    def start(self, run_id: str) -> Iterator[Callable[[Sequence[dict[str, Any]]], None]]:
+    def start(
+        self, run_id: str, warn: Callable[[str], None]
+    ) -> Iterator[Callable[[Sequence[dict[str, Any]]], None]]:
         """Makes the folder before anything is measured. Gives a way to append raw samples."""
+        folder = self.root / run_id
         try:
-            (self.root / run_id).mkdir(parents=True)
-            (self.root / run_id / TELEMETRY_FILE).touch()
-            file = (self.root / run_id / SAMPLES_FILE).open("ab", buffering=0)
+            folder.mkdir(parents=True)
+            (folder / TELEMETRY_FILE).write_bytes(b"\n")  # a full disk still takes empty files
+            (folder / TELEMETRY_FILE).write_bytes(b"")
+            file = (folder / SAMPLES_FILE).open("ab", buffering=0)
         except OSError as error:
+            with suppress(OSError):
+                (folder / TELEMETRY_FILE).unlink()
+                folder.rmdir()
             raise UsageError(self._cannot_write(error)) from None
 
         def keep_samples(samples: Sequence[dict[str, Any]]) -> None:
             try:
-                file.write(msgspec.json.Encoder().encode_lines(redact(list(samples))))
-            except OSError as error:
-                raise RunFailedError(self._cannot_write(error)) from None
+                if not file.closed:
+                    write_all(file, msgspec.json.Encoder().encode_lines(redact(list(samples))))
+            except OSError as error:  # the figures are still good, and may yet be saved or pushed
+                file.close()
+                warn(f"The raw samples end here. {self._cannot_write(error)}")
 
         with file:
             yield keep_samples

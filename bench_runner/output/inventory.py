@@ -52,7 +52,7 @@ def inventory_rows(inventory: dict[str, Any]) -> dict[str, Any]:
             _say(f"{part} {{}}", inventory[f"cuda_{part}_version"])
             for part in ("driver", "toolkit")
         ),
-        "RDMA ports": _counted(map(_port, inventory["hcas"])) or "none",
+        "RDMA ports": _ports(inventory["hcas"]) or "none",
         "Packages": _join(f"{name} {version}" for name, version in inventory["packages"].items()),
         "Variables": [f"{name}={value}" for name, value in inventory["environment"].items()],
         "Problems": [f"{probe}: {text}" for probe, text in inventory["probe_problems"].items()],
@@ -63,8 +63,19 @@ def inventory_rows(inventory: dict[str, Any]) -> dict[str, Any]:
 def _gpu(gpu: dict[str, Any]) -> str:
     memory = _size(gpu["memory_bytes"])
     memory = memory and memory + " shared with the CPU" * bool(gpu["unified_memory"])
-    name = gpu["model"] or _say("{} GPU", gpu["vendor"]) or "GPU"
+    name = gpu["model"] or _say("{} GPU", gpu["vendor"]) or f"GPU {gpu['index']}"
     return _join([name, memory, _say("driver {}", gpu["driver"]), gpu["error"]])
+
+
+def _ports(ports: list[dict[str, Any]]) -> list[str]:
+    """Those that are unlike most go by name."""
+    usual = max(lines := list(map(_port, ports)), key=lines.count, default="")
+    odd = [
+        f"{p['device']}/{p['port']}: {line}"
+        for p, line in zip(ports, lines, strict=True)
+        if line != usual
+    ]
+    return _counted(line for line in lines if line == usual) + odd
 
 
 def _port(port: dict[str, Any]) -> str:

@@ -32,12 +32,13 @@ class Keeper:
                 self.folders.save(document)
                 if self._url:
                     self._outbox.add(record.run_id, self._url)
-            except UsageError:
-                if self._url:  # the exporter may be the only place left for it
-                    self._terminal.pushed(
-                        [self._outbox.send(document, self._url)], "It cannot wait."
-                    )
-                raise
+            except UsageError as error:
+                problem = error
+            else:
+                return
+            if self._url:  # the exporter may be the only place left for it
+                self._terminal.pushed([self._outbox.send(document, self._url)], "It cannot wait.")
+            raise problem
 
     def push(self) -> None:
         if self._url:

@@ -16,6 +16,10 @@ from exporter.errors import UsageError
 from exporter.results.record import RUN_ID, Document
 
 _PAGE_RUNS = 500
+_CURES = {
+    "closed connection without response": "if it has TLS, use https://",
+    "CERTIFICATE_VERIFY_FAILED": "set REQUESTS_CA_BUNDLE to its authority",
+}
 # Sending the same record again could never cure these. A missing token or a full disk can be cured.
 _REJECTIONS = {
     HTTPStatus.BAD_REQUEST,
@@ -29,7 +33,7 @@ def send(document: Document, url: str, token: str) -> Delivery:
     try:
         response = call_exporter("PUT", url, f"runs/{run_id}", token, document.json)
     except requests.RequestException as error:
-        return Delivery(run_id, url, "undelivered", cause_of(error))
+        return Delivery(run_id, url, "undelivered", _with_cure(cause_of(error)))
     if json_field(response, "run_id") == run_id:
         return Delivery(run_id, url, "pushed")
     if response.status_code in _REJECTIONS:
@@ -38,12 +42,14 @@ def send(document: Document, url: str, token: str) -> Delivery:
     return Delivery(run_id, url, "undelivered", reason)
 
 
+def _with_cure(cause: str) -> str:
+    cures = (cure for sign, cure in _CURES.items() if sign in cause)
+    return "; ".join([cause.rstrip("."), *cures])
+
+
 def count_stored_runs(url: str, token: str) -> int | None:
     """None if the exporter does not let this caller in."""
-    try:
-        response = call_exporter("GET", url, "runs?limit=0", token)
-    except requests.RequestException as error:
-        raise UsageError(f"No exporter answers at {url} ({cause_of(error)}). Start it.") from None
+    response = _list_runs(url, token, "limit=0")
     if response.status_code in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
         return None
     total = json_field(response, "total")
@@ -55,16 +61,18 @@ def count_stored_runs(url: str, token: str) -> int | None:
 def stored_runs(url: str, token: str) -> Iterator[object]:
     offset: object = 0
     while isinstance(offset, int):
-        try:
-            response = call_exporter("GET", url, f"runs?limit={_PAGE_RUNS}&offset={offset}", token)
-        except requests.RequestException as error:
-            raise UsageError(
-                f"No exporter answers at {url} ({cause_of(error)}). Start it."
-            ) from None
+        response = _list_runs(url, token, f"limit={_PAGE_RUNS}&offset={offset}")
         if not isinstance(runs := json_field(response, "runs"), list):
             raise UsageError(f"{url} does not list its runs ({error_text(response)}).")
         yield from runs
         offset = json_field(response, "next_offset") if runs else None
+
+
+def _list_runs(url: str, token: str, query: str) -> requests.Response:
+    try:
+        return call_exporter("GET", url, f"runs?{query}", token)
+    except requests.RequestException as error:
+        raise UsageError(f"No exporter answers at {url} ({cause_of(error)}). Start it.") from None
 
 
 class Outbox:
@@ -78,12 +86,12 @@ class Outbox:
         self._folders, self._token = folders, token
         self._folder = folders.data_dir / "outbox" / quote(socket.gethostname(), safe="")
 
-    def add(self, run_id: str, url: str) -> None:
+    def add(self, run_id: str, url: str, why: str = "") -> None:
         try:
             write_atomically(self._folder / run_id, url.encode() + b"\n")
         except OSError as error:
             raise UsageError(
-                f"Cannot write to {self._folder}: {error.strerror}. "
+                f"{why}Cannot write to {self._folder}: {error.strerror}. "
                 f"Mend that, then run `rigscope push {run_id}`."
             ) from None
 
@@ -113,7 +121,7 @@ class Outbox:
             if delivery.outcome == "undelivered":
                 failures[url] = delivery
                 if waiting.get(run_id) != url:
-                    self.add(run_id, url)
+                    self.add(run_id, url, f"Could not push to {url} ({delivery.reason}). ")
             else:
                 with suppress(OSError):  # left there, it is only sent once more
                     (self._folder / run_id).unlink()

@@ -5,15 +5,24 @@ import io
 import os
 from typing import Any, TextIO
 
+from exporter.errors import UsageError
+
+_STDERR = 2  # losing the notes is no reason to stop
+
 
 class _Descriptor(io.FileIO):
+    _has_failed = False
+
     def write(self, data: Any) -> int:
         try:
-            return os.write(self.fileno(), data)
+            return len(data) if self._has_failed else os.write(self.fileno(), data)
         except OSError as error:
-            if error.errno not in {errno.EPIPE, errno.EIO}:
-                raise
-            return len(data)
+            self._has_failed = True  # or Python would try again as it ends, with a traceback
+            if error.errno in {errno.EPIPE, errno.EIO} or self.fileno() == _STDERR:
+                return len(data)
+            raise UsageError(
+                f"Cannot write the output: {error.strerror}. Send it elsewhere."
+            ) from None
 
 
 def forgiving(stream: TextIO) -> TextIO:

@@ -1,5 +1,6 @@
 """Records as tables."""
 
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
@@ -9,13 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from bench_runner.analysis.facts import figure_of, flatten, telemetry_of
-from bench_runner.analysis.metrics import headlines
+from bench_runner.analysis.findings import GATE_MISSED
+from bench_runner.analysis.metrics import columns, headlines
 from bench_runner.output.terminal import plain
 from exporter.results.catalogue import describe
-from exporter.results.record import Record, Stat
+from exporter.results.record import Finding, Record, Stat
 from exporter.results.units import format_metric
 
-_STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow"}
+_STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow", "gate missed": "red"}
 _ESTIMATED = "api"
 _INTEGRATED = "integrated_power"
 _HARDWARE = (
@@ -31,19 +33,20 @@ _WHY = {
     "all": "all there are",
 }
 _NOTABLE_WAIT_SECONDS = 0.05
-_WIDE_COLUMNS = 120
+_WIDE_COLUMNS = 140
+_MANY_RUNS = 4
 
 
-def results(
-    records: Sequence[Record], headline: Sequence[str], width: int
-) -> Iterator[RenderableType]:
-    """One table of the runs just made, and under it whatever a reader must know about them."""
-    measured = [r for r in records if r.status != "failed" and r.metrics.keys() & set(headline)]
-    metrics = [m for m in headline if any(m in record.metrics for record in measured)]
+def results(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
+    """A table for each kind of run, and under them whatever a reader must know."""
+    measured = [r for r in records if r.status != "failed" and headlines(r)]
+    for place, kind in enumerate(dict.fromkeys(record.kind for record in measured)):
+        own = [record for record in measured if record.kind == kind]
+        yield from [Text()] * bool(place)
+        yield from _figure_table(own, columns(own), width)
     if measured:
-        yield from _figure_table(measured, metrics, width)
-        stats = [r.metrics[m] for r in measured for m in metrics if m in r.metrics]
-        if any(map(_margin, stats)):
+        stats = [r.metrics[m] for r in measured for m in columns([r])]
+        if any(map(margin, stats)):
             yield plain("± is the 95% interval of the mean over the repeats.", "dim")
         if any(_ESTIMATED in (record.sources or {}).values() for record in measured):
             yield plain(
@@ -53,28 +56,50 @@ def results(
 
 
 def notes(records: Sequence[Record]) -> Iterator[Text]:
-    """Failures, the hardware's figures and the findings."""
+    """Failures, the hardware's figures and the findings. A warning that many share stands once."""
+    warnings = Counter(code for record in records for code in _warnings(record))
+    common = {code: count for code, count in warnings.items() if count >= _MANY_RUNS}
+    latest = {code: record for record in records for code in _warnings(record)}
     for record in records:
+        prefix = f"{_name(record)}: " * (len(records) > 1)
         yield from _remarks(record)
-        yield from _hardware(record, f"{record.subject} ({record.case}): " * (len(records) > 1))
+        yield from _hardware(record, prefix)
+        for finding in record.findings or ():
+            if finding.code not in common:
+                yield _finding(finding, prefix)
+            elif latest[finding.code] is record:
+                yield _finding(finding, f"{common[finding.code]} runs, the last being {prefix}")
+
+
+def faults(records: Sequence[Record]) -> Iterator[str]:
+    """Why the exit status is not 0, for a log that has no table."""
+    for record in records:
+        yield from [f"{_name(record)} failed: {record.error}"] * (record.status == "failed")
+        missed = (finding for finding in record.findings or () if finding.code == GATE_MISSED)
+        yield from (f"{_name(record)}: {finding.message}" for finding in missed)
 
 
 def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> Table:
-    wide = width >= _WIDE_COLUMNS
-    table = new_table("Run", "Status", "Kind", "Subject", *(("Case", "Host") * wide), "Result")
-    table.columns[0].no_wrap = table.columns[-1].no_wrap = True
+    """Where it is narrow, all that tells the runs apart shares one column."""
+    wide, has_hosts = width >= _WIDE_COLUMNS, len({record.hostname for record in records}) > 1
+    about = ("Kind", "Subject", "Case", "Host", "Tags") if wide else ("What",)
+    table = new_table("Run", "Status", *about, "Result")
+    for place in (0, 1, -1):
+        table.columns[place].no_wrap = True
     for record in records:
-        status = plain(record.status, _STATUS_STYLES[record.status])
-        first = (
-            next(iter(headlines(record) or record.metrics), None) if record.status == "ok" else None
-        )
+        first = next(iter(headlines(record) or record.metrics), None)
+        subject = f"{record.subject} ({record.variant})" if record.variant else record.subject
+        tags = " ".join(f"{key}={value}" for key, value in (record.tags or {}).items())
+        cells = [plain(text) for text in (record.kind, subject, record.case, record.hostname, tags)]
+        if not wide:
+            more = (record.case.replace(",", ", "), record.hostname * has_hosts, tags)
+            lines = [plain(f"{record.kind} {subject}"), plain(" ".join(filter(None, more)), "dim")]
+            cells = [Text("\n").join(filter(None, lines))]
         table.add_row(
             plain(record.run_id + "*" * (record.run_id in waiting)),
-            status,
-            plain(record.kind),
-            plain(f"{record.subject} ({record.variant})" if record.variant else record.subject),
-            *((plain(record.case), plain(record.hostname)) * wide),
-            plain(figure(record, first) if first else ""),
+            plain(status := _status(record), _STATUS_STYLES[status]),
+            *cells,
+            plain(figure(record, first) if first and record.status == "ok" else ""),
         )
     return table
 
@@ -92,15 +117,18 @@ def run_details(record: Record) -> Iterator[RenderableType]:
         "Started": f"{record.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}",
     }
     yield pairs(facts)
-    table = new_table("Metric", "Value", "95% interval", "Min", "Max", "n", numbers=True)
+    has_tails = any(stat.p99 is not None for stat in record.metrics.values())
+    spread = ("p50", "p99", "max") if has_tails else ("min", "max")
+    table = new_table("Metric", "Value", "95%", *spread, "n", numbers=True)
     for metric, stat in record.metrics.items():
-        low, high, least, most = (
-            "" if value is None else format_metric(metric, value)
-            for value in (stat.ci_low, stat.ci_high, stat.min, stat.max)
+        cells = (figure(record, metric, name) for name in spread)
+        table.add_row(
+            describe(metric).title,
+            figure(record, metric),
+            margin(stat),
+            *("" if cell == "-" else cell for cell in cells),
+            "" if stat.n is None else str(stat.n),
         )
-        interval = f"{low} to {high}" if low and high else ""
-        count = "" if stat.n is None else str(stat.n)
-        table.add_row(describe(metric).title, figure(record, metric), interval, least, most, count)
     yield ""
     yield table
     sections = {"Tags": record.tags, "Parameters": record.params, "Inventory": record.inventory}
@@ -110,6 +138,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
             yield pairs(dict(_flatten(section)))
     yield ""
     yield from _hardware(record, "")
+    yield from (_finding(finding, "") for finding in record.findings or ())
 
 
 def new_table(*titles: str | Text, numbers: bool = False) -> Table:
@@ -132,7 +161,7 @@ def pairs(facts: dict[str, Any]) -> Table:
 
 def _flatten(value: Any) -> Iterator[tuple[str, Any]]:
     for path, item in flatten(value):
-        is_size = path.endswith("_bytes") and isinstance(item, int)
+        is_size = path.endswith(("_bytes", "_bytes_per_second")) and isinstance(item, int | float)
         yield path, format_metric(path, item) if is_size else item
 
 
@@ -151,13 +180,16 @@ def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int)
     """Laid out by hand: where a name does not fit beside its figures, it gets a line above them."""
     titles = [describe(metric).title for metric in metrics]
     values = [[figure(r, m) for m in metrics] for r in records]
-    margins = [[_margin(r.metrics[m]) if m in r.metrics else "" for m in metrics] for r in records]
+    margins = [[margin(r.metrics[m]) if m in r.metrics else "" for m in metrics] for r in records]
     widths = [max(map(len, column)) for column in zip(titles, *values, *margins, strict=True)]
-    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= width else " "
-    figures_width = sum(widths) + len(gap) * (len(widths) - 1)
-    names = [(plain(r.subject, "bold"), plain(r.case, "dim")) for r in records]
-    name_width = max(name.cell_len for pair in names for name in pair) + len(gap)
-    beside = name_width + figures_width <= width
+    shared_case = records[0].case if len({record.case for record in records}) == 1 else ""
+    names = [
+        (plain(r.subject, "bold"), plain("" if shared_case else r.case, "dim")) for r in records
+    ]
+    name_width = max(len("Run"), *(name.cell_len for pair in names for name in pair))
+    beside = name_width + sum(widths) + len(widths) <= width
+    gap = "  " if beside * name_width + sum(widths) + 2 * len(widths) <= width else " "
+    name_width, figures_width = name_width + len(gap), len(gap.join(" " * w for w in widths))
 
     def line(name: Text, cells: Sequence[str], style: str = "") -> Text:
         figures = Text(gap.join(map(str.rjust, cells, widths)).rstrip(), style)
@@ -165,23 +197,27 @@ def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int)
             Text.assemble(name, " " * (name_width - name.cell_len), figures) if beside else figures
         )
 
+    if shared_case:
+        yield plain(shared_case, "dim")
     yield line(Text("Run", "bold"), titles, "bold")
     yield Text("─" * (figures_width + beside * name_width))
     for (subject, case), value_row, margin_row in zip(names, values, margins, strict=True):
         if not beside:
             yield Text.assemble(subject, "  ", case)
         yield line(subject, value_row)
-        yield line(case, margin_row, "dim")
+        if any(margin_row) or (beside and case):
+            yield line(case, margin_row, "dim")
 
 
-def _margin(stat: Stat) -> str:
+def margin(stat: Stat) -> str:
     if stat.ci_high is None or not stat.value:
         return ""
-    return f"±{(stat.ci_high - stat.value) / abs(stat.value):.1%}"
+    share = (stat.ci_high - stat.value) / abs(stat.value)
+    return f"±{share:.1%}" if share < 1 else "±>99%"
 
 
 def _hardware(record: Record, prefix: str) -> Iterator[Text]:
-    """Which GPUs the figures cover and what those did, then the findings."""
+    """Which GPUs the figures cover, and what those did."""
     telemetry = telemetry_of(record)
     shown = [f"{describe(m).title} {figure(record, m)}" for m in _HARDWARE if m in record.metrics]
     chosen = [
@@ -196,13 +232,28 @@ def _hardware(record: Record, prefix: str) -> Iterator[Text]:
         yield plain(f"{prefix}{', '.join(shown)}{' on ' * bool(chosen)}{'; '.join(chosen)}.{note}")
     for problem in telemetry.problems:
         yield plain(prefix + problem, "yellow")
-    for finding in record.findings or ():
-        style = "red" if finding.severity == "error" else "yellow"
-        yield plain(f"{prefix}[{finding.code}] {finding.message}", style)
+
+
+def _finding(finding: Finding, prefix: str) -> Text:
+    style = "red" if finding.severity == "error" else "yellow"
+    return plain(f"{prefix}[{finding.code}] {finding.message}", style)
+
+
+def _status(record: Record) -> str:
+    has_missed = any(finding.code == GATE_MISSED for finding in record.findings or ())
+    return "gate missed" if has_missed and record.status == "ok" else record.status
+
+
+def _warnings(record: Record) -> set[str]:
+    return {finding.code for finding in record.findings or () if finding.severity != "error"}
+
+
+def _name(record: Record) -> str:
+    return f"{record.subject} ({record.case})"
 
 
 def _remarks(record: Record) -> Iterator[Text]:
-    name = f"{record.subject} ({record.case})"
+    name = _name(record)
     if record.status == "failed":
         yield plain(f"{name} failed: {record.error}", "red")
         return

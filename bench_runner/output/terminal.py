@@ -1,5 +1,7 @@
 """Results go to standard output; progress and notes go to standard error."""
 
+import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,8 +14,10 @@ from rich.text import Text
 from bench_runner.delivery import Delivery
 from exporter.redact import redact_text
 from exporter.results.record import Document
+from exporter.results.units import counted
 
 _PIPE_WIDTH = 200
+_WAITING = "Saved, and waiting for the next push or `rigscope push`; --no-push would not try."
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -24,17 +28,23 @@ def plain(text: object, style: str = "") -> Text:
 
 class Terminal:
     def __init__(self, *, results_to_stderr: bool = False) -> None:
-        width = None if (sys.stderr if results_to_stderr else sys.stdout).isatty() else _PIPE_WIDTH
+        stream = sys.stderr if results_to_stderr else sys.stdout
+        self._has_edge = stream.isatty() or bool(os.environ.get("COLUMNS"))
+        width = None if self._has_edge else _PIPE_WIDTH
         self._out = Console(highlight=False, width=width, stderr=results_to_stderr)
         self._err = Console(highlight=False, stderr=True)
+        self._told: set[tuple[str, str, str]] = set()
 
     @property
     def width(self) -> int:
         return self._out.width
 
     def show(self, parts: Iterable[RenderableType]) -> None:
+        """In a pipe no sentence is broken and no line is padded, which suits grep and diff."""
         for part in parts:
-            self._out.print(part)
+            with self._out.capture() as printed:
+                self._out.print(part, soft_wrap=isinstance(part, Text) and not self._has_edge)
+            self._out.file.write(re.sub(r"(?m) +$", "", printed.get()))
 
     def show_lines(self, lines: Iterable[str]) -> None:
         """Unbroken, so that they can be copied."""
@@ -56,16 +66,17 @@ class Terminal:
 
     def pushed(self, deliveries: Sequence[Delivery], then: str = "") -> None:
         """One line for each destination and outcome. `then` says what becomes of the rest."""
-        then = then or "Waiting for the next push, or `rigscope push [--push URL]`."
+        then = then or _WAITING
         for delivery in deliveries:
             if delivery.outcome == "rejected":
                 self.warn(f"Run {delivery.run_id} cannot go to {delivery.url}: {delivery.reason}")
         groups = Counter((d.outcome, d.url, d.reason) for d in deliveries)
         for (outcome, url, reason), count in groups.items():
-            runs = f"{count} run{'s' * (count != 1)}"
+            runs = counted(count, "run")
             if outcome == "pushed":
                 self.note(f"Pushed {runs} to {url}.")
-            elif outcome == "undelivered":
+            elif outcome == "undelivered" and (url, reason, then) not in self._told:
+                self._told.add((url, reason, then))
                 self.warn(f"Could not push {runs} to {url} ({reason.rstrip('.')}). {then}")
 
     @contextmanager

@@ -10,12 +10,13 @@ from typing import Literal
 import msgspec
 
 from exporter.probes.readings import Reading, Snapshot, devices_with
+from exporter.results.units import MEBIBYTE
 
 LOCAL = "local"
 WORD_BYTES = 4  # the unit of port_xmit_data and port_rcv_data
 Mark = Literal["begin", "end"]  # of the measured part
 
-_MEBIBYTE = 2**20
+_STANDING_FAULTS = ("gpu_remap_pending", "gpu_remap_failed", "gpu_recovery_action")
 _HCA_FAULTS = {"hca_errors_total", "hca_discards_total", "hca_retransmit_events_total"}
 
 
@@ -55,6 +56,8 @@ class GpuLine(_Struct):
     pcie_max_width: float | None = None
     throttled: list[str] = []
     ecc_uncorrected: float | None = None
+    needs_service: bool = False  # for a memory fault or a recovery, however old
+    nvlinks_up: int = 0
     xids: dict[str, float] = {}
     mig_uuids: list[str] = []
     processes: list[ProcessLine] = []
@@ -186,6 +189,7 @@ def _gpu_line(gpu: Reading) -> GpuLine:
     values = _Values(gpu)
     get, labelled = values.plain.get, values.labelled
     clocks, maxima = labelled["gpu_clock_hertz"], labelled["gpu_clock_max_hertz"]
+    uncorrected = labelled["gpu_ecc_errors_total"].get("uncorrected")
     instances = chain(gpu.samples, gpu.slow_samples) if labelled["gpu_mig_info"] else ()
     return GpuLine(
         index=int(gpu.labels["gpu"]),
@@ -194,8 +198,8 @@ def _gpu_line(gpu: Reading) -> GpuLine:
         error=gpu.error,
         vendor=next(iter(labelled["gpu_info"]), None),
         gpu_util_pct=_per(get("gpu_utilization_ratio"), 0.01),
-        memory_used_mib=_per(get("gpu_memory_used_bytes"), _MEBIBYTE),
-        memory_total_mib=_per(get("gpu_memory_total_bytes"), _MEBIBYTE),
+        memory_used_mib=_per(get("gpu_memory_used_bytes"), MEBIBYTE),
+        memory_total_mib=_per(get("gpu_memory_total_bytes"), MEBIBYTE),
         power_w=get("gpu_power_watts"),
         power_limit_w=get("gpu_power_limit_watts"),
         energy_j=get("gpu_energy_joules_total"),
@@ -208,7 +212,9 @@ def _gpu_line(gpu: Reading) -> GpuLine:
         pcie_width=get("gpu_pcie_width"),
         pcie_max_width=get("gpu_pcie_max_width"),
         throttled=[reason for reason, active in labelled["gpu_throttled"].items() if active],
-        ecc_uncorrected=labelled["gpu_ecc_errors_total"].get("uncorrected"),
+        ecc_uncorrected=uncorrected,
+        needs_service=any((uncorrected, *map(get, _STANDING_FAULTS))),
+        nvlinks_up=int(sum(labelled["gpu_nvlink_up"].values())),
         xids=labelled["gpu_xid_errors_total"],
         mig_uuids=[s.labels["mig_uuid"] for s in instances if "mig_uuid" in s.labels],
     )

@@ -46,6 +46,10 @@ class Session:
                 self.inventory, self.sees_host_pids = ready["inventory"], ready["sees_host_pids"]
         return self
 
+    @property
+    def has_begun(self) -> bool:
+        return self._last_mark is not None
+
     def __exit__(self, *_: object) -> None:
         self.close()
 

@@ -13,9 +13,9 @@ from bench_runner.telemetry.summary import (
     Throttle,
 )
 from bench_runner.telemetry.tallies import Clock, Growth, Growths, Level
+from exporter.results.units import MEBIBYTE
 from exporter.sampling.poller import NOT_READ_YET
 
-_MEBIBYTE = 2**20
 _LOADED_PERCENT = 30
 _MOST_STRANGERS = 8
 _THERMAL, _POWER = {"sw_thermal", "hw_thermal"}, {"sw_power_cap", "power_brake", "hw_slowdown"}
@@ -110,11 +110,12 @@ class _Gpu:
         found, last = self._found, self._last
         busy, memory, power, heat, clock = self._levels.values()
         found.vendor, found.mig_uuids = last.vendor, last.mig_uuids
+        found.needs_service, found.nvlinks_up = last.needs_service, last.nvlinks_up
         found.xids = {xid: count for xid, count in found.xids.items() if count > 0}
         found.utilization_ratio = _times(busy.mean, 0.01)
         found.peak_utilization_ratio = _times(busy.peak, 0.01)
-        found.peak_memory_bytes = _times(memory.peak, _MEBIBYTE)
-        found.memory_total_bytes = _times(last.memory_total_mib, _MEBIBYTE)
+        found.peak_memory_bytes = _times(memory.peak, MEBIBYTE)
+        found.memory_total_bytes = _times(last.memory_total_mib, MEBIBYTE)
         found.power_watts, found.peak_power_watts = power.mean, power.peak
         found.power_limit_watts, found.peak_temperature_celsius = last.power_limit_w, heat.peak
         found.clock_hertz = _times(clock.mean, 1e6)
@@ -134,7 +135,7 @@ class _Gpu:
             Stranger(
                 command=command,
                 in_other_container=contained,
-                peak_memory_bytes=_times(held.peak, _MEBIBYTE),
+                peak_memory_bytes=_times(held.peak, MEBIBYTE),
                 utilization_ratio=_times(used.mean, used.seconds / found.seconds / 100),
             )
             for (command, contained), (held, used) in self._strangers.items()
@@ -208,7 +209,7 @@ class _Node:
             self._growths["workload"].add(tree.cpu_seconds)
             self._growths["observer"].add(tree.observer_cpu_seconds)
             ours = (p for gpu in line.gpus for p in gpu.processes if p.owner == "workload")
-            vram_bytes = _MEBIBYTE * sum(process.memory_mib or 0 for process in ours)
+            vram_bytes = MEBIBYTE * sum(process.memory_mib or 0 for process in ours)
             self._vram.add(vram_bytes, self._clock.tick(line.monotonic))
             found.peak_workload_ram_bytes = (
                 max(tree.rss_bytes, found.peak_workload_ram_bytes or 0) or None

@@ -66,7 +66,6 @@ class Workload(Generic[S]):
     # Turns what was asked for into jobs. Its second argument tells the user something.
     plan: Callable[[Sequence[S], Callable[[str], None]], list[Job[S]]]
     measure: Callable[[S, Measurement], None]
-    headline: tuple[str, ...] = ()  # the metrics in its table of results
     # Raises UsageError for settings that cannot be right, and asks no server.
     check: Callable[[S], object] = lambda _: None
     shares_terminal: bool = False  # it prints too: no progress bar, and results on standard error

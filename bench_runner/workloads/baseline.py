@@ -47,7 +47,9 @@ class BaselineSettings(Settings, frozen=True, kw_only=True):
     ] = None
     repeats: Annotated[int, Meta(ge=1, le=1000), option("Measurements of each figure.", "N")] = 7
     seconds: Annotated[
-        float, Meta(gt=0, le=3600), option("Time for both figures, warm-up included.", "S")
+        float,
+        Meta(gt=0, le=3600),
+        option("Seconds for both figures, warm-up included.", "S", also="--duration"),
     ] = 4.0
 
 
@@ -201,5 +203,4 @@ BASELINE = Workload(
     settings=BaselineSettings,
     plan=plan,
     measure=measure,
-    headline=_METRICS,
 )

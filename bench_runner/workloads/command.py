@@ -170,6 +170,5 @@ WATCH = Workload(
     plan=plan,
     measure=measure,
     check=check,
-    headline=("duration_seconds", "peak_ram_bytes", "peak_gpu_memory_bytes"),
     shares_terminal=True,
 )

@@ -11,6 +11,7 @@ def with_torch(module: str) -> ModuleType:
         importlib.import_module("torch")
     except (ImportError, OSError) as error:
         raise UsageError(
-            f"This needs PyTorch ({error}). In rigscope's folder, run: pip install '.[train]'"
+            f"This needs PyTorch ({error}). Add it with `pip install torch`, or in "
+            "rigscope's folder with `pip install '.[train]'`."
         ) from None
     return importlib.import_module(f"{__package__}.{module}")

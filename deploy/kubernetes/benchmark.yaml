@@ -1,3 +1,4 @@
+# One GPU a night, on whichever node has one free. For a certain node, add a nodeSelector.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -1,4 +1,6 @@
-# Build and push the two images, name them below, and then:
+# Build and push the two images, name them below, and then apply it:
+#   docker build --target exporter -t rigscope-exporter .
+#   docker build --target runner --build-arg EXTRAS=train -t rigscope-runner .
 #   kubectl apply -f deploy/kubernetes/namespace.yaml
 #   kubectl -n rigscope create secret generic rigscope --from-literal=token="$(openssl rand -hex 24)"
 #   kubectl apply -k deploy/kubernetes

@@ -12,3 +12,4 @@ spec:
       relabelings:
         # A new pod on the same node must continue that node's series.
         - { action: labeldrop, regex: pod }
+        - { sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node }

@@ -31,7 +31,8 @@ spec:
       annotations:
         summary: The exporter on {{ $labels.instance }} does not answer.
         description: Check that the node is up and its port open, then `systemctl
-          status rigscope-exporter`. Its other alerts are blind meanwhile.
+          status rigscope-exporter`. Its other alerts are blind meanwhile. One that
+          has never answered is seen only if its job has `rigscope` in its name.
     - alert: RigscopeProbeDown
       expr: rigscope_probe_status{reason!~"ok|no_device|disabled|starting"}
       for: 2m
@@ -52,8 +53,8 @@ spec:
         description: Drain the node. Look for XIDs in `dmesg`, and reboot. If it recurs,
           reseat or replace the GPU.
     - alert: RigscopeGpusMissing
-      expr: rigscope_expected_gpus > on (job, instance) (count by (job, instance)
-        (rigscope_gpu_up) or on (job, instance) 0 * rigscope_expected_gpus)
+      expr: rigscope_expected_gpus > on (job, instance) group_left () (count by (job,
+        instance) (rigscope_gpu_up) or on (job, instance) 0 * rigscope_expected_gpus)
       for: 5m
       labels:
         severity: critical
@@ -69,9 +70,11 @@ spec:
       annotations:
         summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid
           }} ({{ $labels.action }}).
-        description: Drain the node, and do what the `action` label says. For a reset,
-          stop the exporter and run `nvidia-smi -r`. Keep `nvidia-bug-report.sh` for
-          the vendor. The alert ends an hour after the last event.
+        description: Drain the node, and keep `nvidia-bug-report.sh` for the vendor.
+          Unless the `action` label says to reboot or to check the power cables, stop
+          the exporter and run `nvidia-smi -r`; for `nvlink_workflow`, on all GPUs
+          together. The alert ends an hour after the last event, or when the exporter
+          restarts.
     - alert: RigscopeGpuXid
       expr: rigscope_gpu_xid_info{action!~"reset_gpu|reboot_host|check_power_cabling|ecc_workflow|nvlink_workflow|ignore"}
         and ignoring (action) time() - rigscope_gpu_xid_last_timestamp_seconds < 900
@@ -155,7 +158,7 @@ spec:
         summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} has only {{ $value
           }} NVLinks up.
         description: Drain the node. Check `nvidia-smi nvlink -s` and the fabric manager's
-          log, then reset all its GPUs together.
+          log, then stop the exporter and reset all its GPUs together.
     - alert: RigscopeGpuMemoryHeldIdle
       expr: rigscope_gpu_memory_used_bytes / rigscope_gpu_memory_total_bytes > 0.25
         and rigscope_gpu_utilization_peak_ratio < 0.02
@@ -178,8 +181,8 @@ spec:
         description: Check the cable, the switch's port and the subnet manager (`ibstat`).
           After a day the port counts as unused; `expect.hca-ports` keeps alerting.
     - alert: RigscopeHcaPortsMissing
-      expr: rigscope_expected_hca_ports > on (job, instance) (sum by (job, instance)
-        (rigscope_hca_up) or on (job, instance) 0 * rigscope_expected_hca_ports)
+      expr: rigscope_expected_hca_ports > on (job, instance) group_left () (sum by
+        (job, instance) (rigscope_hca_up) or on (job, instance) 0 * rigscope_expected_hca_ports)
       for: 5m
       labels:
         severity: critical
@@ -263,7 +266,8 @@ spec:
         summary: The last {{ $labels.kind }} run of {{ $labels.subject }} on {{ $labels.hostname
           }} failed.
         description: '`rigscope runs show --status failed` on that host gives the
-          reason. The alert ends with a good run, or after a day.'
+          reason; for the systemd timer''s runs, add `--data-dir /var/lib/rigscope-benchmark`.
+          The alert ends with a good run, or after a day.'
     - alert: RigscopeBenchmarkRegressed
       expr: (rigscope_case_change_ratio{metric=~"output_tokens_per_second|samples_per_second|memory_bandwidth_bytes_per_second|matmul_flops_per_second"}
         < -0.1 or rigscope_case_change_ratio{metric=~"ttft_seconds|tpot_seconds|time_to_decode_seconds"}
@@ -274,7 +278,8 @@ spec:
         summary: '{{ $labels.metric }} of {{ $labels.subject }} on {{ $labels.hostname
           }} changed by {{ $value | humanizePercentage }}.'
         description: This is one run against the median of those before it. `rigscope
-          compare --history` tells whether it is more than noise, and what differed.
+          compare --history` with the exporter's URL tells whether it is more than
+          noise among like hosts, and what differed.
     - alert: RigscopeDeploymentSilent
       expr: time() - rigscope_deployment_last_seen_timestamp_seconds > 3 * rigscope_deployment_heartbeat_interval_seconds
         + 30 unless rigscope_deployment_closed == 1
@@ -284,5 +289,6 @@ spec:
       annotations:
         summary: The deployment {{ $labels.deployment }} on {{ $labels.hostname }}
           has gone silent.
-        description: Its server has died or cannot reach the exporter. Restart it,
-          or delete the deployment through the API if it is gone for good.
+        description: Its server has died or cannot reach the exporter. Restart it.
+          If it is gone for good, send `DELETE /api/v1/deployments/ID` with the `deployment_id`
+          label.

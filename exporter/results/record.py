@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta
@@ -126,6 +126,8 @@ def parse_saved(data: bytes) -> list[Document]:
 def _validate(fields: Any) -> Document:
     check_object(fields, SCHEMA_VERSION)
     _check_metrics(fields.get("metrics"))
+    if fields.get("status", "ok") not in get_args(Status):
+        raise RecordError(f"`$.status` must be one of {', '.join(get_args(Status))}")
     record: Record = convert(fields, Record, "$")
     if not RUN_ID.fullmatch(record.run_id):
         raise RecordError(f"`$.run_id` must match {RUN_ID.pattern}")

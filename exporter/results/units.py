@@ -4,6 +4,8 @@ import math
 
 from exporter.results.catalogue import Unit, describe
 
+MEBIBYTE, GIBIBYTE = 2**20, 2**30
+
 # Each unit's names and sizes, smallest first. Memory is binary and rates are decimal, as sold.
 _SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
     "seconds": (("µs", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("d", 86_400)),
@@ -21,6 +23,7 @@ _USED_FROM = {"min": 300, "h": 7200, "d": 172_800}  # 90 s reads better than 1.5
 
 def scale_of(value: float, unit: Unit) -> tuple[str, float]:
     """The name and size of the unit that suits it."""
+    value = value or 1  # nothing is 0 s, and not 0 µs
     fitting = (s for s in reversed(_SCALES[unit]) if abs(value) >= 0.9995 * _USED_FROM.get(*s))
     return next(fitting, _SCALES[unit][0])
 
@@ -28,6 +31,8 @@ def scale_of(value: float, unit: Unit) -> tuple[str, float]:
 def format_quantity(value: float, unit: Unit) -> str:
     name, size = scale_of(value, unit)
     scaled = value / size
+    if not value and unit not in {"number", "ratio"}:
+        return f"0 {name}"
     if unit in {"number", "ratio"} and math.isclose(scaled, round(scaled, 0)):
         return f"{scaled:.0f}{name}"
     return f"{_three_digits(scaled)}{'' if unit in {'number', 'ratio'} else ' '}{name}"
@@ -35,6 +40,10 @@ def format_quantity(value: float, unit: Unit) -> str:
 
 def format_metric(name: str, value: float) -> str:
     return format_quantity(value, describe(name).unit)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _three_digits(value: float) -> str:

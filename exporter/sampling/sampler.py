@@ -93,7 +93,8 @@ class Sampler:
         level = logging.INFO if report.reason in {"ok", "no_device"} else logging.ERROR
         log.log(level, "probe %s: %s", name, report.detail or report.reason)
         for labels, error in faults:
-            log.error("probe %s: device %s: %s", name, labels, error)
+            device = " ".join(f"{label}={value}" for label, value in labels.items() if value)
+            log.error("probe %s: device %s: %s", name, device, error)
 
 
 def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Report:

@@ -27,7 +27,10 @@ class AccessRule(NamedTuple):
         if self.token:
             if self.has_token(headers.get("authorization", "")):
                 return None
-            message = "This exporter needs its token. Set RIGSCOPE_TOKEN to it."
+            message = (
+                "This exporter's token is missing or wrong. Set RIGSCOPE_TOKEN to it, or send the "
+                "header `Authorization: Bearer TOKEN`."
+            )
             return Refusal(HTTPStatus.UNAUTHORIZED, message)
         # A proxy on this machine makes anyone look local.
         if not self._is_local(peer) or any(name in headers for name in _PROXY_HEADERS):

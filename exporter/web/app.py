@@ -89,7 +89,7 @@ class _Views:
     async def page(self, _: web.Request) -> web.Response:
         await self._archive.refresh()
         html = render_page(
-            self._config.hostname,
+            self._config,
             self._states(),
             self._archive.window.latest,
             self._archive.deployments.current(),

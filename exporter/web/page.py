@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from html import escape
 
 from exporter import __version__
+from exporter.config import Config
 from exporter.deployments.registry import Deployment
 from exporter.probes.readings import Reading, Snapshot, devices_with
 from exporter.results.catalogue import Unit, describe
@@ -28,11 +29,14 @@ _Row = tuple[str, Sequence[str]]  # CSS class, cells
 
 
 def render_page(
-    hostname: str, snapshot: Snapshot, runs: Sequence[Record], deployments: Sequence[Deployment]
+    config: Config, snapshot: Snapshot, runs: Sequence[Record], deployments: Sequence[Deployment]
 ) -> str:
+    hostname = config.hostname
     probes = [(_mood(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
     gpus = list(map(_gpu_row, devices_with(snapshot, "gpu")))
     ports = list(map(_port_row, devices_with(snapshot, "port")))
+    gpus += _missing(config.expect_gpus, len(gpus))
+    ports += _missing(config.expect_hca_ports, len(ports))
     results = list(map(_run_row, runs))
     run_columns = ("Ended (UTC)", "Status", "Host", "Kind", "Subject", "Case", "Figures")
     deployment_columns = ("Name", "State", "Host", "Engine", "Model", "Last seen (UTC)")
@@ -62,6 +66,10 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[_Row]) -> str:
         for mood, cells in rows
     )
     return f"<h2>{title}</h2>\n<table><tr>{head}</tr>\n{body}</table>"
+
+
+def _missing(expected: int | None, found: int) -> list[_Row]:
+    return [("bad", ("", f"only {found} of the {expected} declared"))] * (found < (expected or 0))
 
 
 def _mood(state: str) -> str:

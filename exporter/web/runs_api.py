@@ -2,6 +2,7 @@
 
 import asyncio
 from http import HTTPStatus
+from typing import get_args
 
 import msgspec
 from aiohttp import web
@@ -9,7 +10,7 @@ from aiohttp import web
 from exporter.archive import Archive
 from exporter.errors import did_you_mean
 from exporter.results.checks import RecordError
-from exporter.results.record import parse_record
+from exporter.results.record import Status, parse_record
 from exporter.results.store import FILTERS
 from exporter.web.access import AccessRule
 from exporter.web.api import RefusedError, guarded, json_response, read_body
@@ -58,6 +59,10 @@ class RunsApi:
         for name in request.query.keys() - allowed:
             hint = did_you_mean(name, allowed) or f" Use {', '.join(allowed)}."
             raise RefusedError(HTTPStatus.BAD_REQUEST, f"There is no parameter {name!r}.{hint}")
+        if request.query.get("status", "ok") not in get_args(Status):
+            raise RefusedError(
+                HTTPStatus.BAD_REQUEST, f"`status` is one of {', '.join(get_args(Status))}."
+            )
         limit, offset = (_paging_number(request, name) for name in _PAGING)
         documents, total = await self._archive.page(request.query, limit, offset)
         end = offset + len(documents)

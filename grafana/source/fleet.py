@@ -144,9 +144,15 @@ def _odd_ones() -> Panel:
 def _nodes() -> list[Panel]:
     counts = f"count by (instance) ({_IDLE}) or 0 * group by (instance) (rigscope_exporter_info)"
     idle = f"sort_desc(topk({MOST_ROWS}, {with_hostname(counts)}))"
-    ours = 'ALERTS{alertstate="firing", alertname=~"Rigscope.*"}'
-    firing = f"group by (instance, alertname, severity) ({ours})"
-    named = f'label_replace({with_hostname(firing)}, "alert", "$1", "alertname", "Rigscope(.*)")'
+    # An alert about a result names its own host, which need not be the exporter's.
+    of_nodes, of_results = (
+        f'group by (instance, hostname, alertname, severity) (ALERTS{{alertstate="firing", '
+        f'alertname=~"Rigscope.*", hostname{sign}""}})'
+        for sign in ("=", "!=")
+    )
+    unnamed = renamed(of_nodes, "hostname", "instance")
+    firing = f"{with_hostname(of_nodes)} or on (instance, alertname) {unnamed} or {of_results}"
+    named = f'label_replace({firing}, "alert", "$1", "alertname", "Rigscope(.*)")'
     return [
         listing(
             About(

@@ -12,7 +12,8 @@ groups:
           summary: The exporter on {{ $labels.instance }} does not answer.
           description: >-
             Check that the node is up and its port open, then `systemctl status
-            rigscope-exporter`. Its other alerts are blind meanwhile.
+            rigscope-exporter`. Its other alerts are blind meanwhile. One that has never answered is
+            seen only if its job has `rigscope` in its name.
 
       - alert: RigscopeProbeDown
         expr: rigscope_probe_status{reason!~"ok|no_device|disabled|starting"}
@@ -37,7 +38,8 @@ groups:
 
       - alert: RigscopeGpusMissing
         expr: >-
-          rigscope_expected_gpus > on (job, instance) (count by (job, instance) (rigscope_gpu_up)
+          rigscope_expected_gpus > on (job, instance) group_left ()
+          (count by (job, instance) (rigscope_gpu_up)
           or on (job, instance) 0 * rigscope_expected_gpus)
         for: 5m
         labels: { severity: critical }
@@ -58,9 +60,10 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid }} ({{
             $labels.action }}).
           description: >-
-            Drain the node, and do what the `action` label says. For a reset, stop the exporter and
-            run `nvidia-smi -r`. Keep `nvidia-bug-report.sh` for the vendor. The alert ends an hour
-            after the last event.
+            Drain the node, and keep `nvidia-bug-report.sh` for the vendor. Unless the `action`
+            label says to reboot or to check the power cables, stop the exporter and run `nvidia-smi
+            -r`; for `nvlink_workflow`, on all GPUs together. The alert ends an hour after the last
+            event, or when the exporter restarts.
 
       - alert: RigscopeGpuXid
         expr: >-
@@ -153,8 +156,8 @@ groups:
           summary: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has only {{ $value }} NVLinks up.
           description: >-
-            Drain the node. Check `nvidia-smi nvlink -s` and the fabric manager's log, then reset
-            all its GPUs together.
+            Drain the node. Check `nvidia-smi nvlink -s` and the fabric manager's log, then stop
+            the exporter and reset all its GPUs together.
 
       - alert: RigscopeGpuMemoryHeldIdle
         expr: >-
@@ -183,8 +186,8 @@ groups:
 
       - alert: RigscopeHcaPortsMissing
         expr: >-
-          rigscope_expected_hca_ports > on (job, instance) (sum by (job, instance)
-          (rigscope_hca_up)
+          rigscope_expected_hca_ports > on (job, instance) group_left ()
+          (sum by (job, instance) (rigscope_hca_up)
           or on (job, instance) 0 * rigscope_expected_hca_ports)
         for: 5m
         labels: { severity: critical }
@@ -284,8 +287,9 @@ groups:
             The last {{ $labels.kind }} run of {{ $labels.subject }} on {{ $labels.hostname }}
             failed.
           description: >-
-            `rigscope runs show --status failed` on that host gives the reason. The alert ends
-            with a good run, or after a day.
+            `rigscope runs show --status failed` on that host gives the reason; for the systemd
+            timer's runs, add `--data-dir /var/lib/rigscope-benchmark`. The alert ends with a good
+            run, or after a day.
 
       - alert: RigscopeBenchmarkRegressed
         expr: >-
@@ -302,7 +306,8 @@ groups:
             $value | humanizePercentage }}.
           description: >-
             This is one run against the median of those before it. `rigscope compare --history`
-            tells whether it is more than noise, and what differed.
+            with the exporter's URL tells whether it is more than noise among like hosts, and what
+            differed.
 
       - alert: RigscopeDeploymentSilent
         expr: >-
@@ -315,5 +320,5 @@ groups:
           summary: >-
             The deployment {{ $labels.deployment }} on {{ $labels.hostname }} has gone silent.
           description: >-
-            Its server has died or cannot reach the exporter. Restart it, or delete the deployment
-            through the API if it is gone for good.
+            Its server has died or cannot reach the exporter. Restart it. If it is gone for good, send
+            `DELETE /api/v1/deployments/ID` with the `deployment_id` label.

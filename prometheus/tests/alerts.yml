@@ -40,13 +40,13 @@ tests:
   - name: RigscopeGpusMissing
     interval: 1m
     input_series:
-      - { series: 'rigscope_expected_gpus{instance="bad"}', values: '1x9' }
+      - { series: 'rigscope_expected_gpus{rack="a",instance="bad"}', values: '1x9' }
       - { series: 'rigscope_expected_gpus{instance="fine"}', values: '1x9' }
       - { series: 'rigscope_gpu_up{instance="fine",gpu="0"}', values: '1x9' }
     promql_expr_test:
-      - expr: count by (instance) (ALERTS{alertname="RigscopeGpusMissing", alertstate="firing"})
+      - expr: count by (instance, rack) (ALERTS{alertname="RigscopeGpusMissing", alertstate="firing"})
         eval_time: 9m
-        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+        exp_samples: [{ labels: '{instance="bad",rack="a"}', value: 1 }]
 
   - name: RigscopeGpuXidFatal
     interval: 1m
@@ -185,15 +185,15 @@ tests:
   - name: RigscopeHcaPortsMissing
     interval: 1m
     input_series:
-      - { series: 'rigscope_expected_hca_ports{instance="bad"}', values: '1x9' }
+      - { series: 'rigscope_expected_hca_ports{rack="a",instance="bad"}', values: '1x9' }
       - { series: 'rigscope_expected_hca_ports{instance="fine"}', values: '1x9' }
       - { series: 'rigscope_hca_up{instance="bad",device="a"}', values: '0x9' }
       - { series: 'rigscope_hca_up{instance="fine",device="a"}', values: '1x9' }
       - { series: 'rigscope_hca_up{instance="fine",device="unused"}', values: '0x9' }
     promql_expr_test:
-      - expr: count by (instance) (ALERTS{alertname="RigscopeHcaPortsMissing", alertstate="firing"})
+      - expr: count by (instance, rack) (ALERTS{alertname="RigscopeHcaPortsMissing", alertstate="firing"})
         eval_time: 9m
-        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+        exp_samples: [{ labels: '{instance="bad",rack="a"}', value: 1 }]
 
   - name: RigscopeHcaFlapping
     interval: 1m

@@ -1,5 +1,6 @@
 """One metric's change between two sets of runs, and the verdicts on many such at once."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -30,7 +31,17 @@ class Change(msgspec.Struct, kw_only=True):
     ci_low: float | None = None
     ci_high: float | None = None
     p_value: float | None = None  # before allowing for the other metrics
+    least_change: float | None = None  # between the two sides' nearest runs; 0 if they overlap
     verdict: Verdict = "inconclusive"
+    is_suspect: bool = False  # inconclusive, though it looks worse by the threshold or more
+
+    @property
+    def has_worsened(self) -> bool:
+        return (
+            bool(self.better)
+            and self.new != self.base
+            and (self.new > self.base) != (self.better == "higher")
+        )
 
 
 class _Error(NamedTuple):
@@ -48,6 +59,10 @@ def measure_change(blank: Change, base: Sequence[Stat], new: Sequence[Stat]) -> 
     found = msgspec.structs.replace(
         blank, change=(blank.new - blank.base) / abs(blank.base) if blank.base else None
     )
+    lower, higher = sorted(
+        ([getattr(run, blank.stat) for run in side] for side in (base, new)), key=min
+    )
+    found.least_change = max(0, min(higher) - max(lower)) / abs(blank.base) if blank.base else None
     if (error := _error((base, new), scales, blank.stat)) is None:
         return found
     if standard_error := math.sqrt(error.variance):
@@ -63,36 +78,33 @@ def measure_change(blank: Change, base: Sequence[Stat], new: Sequence[Stat]) -> 
     return found
 
 
-def is_untested(changes: Sequence[Change], threshold: float) -> bool:
-    """No test could be run, and yet a figure is much worse: that is no pass."""
-    has_fallen = any(
-        found.better
-        and abs(found.change or 0) >= threshold
-        and (found.new > found.base) != (found.better == "higher")
-        for found in changes
-    )
-    return has_fallen and all(found.p_value is None for found in changes)
-
-
 def judge(changes: Sequence[Change], threshold: float) -> None:
     """Holm's method keeps the chance of any false alarm among them all within 5%."""
-    tested = sorted((c for c in changes if c.p_value is not None), key=lambda c: c.p_value or 0)
-    is_significant = True
-    for rank, found in enumerate(tested):
-        is_significant &= (found.p_value or 0) <= (1 - CONFIDENCE) / (len(tested) - rank)
-        is_large = found.change is None or abs(found.change) >= threshold
-        if is_significant and is_large and found.better and found.new != found.base:
-            found.verdict = (
-                "better" if (found.new > found.base) == (found.better == "higher") else "worse"
-            )
-        elif (
-            found.ci_low is not None
-            and -threshold <= found.ci_low <= (found.ci_high or 0) <= threshold
-        ):
-            found.verdict = "same"
+    # Figures in proportion, as tokens and requests a second often are, make one and the same test.
+    # One that never moves, such as no failures, makes none.
+    tests = sorted({_rounded(c.p_value) for c in changes if c.p_value is not None} - {1})
+    limits = ((p, (1 - CONFIDENCE) / (len(tests) - rank)) for rank, p in enumerate(tests))
+    significant = {p for p, _ in itertools.takewhile(lambda test: test[0] <= test[1], limits)}
     for found in changes:
-        if found.base == found.new and found.ci_low is None:
+        is_large = found.change is None or abs(found.change) >= threshold
+        is_proven = found.p_value is not None and _rounded(found.p_value) in significant
+        if is_proven and is_large and found.better and found.new != found.base:
+            found.verdict = "worse" if found.has_worsened else "better"
+        elif _is_within(found, threshold):
             found.verdict = "same"
+        elif is_large and found.has_worsened:
+            is_clear = found.p_value is not None and found.p_value <= 1 - CONFIDENCE
+            found.is_suspect = is_clear or (found.least_change or 0) >= max(threshold, 1e-9)
+
+
+def _rounded(p_value: float) -> float:
+    return float(f"{p_value:.8g}")
+
+
+def _is_within(found: Change, threshold: float) -> bool:
+    if found.ci_low is None or found.ci_high is None:
+        return found.base == found.new
+    return -threshold <= found.ci_low <= found.ci_high <= threshold
 
 
 def _error(

@@ -11,9 +11,12 @@ from bench_runner.analysis.compare.change import Change, measure_change
 from bench_runner.analysis.compare.differences import Difference, differences
 from bench_runner.analysis.facts import dig, figure_of, hardware_of
 from bench_runner.analysis.metrics import better, headlines, judged
+from exporter.results.catalogue import describe
 from exporter.results.record import Record
+from exporter.results.units import counted, format_metric
 
 HISTORY_RUNS = 20
+_MOST_SPREAD = 1.25  # of the highest run of a side over its lowest
 
 Key = tuple[str, str, str]
 Wanted = Sequence[tuple[str, str]]  # metrics, each with its stat
@@ -130,9 +133,11 @@ def _pair(key: Key, within: str, sides: tuple[list[Record], list[Record]], wante
             f"{failed[-1].error or 'no reason given'}"
         )
     if base and new:
-        pair.metrics = list(
-            _changes(base, new, wanted or [(name, "value") for name in judged(new[-1])])
-        )
+        tested = wanted or [(name, "value") for name in judged(new[-1])]
+        if len({dig(r.params, "attribution", "kv_separable") for r in base + new}) > 1:
+            tested = [figure for figure in tested if figure[0] != "prefill_compute_seconds"]
+            pair.notes.append("Prefill's compute is left out: older logs count the transfer in it.")
+        pair.metrics = list(_changes(base, new, tested))
         pair.differences = differences(base, new)
         pair.notes += _notes(base, new)
         needed = wanted or [(name, "value") for name in headlines(base[-1])]
@@ -177,7 +182,14 @@ def _notes(base: list[Record], new: list[Record]) -> Iterator[str]:
     elif min(len(base), len(new)) == 1:
         yield "Only one run on one side, which is judged by the spread of the other's."
     if shared := len({r.run_id for r in base} & {r.run_id for r in new}):
-        yield f"{shared} of these runs are on both sides."
+        yield f"The two sides share {counted(shared, 'run')}."
     for name, side in (("base", base), ("new", new)):
         if len({record.variant for record in side}) > 1 or len(set(map(hardware_of, side))) > 1:
             yield f"The {name} side mixes variants or kinds of hardware, which may hide a change."
+        for metric in headlines(side[-1]):
+            values = [value for record in side if (value := figure_of(record, metric))]
+            if values and max(values) > _MOST_SPREAD * min(values) > 0:
+                ends = " to ".join(format_metric(metric, end(values)) for end in (min, max))
+                title = describe(metric).title
+                yield f"The {name} runs disagree, which may hide a change: {title} is {ends}."
+                break

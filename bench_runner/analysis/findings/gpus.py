@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
+from bench_runner.analysis.facts import ALL_ON_GPU
 from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
 from bench_runner.telemetry.summary import GpuSummary, Throttle
 from exporter.results.units import format_quantity
@@ -123,7 +124,7 @@ def _foreign(scene: Scene) -> Iterator[Observation]:
 
 def _offload(scene: Scene) -> Iterator[Observation]:
     share = scene.metrics.get("model_on_gpu_ratio")
-    if share and 0 < share.value < 0.995:
+    if share and 0 < share.value < ALL_ON_GPU:
         advice = "Use a smaller quantisation or context."
         message = f"Only {share.value:.0%} of the model fit on the GPU; the CPU ran the rest."
         yield f"{message} {advice}", {"model_on_gpu_ratio": share.value}

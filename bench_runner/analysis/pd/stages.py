@@ -33,6 +33,10 @@ ADVICE = {
 }
 # fmt: on
 STAGES = tuple(ADVICE)
+_COMPUTE_OR_TRANSFER = (
+    "Either reading the prompts or sending the KV cache takes longest. Busy GPUs on the prefill "
+    "nodes point to the first, and links near their rate to the second."
+)
 
 _WHOLE_ADMISSIONS = ("bootstrap_queue_duration", "prealloc_queue_duration", "prealloc_duration")
 _ADMISSION_PARTS = ("bootstrap_duration", "alloc_wait_duration")
@@ -94,10 +98,13 @@ def attribute(stages: dict[str, Floats]) -> Json:
         }
 
     mean, tail = means(slice(None)), means(slowest)
+    advice = ADVICE[mean["bottleneck"]]
+    if mean["bottleneck"] == "prefill_compute" and not is_separable:
+        advice = _COMPUTE_OR_TRANSFER
     return {
         "requests": count,
         "bottleneck": mean["bottleneck"],
-        "advice": ADVICE[mean["bottleneck"]],
+        "advice": advice,
         "kv_separable": is_separable,
         "estimated": ["prefill_compute", "kv_transfer"] if is_separable else [],
         "mean": mean,

@@ -1,24 +1,35 @@
 """A row of advice for each model: measured where it can be, else predicted."""
 
+import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from bench_runner.analysis.facts import dig, figure_of, gpus_of, host_id_of, positive
+from bench_runner.analysis.facts import (
+    ALL_ON_GPU,
+    UNVERIFIED,
+    dig,
+    figure_of,
+    gpus_of,
+    host_id_of,
+    positive,
+)
 from bench_runner.analysis.recommend.machines import Device, Machine, machine_from, needed_bytes
 from bench_runner.analysis.recommend.models import Model, model_of
 from bench_runner.analysis.recommend.speed import Sighting, Speeds
 from exporter.results.record import Record
+from exporter.results.units import counted
 
 USUAL_CONTEXT_TOKENS = 4096
 SHORT_CONTEXT_TOKENS = 576  # half-way through the reply of `rigscope ollama`'s usual case
 
 _SPEED = "output_tokens_per_second"
 _LATEST_RUNS = 5
-_ALL, _SAME_SHARE = 0.995, 0.01
+_SAME_SHARE = 0.01
+_NEAR_ENOUGH = math.log(1.25)  # among contexts so near the short one, the latest counts
 
 
 class Measured(NamedTuple):
@@ -40,6 +51,8 @@ class Advice(msgspec.Struct, kw_only=True):
     gpu_share: float | None = None
     source: Literal["measured", "predicted"] | None = None
     basis: str = ""
+    case: str | None = None  # of the runs, if it is measured
+    longest_context: int | None = None  # only where that is less than was asked for
     tokens_per_second: float | None = None
     low: float | None = None
     high: float | None = None
@@ -60,13 +73,7 @@ def measurements(records: Iterable[Record]) -> dict[tuple[str, str], Measured]:
             )
     found = {}
     for key, own in runs.items():
-        best = min(
-            reversed(own),
-            key=lambda r: (
-                bool(dig(r.params, "unverified")),
-                abs(_context(r) - SHORT_CONTEXT_TOKENS),
-            ),
-        )
+        best = min(reversed(own), key=_distance)
         alike = [
             run
             for run in own
@@ -77,9 +84,13 @@ def measurements(records: Iterable[Record]) -> dict[tuple[str, str], Measured]:
     return found
 
 
-def failures(records: Iterable[Record], machine: Machine) -> list[str]:
+def failures(records: Iterable[Record], machine: Machine, names: Container[str]) -> list[str]:
     latest = {r.subject: r for r in records if r.kind == "ollama" and host_id_of(r) == machine.id}
-    failed = (record for record in latest.values() if record.status == "failed")
+    failed = (
+        record
+        for record in latest.values()
+        if record.status == "failed" and record.subject in names
+    )
     return [
         f"The last run of {r.subject} here failed: {r.error or 'no reason given'}" for r in failed
     ]
@@ -94,14 +105,47 @@ def sightings(measured: Mapping[tuple[str, str], Measured]) -> list[Sighting]:
             seen.speed,
         )
         for (host, _), seen in measured.items()
-        if seen.model and not 0 < seen.gpu_share < _ALL
+        if seen.model and not 0 < seen.gpu_share < ALL_ON_GPU
     ]
 
 
-def advise(
+def advise_all(
+    described: Mapping[str, Model],
+    measured: Mapping[tuple[str, str], Measured],
+    machines: tuple[Machine, Machine],
+    context_tokens: int,
+    speeds: Speeds,
+) -> list[Advice]:
+    """On the second machine, which is the first with whatever the user changed."""
+
+    def stays_in_place(model: Model | None) -> bool:
+        sizes = {(m.ram_bytes, m.vram_bytes) for m in machines}
+        places = (
+            {m.gpu_share(needed_bytes(model, context_tokens)) for m in machines} if model else sizes
+        )
+        return len(places) == 1
+
+    machine = machines[1]
+    here = {
+        name: seen
+        for (host, name), seen in measured.items()
+        if host == machine.id and stays_in_place(seen.model)
+    }
+    # The best description of a name wins: installed, then measured here, then exact, then guessed.
+    by_exactness = sorted(measured.values(), key=lambda s: bool(s.model and not s.model.is_guessed))
+    known = {s.model.name: s.model for s in (*by_exactness, *here.values()) if s.model}
+    known |= described
+    rows = [_advise(m, machine, context_tokens, speeds, here.get(m.name)) for m in known.values()]
+    return rows + [_measured(name, seen) for name, seen in here.items() if name not in known]
+
+
+def _advise(
     model: Model, machine: Machine, context_tokens: int, speeds: Speeds, seen: Measured | None
 ) -> Advice:
-    context_tokens = min(context_tokens, model.longest_context or context_tokens)
+    asked_tokens, context_tokens = (
+        context_tokens,
+        min(context_tokens, model.longest_context or context_tokens),
+    )
     memory_bytes = needed_bytes(model, context_tokens)
     share = machine.gpu_share(memory_bytes)
     advice = Advice(
@@ -110,28 +154,30 @@ def advise(
         memory_is_guessed=model.is_guessed,
         fits=share is not None,
         gpu_share=share,
+        longest_context=context_tokens if context_tokens < asked_tokens else None,
     )
     short, full = (
         model.read_bytes(n) for n in (min(SHORT_CONTEXT_TOKENS, context_tokens), context_tokens)
     )
     if seen and _holds(seen, model, machine, context_tokens):
-        advice = measured_advice(model.name, seen, advice)
+        advice = _measured(model.name, seen, advice)
     elif share is not None:
         _predict(advice, machine, short, speeds)
-    if advice.tokens_per_second:
+    if advice.tokens_per_second and not advice.longest_context:
         advice.full_context_tokens_per_second = advice.tokens_per_second * short / full
     return advice
 
 
-def measured_advice(name: str, seen: Measured, sized: Advice | None = None) -> Advice:
+def _measured(name: str, seen: Measured, sized: Advice | None = None) -> Advice:
     stats = [run.metrics[_SPEED] for run in seen.runs]
-    doubt = "unverified " * bool(dig(seen.runs[0].params, "unverified"))
+    doubt = "unverified " * bool(dig(seen.runs[0].params, UNVERIFIED))
     return msgspec.structs.replace(
         sized or Advice(model=name, fits=True),
         fits=True,
         gpu_share=seen.gpu_share,
         source="measured",
-        basis=f"{len(stats)} {doubt}run{'s' * (len(stats) > 1)}",
+        basis=counted(len(stats), f"{doubt}run"),
+        case=seen.runs[0].case,
         tokens_per_second=seen.speed,
         low=min(stat.ci_low or stat.value for stat in stats),
         high=max(stat.ci_high or stat.value for stat in stats),
@@ -179,9 +225,18 @@ def _predict(advice: Advice, machine: Machine, read_bytes: float, speeds: Speeds
 
 def _context(record: Record) -> float:
     prompt, output = (
-        positive(dig(record.params, f"{side}_tokens")) for side in ("prompt", "output")
+        positive(figure_of(record, metric) or dig(record.params, asked))
+        for metric, asked in (
+            ("request_tokens", "prompt_tokens"),
+            ("reply_tokens", "output_tokens"),
+        )
     )
     return prompt + (output or 0) / 2 if prompt else SHORT_CONTEXT_TOKENS
+
+
+def _distance(record: Record) -> tuple[bool, float]:
+    gap = abs(math.log(_context(record) / SHORT_CONTEXT_TOKENS))
+    return bool(dig(record.params, UNVERIFIED)), max(gap, _NEAR_ENOUGH)
 
 
 def _gpu_share(record: Record) -> float:

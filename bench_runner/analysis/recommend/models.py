@@ -17,6 +17,14 @@ BITS_PER_WEIGHT = {
     "f16": 16, "fp16": 16, "bf16": 16, "f32": 32,
 }
 # fmt: on
+QUANT_NICKNAMES = {
+    "q2": "q2_k",
+    "q3": "q3_k_m",
+    "q4": "q4_k_m",
+    "q5": "q5_k_m",
+    "q6": "q6_k",
+    "q8": "q8_0",
+}
 _MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 # Llama 3 has 128 KiB a token at 8B and 320 KiB at 70B.
 _KV_BYTES_AT_8B, _KV_GROWTH = 128 << 10, 0.42
@@ -40,6 +48,10 @@ def parse_count(text: str) -> float:
     if not match or not 0 < (count := float(match[1]) * _MULTIPLES[match[2]]) < 1e15:
         raise ValueError("a total such as 8B or 135M (for 8x7B: --params 47B --active-params 13B)")
     return count * 1e9 if count < 1e4 else count
+
+
+def parameter_label(count: float) -> str:
+    return f"{count / 1e9:.3g}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
 
 
 def described(

@@ -19,7 +19,7 @@ KINDS = ("baseline", "ollama", "serving", "train", "watch")
 MOST_STEPS = 2000
 
 _SHARED = ("repeats", "tags", "gates", "fail-on")
-_THE_SUITES = {"json", "data-dir", "push", "no-push", "group", "help", "debug"}
+_THE_SUITES = {"json", "data-dir", "push", "no-push", "group", "h", "help", "debug"}
 
 
 class Step(NamedTuple):
@@ -77,8 +77,7 @@ def _steps(benchmark: Value, top: dict[str, Value], name: str, room: int) -> Ite
         parts = {option: _flags(option, actions[option], value) for option, value in chosen.items()}
         for option, words in parts.items():
             _check(chosen[option], [kind, *words])
-        # Names go before the flags, and a command after them.
-        order = sorted(parts, key=lambda o: (o == "command", bool(actions[o].option_strings)))
+        order = sorted(parts, key=lambda option: option == "command")  # which takes all after it
         arguments = (kind, *shared, *itertools.chain.from_iterable(map(parts.__getitem__, order)))
         _check(benchmark, arguments, whole=True)
         yield from (Step(arguments, repeat) for repeat in range(1, repeats + 1))
@@ -89,8 +88,9 @@ def _actions(kind: str) -> dict[str, argparse.Action]:
     if field := parser.get_default("trailing_field"):
         parser.add_argument(field, nargs=argparse.REMAINDER)
     named = {
-        (action.option_strings or [action.dest])[-1].lstrip("-"): action
+        flag.lstrip("-"): action
         for action in parser._actions  # noqa: SLF001 - argparse has no other way to list them
+        for flag in action.option_strings or [action.dest]
     }
     return {name: action for name, action in named.items() if name not in _THE_SUITES}
 
@@ -106,8 +106,6 @@ def _flags(name: str, action: argparse.Action, value: Value) -> list[str]:
     words = [item.text() for item in value.items()]
     if action.nargs == argparse.REMAINDER:
         return ["--", *(words if value.is_list else _split(value))]
-    if not action.option_strings:
-        return words
     if len(words) > 1 and not isinstance(action, argparse._AppendAction):  # noqa: SLF001 - as above
         raise value.error(f"{name} takes one value. For a run with each, put it under `matrix:`.")
     return [f"--{name}={word}" for word in words]

@@ -13,7 +13,7 @@ import msgspec
 
 from bench_runner import interrupts
 from bench_runner.commands.suites.reading import Step
-from bench_runner.files import write_output
+from bench_runner.files import write_atomically
 from bench_runner.lifecycle import new_id
 from exporter.redact import redact
 from exporter.results.checks import RecordError
@@ -46,7 +46,8 @@ class Progress:
 
     def note(self, step: Step, run_ids: list[str]) -> None:
         self._state.done[_digest(step)] = run_ids
-        write_output(self._path, msgspec.json.encode(self._state))
+        with suppress(OSError):  # the step has said so, and --resume would only do it again
+            write_atomically(self._path, msgspec.json.encode(self._state))
 
 
 def run_step(step: Step, flags: Sequence[str]) -> tuple[int, list[Document]]:

@@ -20,11 +20,11 @@ def repeats(records: Sequence[Record]) -> list[list[Record]]:
 
 
 def short_names(parts: Sequence[Sequence[str]]) -> list[str]:
-    """Each without what all have. One that is left with nothing keeps its first part."""
+    """Each without what all have. If that leaves one with nothing, all keep their first part."""
     shared = set.intersection(*map(set, parts)) if parts else set()
-    return [
-        plain(" ".join(p for p in own if p and p not in shared) or own[0]).plain for own in parts
-    ]
+    if any(shared.issuperset(filter(None, own)) for own in parts):
+        shared -= {own[0] for own in parts}
+    return [plain(" ".join(p for p in own if p and p not in shared)).plain for own in parts]
 
 
 def names_of(records: Sequence[Record]) -> list[str]:

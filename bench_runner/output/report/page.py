@@ -10,27 +10,21 @@ from typing import Any, NamedTuple
 import jinja2
 
 from bench_runner.analysis.facts import figure_of
-from bench_runner.analysis.metrics import headlines
+from bench_runner.analysis.metrics import columns
 from bench_runner.analysis.statistics import summarise
 from bench_runner.output.folders import TELEMETRY_FILE, Found
 from bench_runner.output.inventory import inventory_rows
 from bench_runner.output.report import results
 from bench_runner.output.report.hardware import telemetry_charts
 from bench_runner.output.report.naming import repeats, set_up, short_names
-from bench_runner.output.tables import is_estimated
+from bench_runner.output.tables import is_estimated, margin
 from exporter import __version__
 from exporter.redact import redact_text
 from exporter.results.catalogue import describe
 from exporter.results.record import Record, Stat
 from exporter.results.units import format_metric
 
-_ALSO = (
-    "e2e_latency_seconds",
-    "peak_vram_bytes",
-    "gpu_utilization_ratio",
-    "output_token_energy_joules",
-    "projected_cost",
-)
+_ALSO = ("gpu_utilization_ratio", "output_token_energy_joules")
 _SEVERITIES = ("error", "warning", "info")
 _MOST_WATCHED, _MOST_MACHINES, _MOST_FINDINGS = 4, 16, 30
 
@@ -83,10 +77,7 @@ def _tables(records: Sequence[Record]) -> Iterator[_Table]:
             key=lambda g: [part.partition("=")[2].zfill(12) for part in g[0].case.split(",")]
         )
         own = [record for group in groups for record in group]
-        metrics = [m for record in own for m in headlines(record)]
-        metrics = list(
-            dict.fromkeys(metrics + [m for m in _ALSO if any(m in r.metrics for r in own)])
-        )
+        metrics = columns(own, *_ALSO)
         parts = [(*set_up(group[0]), *group[0].case.split(",")) for group in groups]
         shared = [part for part in parts[0] if part and all(part in other for other in parts)]
         rows = [
@@ -101,11 +92,7 @@ def _cell(group: Sequence[Record], metric: str) -> tuple[str, str]:
     if not stats:
         return "\N{EN DASH}", ""
     stat: Stat = stats[0] if len(stats) == 1 else summarise([own.value for own in stats])
-    notes = (
-        [f"±{(stat.ci_high - stat.value) / abs(stat.value):.1%}"]
-        if stat.ci_high and stat.value
-        else []
-    )
+    notes = list(filter(None, [margin(stat)]))
     if tails := [tail for record in group if (tail := figure_of(record, metric, "p99"))]:
         notes.append(f"p99 {format_metric(metric, statistics.fmean(tails))}")
     mark = "~" * any(is_estimated(record, metric) for record in group)

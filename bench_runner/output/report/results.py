@@ -36,7 +36,8 @@ def latencies(runs: Sequence[Found]) -> Iterator[Chart]:
         for run in runs
         if run.record.kind == "serving" and _LATENCIES[0] in run.record.metrics
     ]
-    groups = repeats(timed)[::-1][: 3 * len(COLOURS)]
+    groups = repeats(timed)[-3 * len(COLOURS) :]
+    groups = groups[-len(COLOURS) :] + groups[: -len(COLOURS)]  # the latest are drawn, in order
     samples = [
         [row for record in group for row in _requests(folders[record.run_id])] for group in groups
     ]

@@ -45,7 +45,9 @@ class OllamaSettings(Settings, frozen=True, kw_only=True):
     ] = None
     num_ctx: Annotated[
         Annotated[int, Meta(ge=32, le=2 * _MOST_TOKENS)] | None,
-        option("Context length. Default: 4096, doubled until the case fits.", "N"),
+        option(
+            "Context length. Default: 4096, doubled until the case fits.", "N", also="--context"
+        ),
     ] = None
     repeats: Annotated[
         int, Meta(ge=1, le=10_000), option("Valid samples to take after the warm-up.", "N")

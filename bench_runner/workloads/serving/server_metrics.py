@@ -106,7 +106,8 @@ class ServerMetrics:
         if min(rises.get(n, 0) for n in _NAMES if n.endswith(("_total", "_sum"))) < 0:
             return found  # it was restarted
         rises[_REQUESTS] = requests_sent
-        if overlapped:  # it counts a batch once, however many prompts were in it
+        if overlapped and max(self._levels.get("server_running_requests", [0])) != 1:
+            # It counts a batch once, however many prompts were in it.
             rises.pop("llamacpp:prompt_seconds_total", None)
         for metric, pairs in _COUNTERS.items():
             for above, below in pairs:

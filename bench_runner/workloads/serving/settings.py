@@ -89,13 +89,13 @@ class ServingSettings(Settings, frozen=True, kw_only=True):
         bool, option("Search for the highest concurrency, or --rate, that meets --slo.", "")
     ] = False
     slo_attainment: Annotated[
-        float, Meta(gt=0, le=1), option("For --find-max: the share that must meet --slo.", "X")
+        float, Meta(gt=0, le=1), option("For --find-max: the share that must meet --slo.", "SHARE")
     ] = 0.95
     max_load: Annotated[
         float, Meta(gt=0, le=MOST_STREAMS), option("For --find-max: the highest to try.", "N")
     ] = 1024
     max_error_rate: Annotated[
-        _Share, option("The share of requests that may fail in a good run.", "X")
+        _Share, option("The share of requests that may fail in a good run.", "SHARE")
     ] = 0
     timeout: Annotated[_Seconds, option("Seconds that one request may take.", "S")] = 300
     tokenizer: Annotated[

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from exporter.config_values import in_seconds
 from exporter.errors import UsageError, did_you_mean
 
 MOST_TOKENS = 1 << 21
 
 _OBJECTIVES = ("e2e", "tpot", "ttft")
-_UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60}
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([^\r\n\0]*?)\s*", re.ASCII)
 _OUR_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
 _OUR_FIELDS = {
@@ -52,14 +52,13 @@ def parse_slo(text: str) -> dict[str, float]:
         if name not in _OBJECTIVES:
             hint = did_you_mean(name, _OBJECTIVES) or " Use ttft, tpot or e2e."
             raise UsageError(f"--slo has no objective {name[:80]!r}.{hint}")
-        match = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)\s*(\D+)", value)
-        if not (match and match[2] in _UNITS and float(match[1])):
+        if (seconds := in_seconds(value)) == value or not float(seconds):
             raise UsageError(
                 f"--slo needs a time with its unit, such as {name}=500ms or {name}=2s."
             )
         if name in limits:
             raise UsageError(f"--slo names {name} twice. Keep one.")
-        limits[name] = float(match[1]) * _UNITS[match[2]]
+        limits[name] = float(seconds)
     return limits
 
 

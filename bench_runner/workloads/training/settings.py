@@ -30,7 +30,8 @@ _Weeks = Annotated[float, Meta(gt=0, le=1e6)]
 # fmt: off
 class TrainSettings(Settings, frozen=True, kw_only=True):
     models: Annotated[
-        str | None, option(f"Of {', '.join(MODELS)}. Default: all", "MODEL", sweep=True)
+        str | None, option(f"Of {', '.join(MODELS)}. Default: all", "MODEL", sweep=True,
+                           also="--model")
     ] = None
     epochs: Annotated[int, Meta(ge=1, le=100_000), option("Epochs to measure.", "N")] = 5
     batch_size: Annotated[

@@ -1,0 +1,87 @@
+"""A machine or a model that the user describes, and may not have."""
+
+import copy
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bench_runner.analysis.recommend import models
+from bench_runner.analysis.recommend.machines import Bandwidth, Device, Machine
+from bench_runner.analysis.recommend.models import BITS_PER_WEIGHT, Model
+from exporter.errors import UsageError, did_you_mean
+from exporter.results.units import GIBIBYTE
+
+
+class Changes(NamedTuple):
+    """Memory is in GiB, and bandwidth in GB/s."""
+
+    gpu: str | None
+    ram: float | None
+    vram: float | None
+    cpu_bandwidth: float | None
+    gpu_bandwidth: float | None
+
+
+def described_model(count: float | None, active: float | None, quant: str | None) -> Model | None:
+    name = models.QUANT_NICKNAMES.get(quant or "", quant or models.USUAL_QUANT)
+    if name not in BITS_PER_WEIGHT:
+        hint = did_you_mean(name, BITS_PER_WEIGHT) or f" Use one of {', '.join(BITS_PER_WEIGHT)}."
+        raise UsageError(f"The quantisation {name!r} is unknown.{hint}")
+    if not count:
+        if quant or active:
+            raise UsageError("A described model needs its size, such as --params 8B.")
+        return None
+    if (active or 0) > count:
+        raise UsageError("--active-params is a part of --params. Swap them.")
+    return models.described(f"{models.parameter_label(count)} {name}", count, name, active)
+
+
+def named_machine(name: str, machines: Mapping[str, Machine]) -> Machine:
+    names = {machine.name: machine for machine in machines.values()} | dict(machines)
+    if name not in names:
+        known = ", ".join(sorted({machine.name for machine in machines.values()})[:10]) or "none"
+        hint = did_you_mean(name, names) or f" Some that it has: {known}."
+        raise UsageError(f"The data has no machine {name!r}.{hint}")
+    return names[name]
+
+
+def changed_machine(base: Machine, changes: Changes, machines: Mapping[str, Machine]) -> Machine:
+    """The base's runs count for it only while its devices stay the same."""
+    if all(change is None for change in changes):
+        return base
+    machine = copy.deepcopy(base)
+    machine.name = "The described machine"
+    machine.ram_bytes = base.ram_bytes if changes.ram is None else changes.ram * GIBIBYTE
+    given: dict[Device, float | None] = {"cpu": changes.cpu_bandwidth, "gpu": changes.gpu_bandwidth}
+    for device, bandwidth in given.items():
+        if bandwidth or (device == "gpu" and changes.gpu):
+            machine.kinds.pop(device, None)
+            machine.bandwidths.pop(device, None)
+            machine.id = ""
+    machine.is_unified &= changes.vram is None
+    if changes.gpu:
+        _fit_gpu(machine, changes.gpu, machines)
+    if changes.vram is not None:
+        machine.vram_bytes, machine.gpu_count = changes.vram * GIBIBYTE, 1
+    elif changes.gpu_bandwidth and not (machine.vram_bytes or machine.is_unified):
+        raise UsageError("--gpu-bandwidth needs --vram.")
+    machine.bandwidths |= {
+        device: Bandwidth(1e9 * value, "given") for device, value in given.items() if value
+    }
+    return machine
+
+
+def _fit_gpu(machine: Machine, name: str, machines: Mapping[str, Machine]) -> None:
+    alike = [m for m in machines.values() if name.lower() in m.kinds.get("gpu", "").lower()]
+    if len(kinds := sorted({m.kinds["gpu"] for m in alike})) != 1:
+        found = (
+            f"matches {'; '.join(kinds)}. Name one"
+            if kinds
+            else "is not in the data. Add --from, with --include-unverified for a plain table"
+        )
+        raise UsageError(f"The GPU {name!r} {found}, or give --vram and --gpu-bandwidth.")
+    twin = alike[-1]
+    machine.kinds["gpu"], machine.is_unified = kinds[0], twin.is_unified
+    machine.vram_bytes, machine.gpu_count = twin.vram_bytes / (twin.gpu_count or 1), 1
+    for other in alike:
+        if "gpu" in other.bandwidths:
+            machine.bandwidths["gpu"] = other.bandwidths["gpu"]

@@ -53,6 +53,7 @@ def _run(servers: ExitStack) -> int:
         _benchmark("ollama", url)
     else:
         print("\nNo Ollama answers, so no model was measured.")
+    places["Choose a model"] = f"{os.path.relpath(_COMMANDS / 'rigscope')} recommend"
     places["More benchmarks"] = f"{os.path.relpath(_COMMANDS / 'rigscope')} --help"
     places["Dashboards"] = "make up (needs Docker)"
     print("", *(f"{name:20}{place}" for name, place in places.items()), sep="\n")

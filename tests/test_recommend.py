@@ -74,7 +74,10 @@ def test_measured_wins_and_little_data_is_admitted(data_dir):
     answer, rows = recommend("--machine=h1")
 
     assert (rows["small"]["source"], rows["small"]["tokens_per_second"]) == ("measured", 350)
-    assert (rows["large"]["basis"], answer["accuracy"]) == ("runs of other models on it", None)
+    assert (rows["large"]["basis"], answer["accuracy"]) == (
+        "runs of other models on that device",
+        None,
+    )
     assert rows["large"]["low"] < EFFICIENCY * 1e12 / 9e9 < rows["large"]["high"]
     assert "Too little data" in " ".join(answer["notes"])
 

@@ -43,9 +43,9 @@ def lines(width):
 
 def test_results_at_80_columns():
     assert lines(80) == [
-        "output=128,prompt=512",
         "   Output      Prompt First token Response   Load     RAM      VRAM On GPU",
         "─" * 74,
+        "output=128,prompt=512",
         "llama3.2:3b",
         "150 tok/s 12345 tok/s     41.5 ms   900 ms 2.00 s 900 MiB ~11.0 GiB   100%",
         "    ±2.0%",

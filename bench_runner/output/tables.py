@@ -1,5 +1,6 @@
 """Records as tables."""
 
+import itertools
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
@@ -177,36 +178,33 @@ def figure(record: Record, metric: str, stat: str = "value") -> str:
 
 
 def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int) -> Iterator[Text]:
-    """Laid out by hand: where a name does not fit beside its figures, it gets a line above them."""
+    """Laid out by hand: each case heads its runs, and a name with no room gets a line of its own."""
     titles = [describe(metric).title for metric in metrics]
-    values = [[figure(r, m) for m in metrics] for r in records]
-    margins = [[margin(r.metrics[m]) if m in r.metrics else "" for m in metrics] for r in records]
-    widths = [max(map(len, column)) for column in zip(titles, *values, *margins, strict=True)]
-    shared_case = records[0].case if len({record.case for record in records}) == 1 else ""
-    names = [
-        (plain(r.subject, "bold"), plain("" if shared_case else r.case, "dim")) for r in records
+    rows = [
+        ([figure(r, m) for m in metrics], [margin(r.metrics.get(m, Stat(0))) for m in metrics])
+        for r in records
     ]
-    name_width = max(len("Run"), *(name.cell_len for pair in names for name in pair))
-    beside = name_width + sum(widths) + len(widths) <= width
-    gap = "  " if beside * name_width + sum(widths) + 2 * len(widths) <= width else " "
-    name_width, figures_width = name_width + len(gap), len(gap.join(" " * w for w in widths))
+    cells = [titles, *itertools.chain(*rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    name_width = max(len("Run"), *(plain(record.subject).cell_len for record in records))
+    if not (beside := name_width + sum(widths) + len(widths) <= width):
+        name_width = 0
+    gap = "  " if name_width + sum(widths) + 2 * len(widths) <= width else " "
 
-    def line(name: Text, cells: Sequence[str], style: str = "") -> Text:
-        figures = Text(gap.join(map(str.rjust, cells, widths)).rstrip(), style)
-        return (
-            Text.assemble(name, " " * (name_width - name.cell_len), figures) if beside else figures
-        )
+    def line(name: str, cells: Sequence[str], style: str = "") -> Text:
+        figures, start = Text(gap.join(map(str.rjust, cells, widths)), style), plain(name, "bold")
+        start.truncate(name_width + len(gap), pad=True)
+        return start + figures if beside else figures
 
-    if shared_case:
-        yield plain(shared_case, "dim")
-    yield line(Text("Run", "bold"), titles, "bold")
-    yield Text("─" * (figures_width + beside * name_width))
-    for (subject, case), value_row, margin_row in zip(names, values, margins, strict=True):
-        if not beside:
-            yield Text.assemble(subject, "  ", case)
-        yield line(subject, value_row)
-        if any(margin_row) or (beside and case):
-            yield line(case, margin_row, "dim")
+    yield (heading := line("Run", titles, "bold"))
+    yield Text("─" * heading.cell_len)
+    for case in dict.fromkeys(record.case for record in records):
+        yield plain(case, "dim")
+        for record, (values, margins) in zip(records, rows, strict=True):
+            if record.case == case:
+                yield from [] if beside else [plain(record.subject, "bold")]
+                yield line(record.subject, values)
+                yield from [line("", margins, "dim")] if any(margins) else []
 
 
 def margin(stat: Stat) -> str:

@@ -31,7 +31,7 @@ class Change(msgspec.Struct, kw_only=True):
     ci_low: float | None = None
     ci_high: float | None = None
     p_value: float | None = None  # before allowing for the other metrics
-    least_change: float | None = None  # between the two sides' nearest runs; 0 if they overlap
+    least_change: float | None = None  # between the sides' nearest runs, where that says anything
     verdict: Verdict = "inconclusive"
     is_suspect: bool = False  # inconclusive, though it looks worse by the threshold or more
 
@@ -59,11 +59,13 @@ def measure_change(blank: Change, base: Sequence[Stat], new: Sequence[Stat]) -> 
     found = msgspec.structs.replace(
         blank, change=(blank.new - blank.base) / abs(blank.base) if blank.base else None
     )
-    lower, higher = sorted(
-        ([getattr(run, blank.stat) for run in side] for side in (base, new)), key=min
-    )
-    found.least_change = max(0, min(higher) - max(lower)) / abs(blank.base) if blank.base else None
-    if (error := _error((base, new), scales, blank.stat)) is None:
+    error = _error((base, new), scales, blank.stat)
+    if blank.base and (error is None or min(len(base), len(new)) > 1):
+        lower, higher = sorted(
+            ([getattr(run, blank.stat) for run in side] for side in (base, new)), key=min
+        )
+        found.least_change = max(0, min(higher) - max(lower)) / abs(blank.base)
+    if error is None:
         return found
     if standard_error := math.sqrt(error.variance):
         found.p_value = 2 * float(stdtr(error.degrees, -abs(difference) / standard_error))

@@ -87,7 +87,7 @@ class _Fit:
         bandwidth = machine.bandwidths.get(device)
         alike = self._alike.get((device, machine.kinds.get(device, "")))
         if (level := self._levels.get((machine.id, device))) is not None:
-            return level + self.slope * x, "runs of other models on it"
+            return level + self.slope * x, "runs of other models on that device"
         # One kind of GPU has one kind of memory. A CPU's depends on what is in its slots.
         if alike and (device == "gpu" or not bandwidth):
             return statistics.median(alike) + self.slope * x, "machines like it"

@@ -112,6 +112,15 @@ def test_a_slow_server_with_one_slower_run_is_suspect_and_said_so(data_dir):
     compare("b=new", "b=old", "--fail-on=suspect")
 
 
+def test_a_rise_from_zero_in_every_run_is_suspect():
+    blank = Change(metric="requests_failed", better="lower", base=0, new=55 / 3)
+    change = measure_change(blank, [Stat(0)] * 3, list(map(Stat, (5, 10, 40))))
+
+    judge([change], 0.05)
+
+    assert (change.verdict, change.is_suspect) == ("inconclusive", True)
+
+
 def test_figures_in_proportion_count_as_one_test():
     base, new = [50, 51, 49], [46, 47, 45.5]
     changes = [change_of([n * v for v in base], [n * v for v in new]) for n in range(1, 21)]
@@ -239,6 +248,7 @@ def test_a_node_that_gives_nothing_is_named_and_the_rest_are_ranked(exporter, de
 
     assert len(result["rankings"][0]["hosts"]) == 5
     assert [lapse["hostname"] for lapse in result["failed"]] == [dead_url]
+    compare(*flags, RECORDED / "first.jsonl", status=1)  # which has runs, and none with that tag
 
 
 def test_searches_compare_by_their_answers(data_dir):

@@ -91,6 +91,15 @@ def test_a_described_machine_keeps_what_is_not_changed(data_dir):
     assert rows["large"]["source"] != "measured"  # it no longer fits on the GPU
 
 
+def test_a_run_that_was_offloaded_says_nothing_of_a_larger_gpu(data_dir):
+    metrics = {SPEED: {"value": 9}, "model_on_gpu_ratio": {"value": 0.8}}
+    save(data_dir, [a_run(metrics=metrics, params={"size_bytes": 17e9}, **a_machine("h1", "GPU"))])
+
+    (row,) = recommend("--machine=h1", "--vram=80")[0]["models"]
+
+    assert (row["gpu_share"], row["source"]) == (1, None)
+
+
 def test_the_latest_run_near_the_usual_case_counts_and_a_short_context_is_said(data_dir):
     def run(speed, prompt, output, /, **params):
         lengths = {"request_tokens": {"value": prompt}, "reply_tokens": {"value": output}}

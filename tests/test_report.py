@@ -75,9 +75,10 @@ def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fak
     assert all(link.startswith("#") for link in page.links)
 
 
-def test_two_files_of_one_case_are_not_averaged_and_names_can_be_left_out(tmp_path):
+@pytest.mark.parametrize("count", [1, 2])
+def test_two_files_of_one_case_are_not_averaged_and_names_can_be_left_out(tmp_path, count):
     for name, value in (("base", 100), ("new", 50)):
-        runs = [a_run(value, **a_machine("secret-host")) for _ in range(2)]
+        runs = [a_run(value, **a_machine("secret-host")) for _ in range(count)]
         (tmp_path / f"{name}.json").write_text(json.dumps(runs))
     sides, page = sorted(tmp_path.glob("*.json")), tmp_path / "r.html"
 

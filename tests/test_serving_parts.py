@@ -59,18 +59,25 @@ def test_real_servers_streams_with_one_event_a_second(name, expected):
 
 
 def test_tokens_with_no_text_take_their_time_too():
-    """As under ignore_eos: 128 tokens at 20 ms, of which only the first 40 can be seen."""
+    """As under ignore_eos: 128 tokens at 20 ms and a second's stall, and only 40 can be seen."""
     replies, stream = Replies(None, str), Stream()
     for number in range(40):
-        stream.read([0.1 + 0.02 * number, event({"choices": [{"text": "a"}]})])
+        stream.read([0.1 + 0.02 * number + (number > 9), event({"choices": [{"text": "a"}]})])
     ending = {"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 128}}
-    stream.read([0.1 + 0.02 * 127, event(ending)])
+    stream.read([1.1 + 0.02 * 127, event(ending)])
 
     replies.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
 
     (row,), gaps = replies.rows, replies.token_gaps.stat()
-    assert (row.tpot_seconds, row.e2e_latency_seconds) == pytest.approx((0.02, 2.64))
-    assert (gaps.n, gaps.min, gaps.max) == pytest.approx((127, 0.02, 0.02))
+    assert (row.tpot_seconds, row.e2e_latency_seconds) == pytest.approx((3.54 / 127, 3.64))
+    assert (gaps.n, gaps.min, gaps.max) == pytest.approx((127, 0.02, 1.02))
+
+
+def test_text_after_the_finish_reason_is_still_timed():
+    ending = event({"choices": [{"text": "a", "finish_reason": "stop"}]})
+    late = event({"choices": [{"text": "b"}], "usage": {"completion_tokens": 3}})
+
+    assert row_of([1.0, ending, 2.0, late]).e2e_latency_seconds == 2
 
 
 @given(

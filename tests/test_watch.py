@@ -207,6 +207,12 @@ def test_a_gate_with_no_samples_fails(gate, flags, gpus):
     rigscope(*WATCH, gate, *flags, "--", "true", env={"FAKENVML_GPUS": gpus}, status=1)
 
 
+def test_no_fault_can_be_ruled_out_with_the_driver_down():
+    env = {"FAKENVML_INIT_ERROR": "LIB_RM_VERSION_MISMATCH"}
+
+    rigscope(*WATCH, "--assert=gpu_faulty_count_max=0", "--", "true", env=env, status=1)
+
+
 def test_streams_and_status_pass_through_and_secrets_do_not(data_dir):
     command = ["--", "sh", "-c", "cat; echo oops >&2; exit 7", "--api-key", "hunter2", "--help"]
 

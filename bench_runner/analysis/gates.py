@@ -96,6 +96,9 @@ class Gate(NamedTuple):
         elif figure in _STATES:
             (words, of_node), unit = _STATES[figure], ""
             value = (min if side == "min" else max)(map(of_node, evidence.nodes), default=None)
+            # With its driver down, a node has no GPU to find a fault in.
+            if figure == "gpu_faulty_count" and not all(node.gpus for node in evidence.nodes):
+                value = None
         elif result:
             words, unit = figure, ""
             value = getattr(evidence.metrics.get(result[1]), result[2] or "value", None)

@@ -118,7 +118,9 @@ def _fleet(sources: Sources, options: argparse.Namespace, terminal: Terminal) ->
     found, silent = [*sources.local] if not options.sides else [], []
     for text in options.sides:
         try:
-            found += sources.select([text])
+            found += (own := sources.select([text]))
+            if not _records(own, options):
+                silent.append(Lapse(redact_text(text), "", "None of its runs passes the filters."))
         except UsageError as error:
             if len(options.sides) == 1 and not isinstance(error, NothingFoundError):
                 raise

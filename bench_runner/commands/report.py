@@ -58,11 +58,10 @@ def run(options: argparse.Namespace) -> int:
         text: [run for run in runs if filters.is_wanted(run.record, options)]
         for text, runs in sides.items()
     }
-    pool = merged(itertools.chain(sources.local, *sides.values()))
-    if options.anonymous:
-        sides = {str(place): _anonymous(runs) for place, runs in enumerate(sides.values(), 1)}
-        pool = _anonymous(pool)
     runs = _kept_apart(sides)[None if options.runs else -_LATEST_RUNS :]
+    pool = merged([*runs, *sources.local])
+    if options.anonymous:
+        runs, pool = _anonymous(runs), _anonymous(pool)
     if not runs:
         cure = "Loosen the filters." if options.runs or pool else "`rigscope baseline` makes one."
         raise UsageError(f"There are no runs to report on. {cure}")
@@ -79,20 +78,29 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _anonymous(runs: Sequence[Found]) -> list[Found]:
-    """Without their folders, whose telemetry names the hosts."""
+    """Without their folders, whose telemetry names the hosts. A number stands for their tags."""
     names = environment.own_names()
-    return [Found(anonymous(run.record, names)) for run in runs]
+    tags = [str(sorted((run.record.tags or {}).items())) for run in runs]
+    numbers = {text: str(number) for number, text in enumerate(dict.fromkeys(tags), 1)}
+    return [
+        Found(_tagged(anonymous(run.record, names), "set", numbers[text]))
+        for run, text in zip(runs, tags, strict=True)
+    ]
 
 
 def _kept_apart(sides: dict[str, list[Found]]) -> list[Found]:
     """Two sources of one case are a before and an after, and no repeats to be averaged."""
-    several = [text for text, runs in sides.items() if len(runs) > 1 or text.endswith(".json")]
+    several = [
+        text for text, runs in sides.items() if len(runs) > 1 or any(not run.folder for run in runs)
+    ]
     set_ups = [{(run.record.case, *set_up(run.record)) for run in sides[text]} for text in several]
     if sum(map(len, set_ups)) > len(set().union(*set_ups)):
         for text in several:
-            sides[text] = [run._replace(record=_tagged(run.record, text)) for run in sides[text]]
+            sides[text] = [
+                run._replace(record=_tagged(run.record, "from", text)) for run in sides[text]
+            ]
     return merged(itertools.chain(*sides.values()))
 
 
-def _tagged(record: Record, source: str) -> Record:
-    return msgspec.structs.replace(record, tags=(record.tags or {}) | {"from": source})
+def _tagged(record: Record, key: str, value: str) -> Record:
+    return msgspec.structs.replace(record, tags=(record.tags or {}) | {key: value})

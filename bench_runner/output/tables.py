@@ -89,7 +89,7 @@ def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> 
         table.columns[place].no_wrap = True
     for record in records:
         first = next(iter(headlines(record) or record.metrics), None)
-        subject = f"{record.subject} ({record.variant})" if record.variant else record.subject
+        subject = _subject(record)
         tags = " ".join(f"{key}={value}" for key, value in (record.tags or {}).items())
         cells = [plain(text) for text in (record.kind, subject, record.case, record.hostname, tags)]
         if not wide:
@@ -178,7 +178,7 @@ def figure(record: Record, metric: str, stat: str = "value") -> str:
 
 
 def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int) -> Iterator[Text]:
-    """Laid out by hand: each case heads its runs, and a name with no room gets a line of its own."""
+    """Laid out by hand: a case heads its runs, and a name with no room gets a line of its own."""
     titles = [describe(metric).title for metric in metrics]
     rows = [
         ([figure(r, m) for m in metrics], [margin(r.metrics.get(m, Stat(0))) for m in metrics])
@@ -186,7 +186,7 @@ def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int)
     ]
     cells = [titles, *itertools.chain(*rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    name_width = max(len("Run"), *(plain(record.subject).cell_len for record in records))
+    name_width = max(len("Run"), *(plain(_subject(record)).cell_len for record in records))
     if not (beside := name_width + sum(widths) + len(widths) <= width):
         name_width = 0
     gap = "  " if name_width + sum(widths) + 2 * len(widths) <= width else " "
@@ -202,8 +202,8 @@ def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int)
         yield plain(case, "dim")
         for record, (values, margins) in zip(records, rows, strict=True):
             if record.case == case:
-                yield from [] if beside else [plain(record.subject, "bold")]
-                yield line(record.subject, values)
+                yield from [] if beside else [plain(_subject(record), "bold")]
+                yield line(_subject(record), values)
                 yield from [line("", margins, "dim")] if any(margins) else []
 
 
@@ -244,6 +244,10 @@ def _status(record: Record) -> str:
 
 def _warnings(record: Record) -> set[str]:
     return {finding.code for finding in record.findings or () if finding.severity != "error"}
+
+
+def _subject(record: Record) -> str:
+    return f"{record.subject} ({record.variant})" if record.variant else record.subject
 
 
 def _name(record: Record) -> str:

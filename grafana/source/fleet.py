@@ -177,6 +177,7 @@ def _nodes() -> list[Panel]:
                 Column("Alert", label="alert"),
             ],
             size=(8, 7),
+            sort="Severity",
         ),
     ]
 

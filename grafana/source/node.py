@@ -147,8 +147,8 @@ def _xids() -> Panel:
     return listing(
         About(
             "XID errors",
-            "Since the exporter started, with NVIDIA's advice for each.",
-            when_empty="None",
+            "Since the exporter started, with NVIDIA's advice for each. Some reach only dmesg.",
+            when_empty="None reported",
         ),
         [
             Column("", here("gpu_xid_info")),

@@ -31,7 +31,7 @@ class Change(msgspec.Struct, kw_only=True):
     ci_low: float | None = None
     ci_high: float | None = None
     p_value: float | None = None  # before allowing for the other metrics
-    least_change: float | None = None  # between the sides' nearest runs, where that says anything
+    gap: float | None = None  # between the sides' nearest runs, where that says anything
     verdict: Verdict = "inconclusive"
     is_suspect: bool = False  # inconclusive, though it looks worse by the threshold or more
 
@@ -60,11 +60,11 @@ def measure_change(blank: Change, base: Sequence[Stat], new: Sequence[Stat]) -> 
         blank, change=(blank.new - blank.base) / abs(blank.base) if blank.base else None
     )
     error = _error((base, new), scales, blank.stat)
-    if blank.base and (error is None or min(len(base), len(new)) > 1):
+    if error is None or min(len(base), len(new)) > 1:
         lower, higher = sorted(
             ([getattr(run, blank.stat) for run in side] for side in (base, new)), key=min
         )
-        found.least_change = max(0, min(higher) - max(lower)) / abs(blank.base)
+        found.gap = max(0, min(higher) - max(lower))
     if error is None:
         return found
     if standard_error := math.sqrt(error.variance):
@@ -96,7 +96,7 @@ def judge(changes: Sequence[Change], threshold: float) -> None:
             found.verdict = "same"
         elif is_large and found.has_worsened:
             is_clear = found.p_value is not None and found.p_value <= 1 - CONFIDENCE
-            found.is_suspect = is_clear or (found.least_change or 0) >= max(threshold, 1e-9)
+            found.is_suspect = is_clear or (found.gap or 0) > threshold * abs(found.base)
 
 
 def _rounded(p_value: float) -> float:

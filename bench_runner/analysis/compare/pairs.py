@@ -134,7 +134,7 @@ def _pair(key: Key, within: str, sides: tuple[list[Record], list[Record]], wante
         )
     if base and new:
         tested = wanted or [(name, "value") for name in judged(new[-1])]
-        if len({dig(r.params, "attribution", "kv_separable") for r in base + new}) > 1:
+        if len({bool(dig(r.params, "attribution", "kv_separable")) for r in base + new}) > 1:
             tested = [figure for figure in tested if figure[0] != "prefill_compute_seconds"]
             pair.notes.append("Prefill's compute is left out: older logs count the transfer in it.")
         pair.metrics = list(_changes(base, new, tested))

@@ -117,19 +117,18 @@ def advise_all(
     speeds: Speeds,
 ) -> list[Advice]:
     """On the second machine, which is the first with whatever the user changed."""
+    base, machine = machines
 
-    def stays_in_place(model: Model | None) -> bool:
-        sizes = {(m.ram_bytes, m.vram_bytes) for m in machines}
-        places = (
-            {m.gpu_share(needed_bytes(model, context_tokens)) for m in machines} if model else sizes
-        )
-        return len(places) == 1
+    def stays_in_place(seen: Measured) -> bool:
+        if (base.ram_bytes, base.vram_bytes) == (machine.ram_bytes, machine.vram_bytes):
+            return True
+        share = seen.model and machine.gpu_share(needed_bytes(seen.model, context_tokens))
+        return isinstance(share, int | float) and abs(share - seen.gpu_share) <= _SAME_SHARE
 
-    machine = machines[1]
     here = {
         name: seen
         for (host, name), seen in measured.items()
-        if host == machine.id and stays_in_place(seen.model)
+        if host == machine.id and stays_in_place(seen)
     }
     # The best description of a name wins: installed, then measured here, then exact, then guessed.
     by_exactness = sorted(measured.values(), key=lambda s: bool(s.model and not s.model.is_guessed))

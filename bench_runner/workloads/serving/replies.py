@@ -1,5 +1,6 @@
 """Judges each finished request, and keeps one row of it."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 
@@ -86,14 +87,15 @@ class Replies:
         # The server's count includes tokens with no text: the one that ends a reply, and under
         # ignore_eos any number after it.
         has_silent = stream.usage and (stream.finish_reason == "stop" or tokens > len(moments))
-        last = (has_silent and stream.finished_at) or moments[-1]
+        last = max([*moments[-1:], (has_silent and stream.finished_at) or -math.inf])
         first = moments[0] if moments else last
         row.ttft_seconds, row.e2e_latency_seconds = first - sent_at, last - sent_at
         if tokens > 1 and len(moments) > 1:
             row.tpot_seconds = tpot = (last - first) / (tokens - 1)
             gaps, silence = np.diff(moments), last - moments[-1]
             self.chunk_gaps.add(gaps)
-            if silent := min(silence / tpot, max(0, tokens - len(moments))) if silence else 0:
+            silent = silence and silence / (float(np.median(gaps)) or tpot)
+            if silent := min(silent, max(0, tokens - len(moments))):
                 self.token_gaps.add([silence / silent], silent)
             tokens_per_gap = (tokens - 1 - silent) / len(gaps)
             self.token_gaps.add(gaps / tokens_per_gap, tokens_per_gap)

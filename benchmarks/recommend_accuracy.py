@@ -26,10 +26,8 @@ def main() -> None:
         }
         print(f"{MODEL}: measured {rows[MODEL]['tokens_per_second']:.1f} tok/s")
         for record in records_of("ollama", *_OTHERS, "--no-push", "--repeats=3"):
-            row, real = (
-                rows[record["subject"]],
-                record["metrics"]["output_tokens_per_second"]["value"],
-            )
+            row = rows[record["subject"]]
+            real = record["metrics"]["output_tokens_per_second"]["value"]
             print(
                 f"{row['model']}: predicted {row['tokens_per_second']:.1f} ({row['low']:.1f} to "
                 f"{row['high']:.1f}), measured {real:.1f}: "

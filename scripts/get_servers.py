@@ -50,10 +50,8 @@ def _get_from_debian(package: str, *if_there: str) -> None:
 def _get_alertmanager() -> None:
     """Debian's build wants its templates in /usr/share. Our copy looks under its working folder."""
     _get_from_debian("prometheus-alertmanager")
-    program, place = (
-        DEBIAN_ROOT / "usr/bin/prometheus-alertmanager",
-        b"share/prometheus/alertmanager",
-    )
+    program = DEBIAN_ROOT / "usr/bin/prometheus-alertmanager"
+    place = b"share/prometheus/alertmanager"
     program.write_bytes(program.read_bytes().replace(b"/usr/" + place, b"usr//" + place))
 
 

@@ -55,10 +55,8 @@ class Histogram:
         self._weight += float(weights.sum())
         self._sum += float(weighted.sum())
         self._squares += float((weighted * values).sum())
-        self._min, self._max = (
-            min(self._min, float(values.min())),
-            max(self._max, float(values.max())),
-        )
+        self._min = min(self._min, float(values.min()))
+        self._max = max(self._max, float(values.max()))
 
     def stat(self, *, counted: bool = True) -> Stat | None:
         """`counted` says that the weights are numbers of values, and so add up to `n`."""

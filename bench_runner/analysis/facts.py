@@ -60,10 +60,8 @@ def host_id_of(record: Record) -> str:
 
 def hardware_of(record: Record) -> tuple[object, ...]:
     """Equal for machines of one kind, whatever they are called. With no inventory, only itself."""
-    cpu, memory_bytes = (
-        dig(record.inventory, "cpu"),
-        positive(dig(record.inventory, "memory_bytes")),
-    )
+    cpu = dig(record.inventory, "cpu")
+    memory_bytes = positive(dig(record.inventory, "memory_bytes"))
     if not cpu:
         return (record.hostname,)
     gpus = sorted(str(gpu.get("model")) for gpu in gpus_of(record))

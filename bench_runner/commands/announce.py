@@ -62,10 +62,8 @@ def run(options: argparse.Namespace) -> int:
         return EXIT_OK
     if not options.name:
         raise UsageError("The name is empty. Give the deployment one, such as chat-70b.")
-    url, config = (
-        environment.push_url(options.push),
-        options.config and read_document(options.config),
-    )
+    url = environment.push_url(options.push)
+    config = options.config and read_document(options.config)
     runtime = plain({key: _typed(text) for key, text in options.set or ()})
     # One that sends no heartbeat should not promise any, or its silence would raise an alert.
     usual_seconds = LONGEST_INTERVAL_SECONDS if options.once else DEFAULT_INTERVAL_SECONDS

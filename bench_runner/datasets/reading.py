@@ -32,14 +32,8 @@ def read_table(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
         if (skipped := skipped + 1) <= _MOST_WARNINGS:
             warn(f"Skipped {path}, row {line}: {why}.")
 
-    suffix = path.suffix.lower()
-    rows = (
-        _parquet(path)
-        if suffix == ".parquet"
-        else _jsonl(path, skip)
-        if suffix == ".jsonl"
-        else _csv(path)
-    )
+    readers = {".parquet": _parquet(path), ".jsonl": _jsonl(path, skip)}
+    rows = readers.get(path.suffix.lower(), _csv(path))
     for count, (line, row) in enumerate(rows):
         if count == _MOST_ROWS:
             raise UsageError(f"{path} has over {_MOST_ROWS:,} rows. Split it.")
@@ -107,14 +101,8 @@ def _csv(path: Path) -> _Rows:
             for skipped in range(1, _HEADER_WITHIN_LINES + 1):
                 line = file.readline(MAX_RECORD_BYTES)
                 for separator in ",;\t|":
-                    names = list(
-                        map(
-                            _name,
-                            next(
-                                csv.reader([line], delimiter=separator, skipinitialspace=True), []
-                            ),
-                        )
-                    )
+                    titles = csv.reader([line], delimiter=separator, skipinitialspace=True)
+                    names = list(map(_name, next(titles, [])))
                     if _is_header(set(names)):
                         reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
                         filled = (cells for cells in reader if any(map(str.strip, cells)))

@@ -43,11 +43,9 @@ def _cell(value: float | None, unit: Unit, factor: float = 1) -> str:
 
 
 def _verdict(attribution: _Json) -> Iterator[RenderableType]:
-    mean, tail, name = (
-        attribution["mean"],
-        attribution["slowest_5_percent"],
-        attribution["bottleneck"],
-    )
+    mean = attribution["mean"]
+    tail = attribution["slowest_5_percent"]
+    name = attribution["bottleneck"]
     own, total = _cell(mean["stages_s"][name], "seconds"), _cell(mean["total_s"], "seconds")
     count = f"{attribution['requests']:,} requests"
     yield plain(f"Bottleneck: {name}, {own} of the {total} until decoding ({count}).", "bold")
@@ -57,10 +55,8 @@ def _verdict(attribution: _Json) -> Iterator[RenderableType]:
     table = new_table("Stage", "Mean", "Slowest 5%", "Share", "", numbers=True)
     table.columns[-1].justify = "left"
     for stage, seconds in mean["stages_s"].items():
-        mark, share = (
-            "~" * (stage in attribution["estimated"]),
-            (seconds or 0) / (mean["total_s"] or 1),
-        )
+        mark = "~" * (stage in attribution["estimated"])
+        share = (seconds or 0) / (mean["total_s"] or 1)
         times = (mark + _cell(part["stages_s"][stage], "seconds") for part in (mean, tail))
         shown = ("-", "") if seconds is None else (f"{share:.0%}", "█" * round(share * _BAR_CELLS))
         table.add_row(stage, *times, *shown, style="bold" if stage == name else "")

@@ -221,10 +221,8 @@ class _Node:
     def summary(self) -> NodeSummary:
         seconds, is_whole = self._last.monotonic - self._first.monotonic, self._last.mark == "end"
         host, total = self._host, {name: growth.total for name, growth in self._growths.items()}
-        host.swapped_bytes, host.workload_vram_bytes = (
-            total["swapped_bytes"],
-            self._vram.mean or None,
-        )
+        host.swapped_bytes = total["swapped_bytes"]
+        host.workload_vram_bytes = self._vram.mean or None
         host.cpu_energy_joules = total["cpu_energy_j"] if is_whole else None
         busy, capacity = total["cpu_busy_seconds"], total["cpu_all_seconds"]
         if host.cpus and capacity and busy is not None:

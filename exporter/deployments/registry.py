@@ -30,9 +30,8 @@ class Registry:
         self, database: Database, expire_seconds: float, clock: Callable[[], float] = time.time
     ) -> None:
         self._database, self._expire_seconds, self._clock = database, expire_seconds, clock
-        self._known: dict[
-            str, Deployment
-        ] = {}  # without their bulky parts; replaced, never changed
+        # Without their bulky parts. It is replaced, and never changed.
+        self._known: dict[str, Deployment] = {}
         self.is_loaded = False
 
     def current(self) -> list[Deployment]:

@@ -18,6 +18,8 @@ _SLOW_SECONDS_MAX = 10.0
 _DISCOVERY_SECONDS_MAX = 5.0
 _TURN_SECONDS = 0.01
 
+_Order = Literal["refresh", "refresh_fast", "stop"]
+
 
 class _Errand:
     """A thread that makes one call on request. While the call hangs, requests are dropped."""
@@ -98,9 +100,7 @@ class Poller:
         self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
         self._asked_at = self._answered_at = float("-inf")
         self._readers: dict[str, _Reader] = {}
-        self._orders: queue.SimpleQueue[Literal["refresh", "refresh_fast", "stop"]] = (
-            queue.SimpleQueue()
-        )
+        self._orders: queue.SimpleQueue[_Order] = queue.SimpleQueue()
 
     def stop(self) -> None:
         self._orders.put("stop")

@@ -139,6 +139,5 @@ def _doubts(found: Experiment, attribution: Json) -> Iterator[str]:
     ):
         yield (
             f"{mean['stages_s'][OTHER] / mean['total_s']:.0%} of the wait is in no logged stage, "
-            "so the "
-            "bottleneck may lie elsewhere: the router, prefill's tokenizer, or the handshake."
+            "so the bottleneck may lie elsewhere: the router, prefill's tokenizer or the handshake."
         )

@@ -141,10 +141,8 @@ def advise_all(
 def _advise(
     model: Model, machine: Machine, context_tokens: int, speeds: Speeds, seen: Measured | None
 ) -> Advice:
-    asked_tokens, context_tokens = (
-        context_tokens,
-        min(context_tokens, model.longest_context or context_tokens),
-    )
+    asked_tokens = context_tokens
+    context_tokens = min(context_tokens, model.longest_context or context_tokens)
     memory_bytes = needed_bytes(model, context_tokens)
     share = machine.gpu_share(memory_bytes)
     advice = Advice(
@@ -215,10 +213,8 @@ def _predict(advice: Advice, machine: Machine, read_bytes: float, speeds: Speeds
             share * read_bytes / (e.bytes_per_second * e.factor**power) for share, e in known
         )
 
-    advice.source, advice.basis = (
-        "predicted",
-        " and ".join(dict.fromkeys(e.basis for _, e in known)),
-    )
+    advice.source = "predicted"
+    advice.basis = " and ".join(dict.fromkeys(e.basis for _, e in known))
     advice.low, advice.tokens_per_second, advice.high = map(speed, (-1, 0, 1))
 
 

@@ -81,10 +81,8 @@ def _values(line: Line, before: Line | None) -> Iterator[tuple[str, str, float]]
         yield "CPU busy", "", busy / whole
     for name, port in line.hcas.items():
         if (old := before.hcas.get(name)) and (seconds := _rise(old.monotonic, port.monotonic)):
-            sent, received = (
-                _rise(old.transmit_bytes, port.transmit_bytes),
-                _rise(old.receive_bytes, port.receive_bytes),
-            )
+            sent = _rise(old.transmit_bytes, port.transmit_bytes)
+            received = _rise(old.receive_bytes, port.receive_bytes)
             if sent is not None and received is not None:
                 yield "RDMA traffic", name, (sent + received) / seconds
 

@@ -92,9 +92,8 @@ def _entry(item: Any) -> Entry | None:
     if not isinstance(item, dict):
         raise ValueError('write an object, such as {"prompt": "..."}')  # noqa: TRY004 - bad input
     fields = _lowered(item)
-    fields |= (
-        _lowered(fields["body"]) if isinstance(fields.get("body"), dict) else {}
-    )  # a batch file
+    body = fields.get("body")  # in a batch file
+    fields |= _lowered(body) if isinstance(body, dict) else {}
     output_tokens, at_seconds = _length(fields, _OUTPUT_LENGTHS), _time(fields)
     # ShareGPT has `tools` too, as text that is no field of a request.
     more = {

@@ -107,10 +107,8 @@ class Replies:
             details = usage.prompt_tokens_details
             row.cached_tokens = details.cached_tokens if details else None
         elif self._count_tokens and stream.texts:
-            row.counted_by, row.output_tokens = (
-                "tokenizer",
-                self._count_tokens("".join(stream.texts)),
-            )
+            row.counted_by = "tokenizer"
+            row.output_tokens = self._count_tokens("".join(stream.texts))
         else:
             row.counted_by, row.output_tokens = "chunks", row.chunks
         return row.output_tokens or 0

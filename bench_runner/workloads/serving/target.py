@@ -130,10 +130,8 @@ class Target:
             suppress(OSError),
             socket.create_connection((self.host, self.port), _ASKING_SECONDS[0]) as probe,
         ):
-            self.address, self.round_trip_seconds = (
-                probe.getpeername()[0],
-                time.monotonic() - started,
-            )
+            self.address = probe.getpeername()[0]
+            self.round_trip_seconds = time.monotonic() - started
 
     def list_models(self) -> list[str] | None:
         """None if the server is there and does not say."""

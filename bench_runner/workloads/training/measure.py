@@ -45,10 +45,8 @@ def measure(settings: TrainSettings, run: Measurement) -> None:
 class _Training:
     def __init__(self, settings: TrainSettings, run: Measurement, device: torch.device) -> None:
         self._settings, self._run, self._device = settings, run, device
-        self._team, self._steps_per_epoch = (
-            join_team(settings.device),
-            settings.steps_per_epoch or 1,
-        )
+        self._team = join_team(settings.device)
+        self._steps_per_epoch = settings.steps_per_epoch or 1
         self._step_seconds, self._data_seconds, self._own_seconds = array("d"), array("d"), 0.0
         self._losses, self._held_bytes = array("d"), array("d")
         self._epoch_seconds: list[float] = []

@@ -59,10 +59,8 @@ class Task(BaseTask):
 
     @torch.no_grad()
     def collect(self) -> list[Batch]:
-        device, played = (
-            self._shape.device,
-            (self._play() for _ in range(self._shape.sequence_length)),
-        )
+        device = self._shape.device
+        played = (self._play() for _ in range(self._shape.sequence_length))
         state, action, log_chance, reached, fell, ended = (
             torch.stack(column).to(device) for column in zip(*played, strict=True)
         )

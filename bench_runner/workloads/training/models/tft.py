@@ -98,10 +98,8 @@ class Tft(nn.Module):
     def forecast(self, static: Tensor, past: Tensor, future: Tensor) -> Tensor:
         horizon, who = future.shape[1], self.static(static)[0]
         choosing, enriching, hidden, cell = (context(who) for context in self.contexts)
-        past, future = (
-            self.past(past, choosing[:, None])[0],
-            self.future(future, choosing[:, None])[0],
-        )
+        past = self.past(past, choosing[:, None])[0]
+        future = self.future(future, choosing[:, None])[0]
         # oneDNN has no half-precision LSTM for most CPUs.
         with torch.autocast("cpu", enabled=False):
             encoded, state = self.encoder(past.float(), (hidden[None].float(), cell[None].float()))

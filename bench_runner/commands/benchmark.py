@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import RenderableType
 
 from bench_runner import settings
-from bench_runner.analysis.findings import GATE_MISSED
+from bench_runner.analysis.findings import missed_gates
 from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
 from bench_runner.commands import common, watching
 from bench_runner.lifecycle import Runner, RunOptions
@@ -68,7 +68,7 @@ def exit_status(records: Sequence[Record]) -> int:
             return int(status)
     if any(record.status == "interrupted" for record in records):
         return EXIT_INTERRUPTED
-    missed = any(f.code == GATE_MISSED for record in records for f in record.findings or ())
+    missed = any(map(missed_gates, records))
     return EXIT_FAILED if missed or any(r.status == "failed" for r in records) else EXIT_OK
 
 

@@ -59,11 +59,12 @@ def run(options: argparse.Namespace) -> int:
         for text, runs in sides.items()
     }
     runs = _kept_apart(sides)[None if options.runs else -_LATEST_RUNS :]
-    pool = merged([*runs, *sources.local])
-    if options.anonymous:
-        runs, pool = _anonymous(runs), _anonymous(pool)
     if not runs:
-        cure = "Loosen the filters." if options.runs or pool else "`rigscope baseline` makes one."
+        cure = (
+            "Loosen the filters."
+            if options.runs or sources.local
+            else "`rigscope baseline` makes one."
+        )
         raise UsageError(f"There are no runs to report on. {cure}")
     if len(runs) > _MOST_RUNS:
         raise UsageError(
@@ -71,6 +72,10 @@ def run(options: argparse.Namespace) -> int:
         )
     from bench_runner.output.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
 
+    cases = {run.record.case_key[1:4] for run in runs}  # only their history is drawn
+    pool = merged(run for run in (*runs, *sources.local) if run.record.case_key[1:4] in cases)
+    if options.anonymous:
+        runs, pool = _anonymous(runs), _anonymous(pool)
     page = render(options.title, runs, [run.record for run in pool])
     write_output(options.output, page.encode(errors="replace"))
     terminal.note(f"Wrote {counted(len(runs), 'run')} to {options.output}.")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bench_runner.analysis.facts import figure_of, flatten, telemetry_of
-from bench_runner.analysis.findings import GATE_MISSED
+from bench_runner.analysis.findings import missed_gates
 from bench_runner.analysis.metrics import columns, headlines
 from bench_runner.output.terminal import plain
 from exporter.results.catalogue import describe
@@ -76,8 +76,7 @@ def faults(records: Sequence[Record]) -> Iterator[str]:
     """Why the exit status is not 0, for a log that has no table."""
     for record in records:
         yield from [f"{_name(record)} failed: {record.error}"] * (record.status == "failed")
-        missed = (finding for finding in record.findings or () if finding.code == GATE_MISSED)
-        yield from (f"{_name(record)}: {finding.message}" for finding in missed)
+        yield from (f"{_name(record)}: {message}" for message in missed_gates(record))
 
 
 def run_list(records: Sequence[Record], waiting: Container[str], width: int) -> Table:
@@ -238,8 +237,7 @@ def _finding(finding: Finding, prefix: str) -> Text:
 
 
 def _status(record: Record) -> str:
-    has_missed = any(finding.code == GATE_MISSED for finding in record.findings or ())
-    return "gate missed" if has_missed and record.status == "ok" else record.status
+    return "gate missed" if missed_gates(record) and record.status == "ok" else record.status
 
 
 def _warnings(record: Record) -> set[str]:

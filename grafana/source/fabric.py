@@ -17,17 +17,16 @@ from grafana.source.panels import (
     listing,
 )
 from grafana.source.problems import problem_count
-from grafana.source.queries import here, joined, rate_here
+from grafana.source.queries import HERE, here, joined, rate_here
 
 _NONE = "No adapter"
-_NODE = 'instance="$instance"'
 _FAULTS = ("hca_errors_total", "hca_discards_total")
 _SENT, _RECEIVED = (rate_here(f"hca_{way}_bytes_total") for way in ("transmit", "receive"))
 _RATE = f"({here('hca_rate_bytes_per_second')} > 0 and {here('hca_up')} == 1)"
 
 
-def _by_port(query: str, join: str = "sum") -> str:
-    return joined(f"{join} by (device, port) ({query})", "name", "device", "port", gap="/")
+def _by_port(query: str) -> str:
+    return joined(f"sum by (device, port) ({query})", "name", "device", "port", gap="/")
 
 
 def _rise(*metrics: str, span: str = "$__rate_interval", how: str = "rate") -> str:
@@ -43,7 +42,7 @@ def _tiles() -> list[Panel]:
             About(
                 "Ports at fault", "They went down, or are slower than declared.", when_empty=_NONE
             ),
-            f"({problem_count(_NODE, ports_only=True)}){ports}",
+            f"({problem_count(HERE, ports_only=True)}){ports}",
             zero_is_good=True,
         ),
         figure(
@@ -73,7 +72,7 @@ def _ports() -> Panel:
     up = here("hca_up")
     was_up = (
         f"{up} == 0 and (max_over_time({up}[$__range]) == 1 or "
-        f"port:rigscope_hca_last_up:timestamp{{{_NODE}}})"
+        f"port:rigscope_hca_last_up:timestamp{{{HERE}}})"
     )
     states = {"1": ("up", GOOD), "2": ("went down", BAD), "0": ("unused", QUIET)}
 

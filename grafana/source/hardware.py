@@ -1,7 +1,7 @@
 """The graphs of one node that the Node and Run dashboards share."""
 
 from grafana.source.panels import WARNING, About, Panel, graph
-from grafana.source.queries import here, rate_here
+from grafana.source.queries import here, labelled, rate_here, renamed
 
 NO_GPU, NO_HCA = "No GPU on this node", "No RDMA adapter on this node"
 PORT = "{{device}}/{{port}}"
@@ -16,10 +16,8 @@ def gpu_work() -> list[Panel]:
     slowed = f"max by (gpu) ({here('gpu_throttled', reasons)})"
     # Only the GPUs that were ever slowed get a line, so that the legend names them.
     ever = f"max by (gpu) (max_over_time({here('gpu_throttled', reasons)}[$__range] @ end())) == 1"
-    none = (
-        f'label_replace(0 * group({here("gpu_up")}) unless on () ({ever}), "name", "none", "", "")'
-    )
-    named = f'label_replace({slowed} and ({ever}), "name", "GPU $1", "gpu", "(.*)")'
+    none = labelled(f"0 * group({here('gpu_up')}) unless on () ({ever})", name="none")
+    named = renamed(f"{slowed} and ({ever})", "name", "gpu", "GPU $1")
     return [
         by_gpu(
             "GPU utilisation",

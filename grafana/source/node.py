@@ -19,10 +19,9 @@ from grafana.source.panels import (
     listing,
 )
 from grafana.source.problems import problem_count, problem_table
-from grafana.source.queries import here, joined, latest, rate_here
+from grafana.source.queries import HERE, here, joined, latest, rate_here
 from grafana.source.runs import run_table
 
-_NODE = 'instance="$instance"'
 _BASELINES = 'hostname="$hostname", kind="baseline", subject="cpu", case="matrix=2048"'
 _COLOURS = {"ok": GOOD, "no_device": QUIET, "disabled": QUIET, "starting": QUIET}
 
@@ -47,7 +46,7 @@ def _summary() -> list[Panel]:
     return [
         figure(
             About("Problems", "Faults and degraded devices now."),
-            problem_count(_NODE),
+            problem_count(HERE),
             zero_is_good=True,
         ),
         figure(
@@ -66,7 +65,7 @@ def _summary() -> list[Panel]:
             "Memory bandwidth", "generate tokens", "Bps", "memory_bandwidth_bytes_per_second"
         ),
         _baseline("Matrix throughput", "read a prompt", "flops", "matmul_flops_per_second"),
-        problem_table(_NODE, (14, 7)),
+        problem_table(HERE, (14, 7)),
         listing(
             About("Probes", "What the exporter can see. A red line says what to do."),
             [

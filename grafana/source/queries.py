@@ -1,6 +1,7 @@
 """Pieces of PromQL that several dashboards use."""
 
 CASE = "hostname, subject, case, variant"
+HERE = 'instance="$instance"'  # the node that was chosen
 
 
 def labelled(query: str, **labels: str) -> str:
@@ -28,8 +29,7 @@ def with_hostname(query: str) -> str:
 
 
 def here(metric: str, more: str = "") -> str:
-    """On the node that was chosen."""
-    return f'rigscope_{metric}{{instance="$instance"{more and ", " + more}}}'
+    return f"rigscope_{metric}{{{HERE}{more and ', ' + more}}}"
 
 
 def rate_here(metric: str, more: str = "") -> str:

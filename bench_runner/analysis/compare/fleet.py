@@ -12,7 +12,7 @@ from bench_runner.analysis.compare.change import UNSEEN_NOISE
 from bench_runner.analysis.compare.differences import Difference, differences
 from bench_runner.analysis.compare.pairs import Wanted, by_case
 from bench_runner.analysis.facts import figure_of
-from bench_runner.analysis.findings import GATE_MISSED
+from bench_runner.analysis.findings import missed_gates
 from bench_runner.analysis.metrics import better, headlines
 from exporter.results.record import Record
 
@@ -52,7 +52,7 @@ def lapses_of(records: Iterable[Record]) -> Iterator[Lapse]:
     """The hosts whose latest run of a case failed, or missed a gate."""
     for key, runs in by_case(records).items():
         for record in {(run.hostname, run.variant): run for run in runs}.values():
-            missed = [f.message for f in record.findings or () if f.code == GATE_MISSED]
+            missed = missed_gates(record)
             if record.status == "failed" or missed:
                 yield Lapse(record.hostname, " ".join(key), record.error or " ".join(missed))
 

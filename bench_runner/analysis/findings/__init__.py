@@ -6,7 +6,7 @@ from typing import Any
 from bench_runner.analysis.findings import fabric, gpus, host, serving, training
 from bench_runner.analysis.findings.base import Scene
 from bench_runner.telemetry.summary import NodeSummary
-from exporter.results.record import Finding, Stat
+from exporter.results.record import Finding, Record, Stat
 
 RULES = {
     rule.code: rule
@@ -42,6 +42,11 @@ def find(scenes: Sequence[Scene]) -> list[Finding]:
                 for message, evidence in rule.check(scene)
             ]
     return findings
+
+
+def missed_gates(record: Record) -> list[str]:
+    """The message of each."""
+    return [finding.message for finding in record.findings or () if finding.code == GATE_MISSED]
 
 
 def forbidden(code: str, scenes: Sequence[Scene], findings: Sequence[Finding]) -> str | None:

@@ -22,6 +22,7 @@ from exporter.results.database import Database
 from exporter.results.record import parse_record
 from exporter.results.store import Store
 from tests.rig.exporter import a_record
+from tests.rig.fleet import traffic
 from tests.rig.processes import COMMANDS, REPOSITORY, free_port
 
 _PEER = "nvitop-exporter==1.7.2"
@@ -140,7 +141,7 @@ def main() -> int:
             "flat": flat_memory(rig),
             "store": full_store(rig, options.seconds),
         }
-        with rig.traffic():
+        with traffic(rig.sysfs):
             results = [met for name in options.parts or parts for met in parts[name]]
     return 0 if all(results) else 1
 

@@ -1,10 +1,9 @@
 """Eight stand-in GPUs and eight stand-in HCAs whose values move, and the verdict on a target."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tests.rig import fakesys
-from tests.rig.fleet import stand_in_driver, traffic
+from tests.rig.fleet import stand_in_driver
 
 
 class Rig:
@@ -13,10 +12,6 @@ class Rig:
         self.sysfs = fakesys.make(folder / "sys")
         # Values must move as real ones do, or the cache of rendered text would flatter us.
         self.env = {"FAKENVML_MOVING": "1", "FAKENVML_GPM": "all"} | stand_in_driver(folder)
-
-    def traffic(self) -> AbstractContextManager[None]:
-        moving: AbstractContextManager[None] = traffic(self.sysfs)
-        return moving
 
 
 def check(name: str, value: float, limit: float) -> bool:

@@ -24,6 +24,7 @@ from bench_runner.telemetry.session import Session
 from benchmarks.rig import Rig, check
 from benchmarks.scrape_cost import Family
 from exporter.probes.base import ProbeSettings
+from tests.rig.fleet import traffic
 
 # Faster than any flag allows, so that a day's samples take minutes.
 _HURRIED_INTERVAL_SECONDS = 0.004
@@ -86,7 +87,7 @@ def main() -> int:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(Path(folder))
-        with rig.traffic():
+        with traffic(rig.sysfs):
             results = list(cpu_share(rig, options.seconds))
             results += flat_memory(rig, options.samples) if options.samples else ()
     return 0 if all(results) else 1

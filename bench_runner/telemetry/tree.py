@@ -11,6 +11,7 @@ from bench_runner.telemetry.lines import ProcessLine, TreeLine
 from exporter.probes.gpu_owners import workload_of
 from exporter.probes.readings import GpuProcess
 from exporter.probes.sysfs import read_text
+from exporter.results.units import MEBIBYTE
 
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's constant for the first one
 
@@ -79,7 +80,7 @@ class ProcessTree:
             container = workload_of(read_text(f"/proc/{process.pid}/cgroup") or "")[2]
             line.owner = "other" if container in {"", self._container} else "container"
         if process.memory_bytes is not None:
-            line.memory_mib = process.memory_bytes / 2**20
+            line.memory_mib = process.memory_bytes / MEBIBYTE
         if process.utilization_ratio is not None:
             line.util_pct = round(100 * process.utilization_ratio, 1)
         return line

@@ -18,6 +18,7 @@ from exporter.probes.gpu_metrics import GPU_METRICS
 from exporter.probes.gpu_topology import topology_samples
 from exporter.probes.readings import Sample, known
 from exporter.probes.tools import run_tool
+from exporter.results.units import MEBIBYTE
 
 _PCI_VENDOR = "0x1d22"
 _TIMEOUT_SECONDS = 4.0
@@ -149,7 +150,7 @@ class KunlunXpu(Device):
         yield from known(
             [
                 ("gpu_temperature_celsius", row.celsius),
-                ("gpu_memory_used_bytes", row.used_mebibytes and row.used_mebibytes * 2**20),
-                ("gpu_memory_total_bytes", row.total_mebibytes and row.total_mebibytes * 2**20),
+                ("gpu_memory_used_bytes", row.used_mebibytes and row.used_mebibytes * MEBIBYTE),
+                ("gpu_memory_total_bytes", row.total_mebibytes and row.total_mebibytes * MEBIBYTE),
             ]
         )

@@ -93,8 +93,8 @@ def problem_count(nodes: str, *, ports_only: bool = False) -> str:
     )
 
 
-def problem_table(nodes: str, size: tuple[int, int], *, ports_only: bool = False) -> Panel:
-    worst = f"sort_desc(topk({MOST_ROWS}, {with_hostname(problems(nodes, ports_only=ports_only))}))"
+def problem_table(nodes: str, size: tuple[int, int]) -> Panel:
+    worst = f"sort_desc(topk({MOST_ROWS}, {with_hostname(problems(nodes))}))"
     fine = labelled(
         f"0 * group(rigscope_exporter_info{{{nodes}}})",
         hostname=" ",

@@ -12,6 +12,7 @@ import numpy as np
 from bench_runner.analysis.pd.common import Floats, Json, known
 from bench_runner.analysis.pd.grammar import KV_GIB_PER_SECOND, KV_MIB, RID, ROOM
 from bench_runner.analysis.pd.logs import Table, is_duration
+from exporter.results.units import MEBIBYTE
 
 OTHER, TOTAL = "other", "total"
 # fmt: off
@@ -115,7 +116,7 @@ def attribute(stages: dict[str, Floats]) -> Json:
 def kv_traffic(prefill: Table) -> Json:
     """The log prints MiB as MB and GiB/s as GB/s, and zero for what it did not measure."""
     seconds = _sending_seconds(prefill)
-    sizes = np.nan_to_num(prefill.get(KV_MIB, seconds), posinf=0).clip(0) * 2**20
+    sizes = np.nan_to_num(prefill.get(KV_MIB, seconds), posinf=0).clip(0) * MEBIBYTE
     timed = np.isfinite(seconds)
     return {
         "bytes": float(sizes.sum()) or None,

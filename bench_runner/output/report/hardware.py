@@ -10,6 +10,7 @@ import numpy as np
 from bench_runner.output.report.charts import Axis, Chart, Series, lines
 from bench_runner.telemetry.lines import Line, measured_lines
 from exporter.results.catalogue import Unit
+from exporter.results.units import MEBIBYTE
 
 _MOST_POINTS = 240
 # fmt: off
@@ -69,7 +70,7 @@ def _values(line: Line, before: Line | None) -> Iterator[tuple[str, str, float]]
             gpu.temperature_c,
             gpu.memory_used_mib,
         )
-        for title, value, unit in zip(_CHARTS, values, (0.01, 1, 1, 1, 2**20), strict=False):
+        for title, value, unit in zip(_CHARTS, values, (0.01, 1, 1, 1, MEBIBYTE), strict=False):
             if value is not None:
                 yield title, f"GPU {gpu.index}", value * unit
     if before is None:

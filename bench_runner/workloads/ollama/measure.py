@@ -89,10 +89,8 @@ class _Trial:
         self._client, self._settings, self._run = client, settings, run
         self._context_tokens = _context_tokens(settings, shown)
         version = tuple(map(int, re.findall(r"\d+", run.params["ollama_version"])[:2]))
-        self._times_first_token = shown.details.format == "safetensors" and version >= (
-            0,
-            31,
-        )  # MLX
+        is_mlx = shown.details.format == "safetensors"
+        self._times_first_token = is_mlx and version >= (0, 31)
         self._prompts: Prompts = (
             OwnPrompt(settings.prompt)
             if settings.prompt

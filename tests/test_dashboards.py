@@ -16,6 +16,7 @@ from tests.rig.dashboards import DASHBOARDS, expand, panels_of, variables_of
 from tests.rig.exporter import a_record
 from tests.rig.fleet import fleet
 from tests.rig.processes import REPOSITORY, eventually, free_port, http, real_program, running
+from tests.rig.servers import promtool
 from tests.rig.workloads import run_everything
 
 pytestmark = pytest.mark.xdist_group("dashboards")
@@ -197,3 +198,34 @@ def test_faults_reach_the_first_screen_and_a_webhook(rig, webhook):
     )
     assert "GPU 1" in alert["annotations"]["summary"]
     assert "Drain the node" in alert["annotations"]["description"]
+
+
+@pytest.mark.parametrize(
+    ("series", "fault"),
+    [
+        ("rigscope_gpu_remap_failed", 1),
+        ("rigscope_expected_hca_ports", 2),
+    ],
+)
+def test_a_fault_that_the_rig_cannot_stage_is_counted_too(tmp_path, series, fault):
+    (tile,) = (p for p in panels_of(DASHBOARDS["fleet"]) if p["title"] == "Problems")
+    given = {"rigscope_exporter_info": "1 1", "rigscope_hca_up": "1 1"}
+    given[series] = f"{fault - 1} {fault}"
+    case = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f'{name}{{instance="a"}}', "values": values}
+            for name, values in given.items()
+        ],
+        "promql_expr_test": [
+            {
+                "expr": tile["targets"][0]["expr"],
+                "eval_time": f"{n}m",
+                "exp_samples": [{"value": n}],
+            }
+            for n in (0, 1)
+        ],
+    }
+    (tmp_path / "case.yml").write_text(json.dumps({"tests": [case]}))
+
+    promtool("test", "rules", tmp_path / "case.yml")

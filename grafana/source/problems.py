@@ -28,6 +28,9 @@ _NODE_PROBLEMS = (
     (_DOWN, "It has fewer GPUs than declared", "See dmesg and lspci",
      "rigscope_expected_gpus{@} > on (instance) (count by (instance) (rigscope_gpu_up{@}) "
      "or on (instance) 0 * rigscope_expected_gpus{@})"),
+    (_DOWN, "It has fewer RDMA ports up than declared", "See the Fabric dashboard",
+     "rigscope_expected_hca_ports{@} > on (instance) (sum by (instance) (rigscope_hca_up{@}) "
+     "or on (instance) 0 * rigscope_expected_hca_ports{@})"),
 )
 _PROBE_PROBLEMS = (
     (_DOWN, "The probe is down", "The Node dashboard says why",
@@ -39,6 +42,8 @@ _GPU_PROBLEMS = (
      'rigscope_gpu_ecc_errors_total{@, type="uncorrected"} > 0'),
     (_DOWN, "A memory row waits for a reset", "Drain it, and reset the GPU",
      "rigscope_gpu_remap_pending{@} == 1"),
+    (_DOWN, "A memory row could not be replaced", "Replace the GPU",
+     "rigscope_gpu_remap_failed{@} == 1"),
     (_DOWN, "The driver asks for a reset or reboot", "Drain it, and see nvidia-smi -q",
      "rigscope_gpu_recovery_action{@} > 0"),
     (_DOWN, "A fatal XID in the last hour", "The Node dashboard has its action",

@@ -11,7 +11,8 @@ MASK = "***"
 # Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets.
 _SECRET_WORD = re.compile(
     r"(?:^|[^a-z])(?:(?:api|access|secret|private)_?keys?|(?:auth|access|api|hf)_?tokens?|secrets?"
-    r"|[a-z]*password|passwd|passphrase|pwd|credentials?|authorization|cookies?|dsn)(?:$|[^a-z])"
+    r"|[a-z]*password|passwd|passphrase|pwd|credentials?|authorization|cookies?|dsn|webhooks?)"
+    r"(?:$|[^a-z])|(?:^|[^a-z])(?:pin|t?otp|passcode)$"
 )
 # These name counts as often as secrets (`num_key_value_heads`, `time_to_first_token`), so under
 # them numbers stay. A bare `key` is one only in a URL's query.
@@ -35,6 +36,10 @@ _KNOWN_SHAPES = re.compile(
     r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*"
     r"|\b(?:sk-[\w-]{16,}|(?:hf|gh[pousr])_[A-Za-z0-9]{20,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]+)"
 )
+# A webhook's or a shared link's secret is a long random part of its path.
+_URL_AFTER_HOST = re.compile(r"(://[^/\s]{0,256}/)(\S+)")
+_RANDOM_PART = re.compile(r"[\w:-]{20,}")
+_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20}")
 _LEAST_SECRET_CHARACTERS = 8
 
 _IDENTIFYING_FIELDS = {"hostname", "user", "uuid", "serial", "guid", "pci_address"}
@@ -42,10 +47,20 @@ _IDENTIFYING_NAME = re.compile(
     r"(?:^|_)(?:HOSTS?|HOSTNAME|HOSTID|ADDRS?|ADDRESS|IPS?|URLS?|ENDPOINTS?|ORIGINS|SERVERS?|USER"
     r"|USERNAME|NODES?|NODELIST|REMOTES|ID|NAME|PATH|DIR|FILE|HOME|ROOT)(?:$|_)"
 )
+# Under any other name, a word may be a host's or a project's, so only numbers and switches stay.
+_TUNING_NAME = re.compile(
+    r"_(?:HCA|IFNAME|DEBUG|SUBSYS|ALGO|PROTO|LEVEL|BACKEND|METHOD|MODE|TYPE|ORDER|LOADING|NET"
+    r"|LIBRARY|DEVICE|ALIVE|TIMEOUT|VERSION)$"
+)
 # A path, URL or e-mail; a dotted name or address; a host and port; an IPv6 or MAC address; a UUID.
 _IDENTIFYING_TEXT = re.compile(
     r"[/\\@~]|\w\.[A-Za-z]|\d\.\d+\.\d+\.\d|\w:\d{3}|:\w*:|[0-9a-fA-F]{8}-|\b(?:GPU|MIG)-"
 )
+
+
+def name_words(name: str) -> list[str]:
+    """`--apiKey`, `API_KEY` and `api.key` all have the words `api` and `key`."""
+    return re.findall(r"[a-z]+", _CAMEL_HUMP.sub("_", name[-256:]).lower())
 
 
 def is_secret(name: str, value: object) -> bool:
@@ -78,10 +93,14 @@ def anonymise(value: Any, own_names: Iterable[str]) -> Any:
     def identifies(text: str) -> bool:
         return bool(_IDENTIFYING_TEXT.search(text) or own_name.search(text))
 
+    def is_tuning(name: str, text: str) -> bool:
+        if _IDENTIFYING_NAME.search(name) or identifies(text):
+            return False
+        return text == MASK or bool(_TUNING_NAME.search(name)) or _is_plain(text.split(","))
+
     def clean(item: Any, field: str) -> Any:
         if field == "environment":
-            kept = (n for n in item if not _IDENTIFYING_NAME.search(n) and not identifies(item[n]))
-            return {name: item[name] for name in kept}
+            return {name: text for name, text in item.items() if is_tuning(name, text)}
         if field == "probe_problems":
             return {name: clean(detail, "error") for name, detail in item.items()}
         if field == "error" and item:
@@ -150,10 +169,15 @@ def _redact_items(items: Sequence[Any], secrets: list[str]) -> Iterator[Any]:
             name = word
 
 
+def _mask_random(part: re.Match[str]) -> str:
+    return MASK if _RANDOM_RUN.search(part[0]) else part[0]
+
+
 def _redact_text(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)
     text = _CREDENTIALS.sub(f"{MASK}@", _KNOWN_SHAPES.sub(MASK, text))
+    text = _URL_AFTER_HOST.sub(lambda url: url[1] + _RANDOM_PART.sub(_mask_random, url[2]), text)
     for pattern in (_FLAG, _ASSIGNMENT):
         pieces, done = [], 0
         for match in pattern.finditer(text):

@@ -291,6 +291,8 @@ def test_a_running_process_is_watched_until_it_ends(tmp_path):
         record = watched(f"--pid={target.pid}")  # it is a zombie meanwhile: nobody waits for it
 
     assert value(record, "gpu_utilization_ratio") == pytest.approx(0.57)
+    assert record["params"]["command"] == [sys.executable, "-c", "***"]
+    assert record["case"].startswith("attached=true,")
 
 
 def test_other_nodes_are_read_through_their_exporters(start_exporter):
@@ -312,6 +314,7 @@ def test_other_nodes_are_read_through_their_exporters(start_exporter):
         ([], "either"),
         (["python", "x.py"], "after `--`"),
         (["--", "no-such-program"], "no such program"),
+        (["--", "true -u me:hunter2"], "Cannot run 'true ...': it is not the name"),
         (["--gpus=9", "--", "true"], "no GPU 9"),
         (["--assert=gpu_util_maen_min=5", "--", "true"], "Did you mean gpu_util_mean_min?"),
         (["--assert=gpu_util_mean_min=nan", "--", "true"], "percentage"),

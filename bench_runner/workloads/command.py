@@ -1,6 +1,5 @@
 """Any command, or a process that is running already, as a workload."""
 
-import hashlib
 import os
 import shutil
 import signal
@@ -9,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,14 +19,13 @@ from bench_runner.settings import Settings, option
 from bench_runner.telemetry.selection import visible_devices_of
 from bench_runner.telemetry.tree import is_alive
 from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
+from bench_runner.workloads.command_identity import Identity, identify, program_of
 from exporter.errors import UsageError
-from exporter.redact import redact
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 _PASSED_ON = {*_STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 _POLL_SECONDS = 0.1
-_MOST_WORDS, _MOST_CHARACTERS = 200, 500
 
 
 class CommandSettings(Settings, frozen=True, kw_only=True):
@@ -38,18 +37,22 @@ class CommandSettings(Settings, frozen=True, kw_only=True):
     warmup: Annotated[
         float, Meta(ge=0, le=86_400), option("Seconds at the start that do not count.", "S")
     ] = 0.0
+    record_command: Annotated[
+        bool, option("Record every argument, except those that are recognised as secrets.", "")
+    ] = False
+
+
+class _IdentifiedCommand(CommandSettings, frozen=True, kw_only=True):
+    identity: Identity
 
     def params(self) -> dict[str, Any]:
-        return super().params() | {"command": _shown(self.command)}
+        params = {"command": self.identity.words, "pid": self.pid, "warmup": self.warmup}
+        return {name: value for name, value in params.items() if value is not None}
 
     def load(self) -> dict[str, Any]:
-        # Of the masked words, so that the hash gives no way to test a guess at a secret.
-        return {"command": hashlib.sha256("\0".join(_shown(self.command)).encode()).hexdigest()[:8]}
-
-
-def _shown(command: Sequence[str]) -> list[str]:
-    words = redact([word.encode(errors="replace").decode() for word in command])
-    return [word[:_MOST_CHARACTERS] for word in words[:_MOST_WORDS]]
+        load = {"command": self.identity.digest}
+        # Its duration and energy are those of a part, so they cannot be compared with a whole run.
+        return load | {"attached": "true"} if self.pid else load
 
 
 def check(settings: CommandSettings) -> None:
@@ -57,9 +60,10 @@ def check(settings: CommandSettings) -> None:
         raise UsageError("Give either `-- COMMAND...` or --pid.")
 
 
-def plan(asked: Sequence[CommandSettings], _: object) -> list[Job[CommandSettings]]:
+def plan(data_dir: Path, asked: Sequence[CommandSettings], _: object) -> list[Job[CommandSettings]]:
     (settings,) = asked
     check(settings)
+    words = settings.command
     if settings.pid:
         try:
             process = psutil.Process(settings.pid)
@@ -68,14 +72,19 @@ def plan(asked: Sequence[CommandSettings], _: object) -> list[Job[CommandSetting
             raise UsageError(
                 f"There is no process {settings.pid} to be seen. Check --pid."
             ) from None
-        settings = CommandSettings(command=words, pid=settings.pid, warmup=settings.warmup)
-    elif not shutil.which(settings.command[0]):
-        raise UsageError(
-            f"Cannot run {settings.command[0]!r}: there is no such program. Check PATH."
-        )
-    # A process can rewrite its first word into a whole line.
-    program = Path(_shown(settings.command)[0].partition(" ")[0]).name
-    return [Job(program or "command", settings)]
+    elif not shutil.which(words[0]):
+        program = program_of(words)
+        if " " in words[0] or "=" in words[0]:
+            raise UsageError(
+                f"Cannot run '{program} ...': it is not the name of a program. "
+                "For a line that needs a shell, use `-- sh -c '...'`."
+            )
+        raise UsageError(f"Cannot run {program!r}: there is no such program. Check PATH.")
+    identity = identify(words, data_dir, keep_values=settings.record_command)
+    identified = _IdentifiedCommand(
+        command=words, pid=settings.pid, warmup=settings.warmup, identity=identity
+    )
+    return [Job(Path(program_of(words)).name or "command", identified)]
 
 
 def measure(settings: CommandSettings, run: Measurement) -> None:
@@ -164,11 +173,13 @@ def _is_in_foreground() -> bool:
     return False
 
 
-WATCH = Workload(
-    kind="watch",
-    settings=CommandSettings,
-    plan=plan,
-    measure=measure,
-    check=check,
-    shares_terminal=True,
-)
+def watch_workload(data_dir: Path) -> Workload[CommandSettings]:
+    """The data folder holds the key for the digests of commands."""
+    return Workload(
+        kind="watch",
+        settings=CommandSettings,
+        plan=partial(plan, data_dir),
+        measure=measure,
+        check=check,
+        shares_terminal=True,
+    )

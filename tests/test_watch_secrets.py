@@ -1,0 +1,159 @@
+"""What `rigscope watch` records of a command line, and what it keeps to itself."""
+
+import hashlib
+import json
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench_runner.workloads.command_identity import identify, program_of
+from exporter.errors import UsageError
+from exporter.redact import anonymise, redact_text
+from tests.rig.processes import REPOSITORY, rigscope
+
+LEAKS = {
+    "-u me:hunter": "-u ***",
+    "--key hunter": "--key ***",
+    "--key=hunter": "--key=***",
+    "-token hunter": "-token ***",
+    "-token -hunter": "-token ***",
+    "-phunter": "-p***",
+    "-p4821": "-p***",
+    "-p 4821": "-p ***",
+    "--password 4821": "--password ***",
+    "--pin 482": "--pin ***",
+    "--code 482100": "--code ***",
+    "--login hunter.json": "--login ***",
+    "-H 'X-Thing: hunter'": "-H ***",
+    '-d \'{"a": "hunter"}\'': "-d ***",
+    "https://hooks.example/T0/hunter": "***",
+    "--output hooks.example/hunter.json": "--output ***",
+    "--config me:hunter": "--config ***",
+    "hunter 4821": "*** ***",
+    "hunter==": "***",
+    "env A=hunter B=1 python x.py": "env A=*** B=1 python x.py",
+    "sh -c 'A=hunter python x.py --key hunter'": "sh -c 'A=*** python x.py --key ***'",
+    "/bin/bash -lc 'echo hunter | x.sh'": "/bin/bash -lc 'echo *** | x.sh'",
+    "sh -c 'echo \"hunter'": "sh -c ***",
+    "python -c 'login(4821)'": "python -c ***",
+    "python x.py -m hunter": "python x.py -m ***",
+}
+
+
+def identity(line, folder, *, keep_values=False):
+    return identify(shlex.split(line), folder, keep_values=keep_values)
+
+
+def plain_digest(words):
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:8]
+
+
+@pytest.mark.parametrize(("arguments", "recorded"), LEAKS.items())
+def test_a_secret_of_any_shape_is_left_out(arguments, recorded, tmp_path):
+    assert identity(f"true {arguments}", tmp_path).words == ["true", *shlex.split(recorded)]
+
+
+@given(
+    st.from_regex(r"[a-zA-Z]{0,6}[Qq]z[\w+/.:@!]{4,12}Z={0,2}", fullmatch=True),
+    st.sampled_from(["{}", "--x={}", "--x {}", "-x{}", "-x {}", "A={}", "sh -c 'a {}'"]),
+)
+def test_an_unknown_word_is_never_recorded(tmp_path_factory, secret, form):
+    found = identity(f"true {form.format(secret)}", tmp_path_factory.getbasetemp())
+
+    assert "qz" not in " ".join(found.words).lower()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python train.py --epochs 10 --lr 3e-4 --seed 1234 --bf16 --max-tokens 4096 lr=0.1",
+        "python3 -m torch.distributed.run --nproc_per_node=8 a/b.py --config conf/a.yaml",
+        "env CUDA_VISIBLE_DEVICES=0,1 /opt/v/bin/python x.py --device cuda:0 --model llama3.2:3b",
+        "llama-bench -m m.gguf -ngl 99 -p 512",
+        "sh -c 'make -j8 && sleep 3600'",
+    ],
+)
+def test_a_harmless_command_is_whole_and_the_same_case_everywhere(line, tmp_path):
+    words = shlex.split(line)
+
+    assert identity(line, tmp_path) == (words, plain_digest(words))
+
+
+def test_a_released_run_keeps_its_case(tmp_path):
+    path = REPOSITORY / "tests/data/released/runs/20261225T132425-203f2d/run.json"
+    old = json.loads(path.read_text())
+
+    new = identify(old["params"]["command"], tmp_path, keep_values=False)
+
+    assert old["case"] == f"command={new.digest}"
+
+
+def test_the_case_tells_commands_apart_and_confirms_no_guess(tmp_path, monkeypatch):
+    here, elsewhere = tmp_path / "here", tmp_path / "elsewhere"
+
+    first = identity("true fast --api-key a", here).digest
+
+    assert first == identity("true fast --api-key b", here).digest
+    assert first != identity("true slow --api-key a", here).digest
+    assert first != identity("true fast --api-key a", elsewhere).digest
+    assert first != plain_digest(["true", "fast", "--api-key", "***"])
+    assert (here / "case-key").stat().st_mode & 0o077 == 0
+    monkeypatch.setenv("RIGSCOPE_CASE_KEY", "0123456789abcdef")
+    assert identity("true fast", here) == identity("true fast", elsewhere)
+    monkeypatch.setenv("RIGSCOPE_CASE_KEY", "short")
+    with pytest.raises(UsageError, match="RIGSCOPE_CASE_KEY must hold"):
+        identity("true fast", here)
+
+
+def test_a_long_command_is_marked_as_cut_and_its_end_still_counts(tmp_path):
+    one, other = (identity("true" + " 1" * 300 + end, tmp_path) for end in (" 2", " 3"))
+
+    assert one.words[-1] == "<cut>"
+    assert one.digest != other.digest
+
+
+@pytest.mark.parametrize("title", ["worker -u me:hunter", "A=hunter worker"])
+def test_a_whole_line_in_the_first_word(title, tmp_path):
+    assert "hunter" not in str(identify([title], tmp_path, keep_values=False))
+    assert "hunter" not in program_of([title])
+
+
+def test_no_secret_reaches_the_record_the_api_or_an_export(exporter, tmp_path):
+    arguments = [word for line in LEAKS for word in shlex.split(line)]
+
+    done = rigscope("watch", "--push", exporter.url, "--json", "--", "true", *arguments)
+    rigscope("export", "--output", tmp_path / "all.jsonl")
+
+    (record,) = json.loads(done.stdout)
+    stored = exporter.get(f"/api/v1/runs/{record['run_id']}").json()
+    assert stored["params"] == record["params"]
+    assert "4821" not in str(record["params"]["command"])
+    files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert b"hunter" not in b"".join(files) + done.stderr.encode()
+
+
+def test_record_command_keeps_all_but_the_recognised_secrets():
+    command = ("true", "fast", "--api-key", "hunter")
+
+    done = rigscope("watch", "--no-push", "--record-command", "--json", "--", *command)
+    (record,) = json.loads(done.stdout)
+
+    assert record["params"]["command"] == ["true", "fast", "--api-key", "***"]
+    assert record["case"] == f"command={plain_digest(record['params']['command'])}"
+
+
+def test_a_webhook_is_masked_in_free_text_and_a_models_address_is_not():
+    model = "https://hub.example/meta-llama/Meta-Llama-3-8B-Instruct"
+
+    assert redact_text(model) == model
+    assert redact_text("https://h.example/T0/" + "aB3" * 8) == "https://h.example/T0/***"
+
+
+def test_an_anonymous_inventory_keeps_only_tuning_variables():
+    tuning = {"NCCL_DEBUG": "INFO", "CUDA_VISIBLE_DEVICES": "0,1", "VLLM_USE_V1": "true"}
+
+    found = anonymise({"environment": tuning | {"VLLM_PEER": "gpu-node-17"}}, [])
+
+    assert found["environment"] == tuning

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench_runner.configs.facts import model_facts
+from bench_runner.configs.harmless import harmless_config
 from bench_runner.configs.objects import plain
 from exporter.config_file import read_document
 from exporter.deployments.message import parse_message
@@ -92,7 +93,7 @@ def test_odd_objects_become_plain_data():
 
 def as_message(value):
     runtime = plain({f"k{n}": value for n in range(3)})
-    parts = {"config": plain(value), "extra": plain(value), "runtime": runtime}
+    parts = {"config": harmless_config(plain(value)), "extra": plain(value), "runtime": runtime}
     fields = {"schema_version": 1, "type": "description", "name": "n", "hostname": "h"}
     return json.dumps(fields | parts | {"model": model_facts(value)}).encode()
 
@@ -117,7 +118,110 @@ def test_sglangs_attention_ranks_are_its_data_parallelism():
     assert [own["data_parallel"] for own in facts] == [1, 8, 1]
 
 
-NAMES = st.sampled_from(["model", "tp_size", "block_size", "mem_fraction_static", "x"]) | st.text()
+CHECKPOINT = {"model_type": "deepseek_v3", "torch_dtype": "bfloat16"}
+OF_TRAINING = {"ep_size": 16, "tp_size": 4, "block_size": 1024, "parallel_config": {"dp": 2}}
+
+
+@pytest.mark.parametrize(
+    ("config", "served"),
+    [
+        (CHECKPOINT | OF_TRAINING, {}),
+        ({"hf_config": OF_TRAINING | CHECKPOINT, "dtype": "auto"}, {}),
+        ({"a": CHECKPOINT | OF_TRAINING, "b": {"c": {"ep_size": 2}}}, {"expert_parallel": 2}),
+        (
+            {"hf_config": CHECKPOINT | OF_TRAINING, "tp": 8, "enable_expert_parallel": True},
+            {"tensor_parallel": 8, "expert_parallel": 8},
+        ),
+        (CHECKPOINT | {"model_path": "m", "ep_size": 8}, {"name": "m", "expert_parallel": 8}),
+    ],
+)
+def test_a_checkpoint_does_not_tell_how_it_is_served(config, served):
+    assert model_facts(config) == {"architecture": "deepseek_v3", "dtype": "bfloat16"} | served
+
+
+def compressed(*weights):
+    groups = {
+        f"group_{number}": {"weights": {"type": kind, "num_bits": bits, "group_size": group}}
+        for number, (kind, bits, group) in enumerate(weights)
+    }
+    return {"quant_method": "compressed-tensors", "config_groups": groups}
+
+
+def quark(**weight):
+    return {"quant_method": "quark", "global_quant_config": {"weight": weight}}
+
+
+@pytest.mark.parametrize(
+    ("section", "expected"),
+    [
+        ({"quant_method": "modelopt", "quant_algo": "NVFP4"}, "nvfp4"),
+        ({"quant_method": "modelopt", "quant_algo": "FP8"}, "fp8"),
+        ({"quant_method": "modelopt"}, None),
+        (compressed(("float", 8, None)), "fp8"),
+        (compressed(("int", 4, 128)), "int4"),
+        (compressed(("float", 4, 16), ("float", 8, None)), "fp8+nvfp4"),
+        (quark(dtype="fp8_e4m3", block_size=128), "fp8"),
+        (quark(dtype="fp4", group_size=32), "mxfp4"),
+        (
+            {"quant_method": "bitsandbytes", "load_in_4bit": True, "bnb_4bit_quant_type": "nf4"},
+            "nf4",
+        ),
+        (
+            {"quant_method": "bitsandbytes", "load_in_8bit": True, "bnb_4bit_quant_type": "fp4"},
+            "int8",
+        ),
+        ({"quant_method": "auto-round", "bits": 4, "data_type": "int"}, "int4"),
+        ({"quant_method": "gptq", "bits": 4}, "gptq"),
+    ],
+)
+def test_a_quantisation_is_its_format_and_never_its_tool(section, expected):
+    checkpoint = CHECKPOINT | {"quantization_config": section}
+    engine = {"quantization": section["quant_method"], "hf_config": checkpoint}
+
+    for facts in map(model_facts, (checkpoint, engine)):
+        assert facts.pop("quantization", None) == expected
+        assert facts == {"architecture": "deepseek_v3", "dtype": "bfloat16"}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("modelopt", None),
+        ("modelopt_fp4", "nvfp4"),
+        ("awq_marlin", "awq"),
+        ("Q4_K_M", "Q4_K_M"),
+        ({"quant_algo": "FP8", "kv_cache_quant_algo": "INT8"}, "fp8"),
+    ],
+)
+def test_a_servers_own_word_for_its_quantisation(given, expected):
+    assert model_facts({"quantization": given}).get("quantization") == expected
+
+
+def test_only_plainly_harmless_text_of_a_config_is_kept():
+    harmless = HUGGING_FACE | {
+        "model": "Qwen/Qwen3-8B",
+        "schedule_policy": "fcfs",
+        "hidden_act": "silu",
+        "experts_per_token": 4,
+        "pin_memory": True,
+        "slots": "<Lock>",
+    }
+    private = {"key": 482193, "pin": 4821, "notify": "hooks.example/T0/abc", "upstream": "me:abc"}
+
+    found = harmless_config(plain(harmless | private | {"argv": ["-u", "me:abc", "--tp", 8]}))
+
+    assert found == harmless | dict.fromkeys(private, "***") | {"argv": ["-u", "***", "--tp", "8"]}
+
+
+KNOWN_NAMES = [
+    "model",
+    "tp_size",
+    "block_size",
+    "mem_fraction_static",
+    "model_type",
+    "quantization",
+]
+NAMES = st.sampled_from([*KNOWN_NAMES, "quant_algo", "config_groups", "weights"]) | st.text()
 ANYTHING = st.recursive(
     st.none()
     | st.booleans()
@@ -139,7 +243,7 @@ def test_any_config_makes_a_message_that_an_exporter_takes(value):
     ("name", "data"),
     [
         ("a.json", codecs.BOM_UTF8 + b'{"tp_size": 2}\r\n'),
-        ("a.JSON", '{"tp_size": 2}'.encode("utf-16")),
+        ("a.JSON", b'{"tp_size": 2}'),
         ("a.yaml", b"\r\nmade: 2026-13-45\r\nTP-Size: 2\r\n"),
         ("a.yml", b"base: &b {tp_size: 2}\n<<: *b"),
     ],

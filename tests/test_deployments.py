@@ -273,7 +273,8 @@ def test_no_planted_secret_is_found_anywhere(start_exporter, fake_ollama, tmp_pa
         "argv": ["--hf-token", "planted-argv"],
         "overrides": '{"auth_token": "planted in json"}',
     }
-    (tmp_path / "c.json").write_text(json.dumps(config))
+    unknown_shapes = {"launch": "serve -u me:planted-user", "note": "planted-plainly"}
+    (tmp_path / "c.json").write_text(json.dumps(config | unknown_shapes))
 
     with serving(SGLANG) as url:
         server = url.replace("//", "//me:planted-url@")
@@ -287,7 +288,7 @@ def test_no_planted_secret_is_found_anywhere(start_exporter, fake_ollama, tmp_pa
             rigscope("runs", "show"),
         ]
     outputs.append(rigscope("announce", "b", "--once", "--from-server", server, status=2))
-    with library.announce("c", config, extra=config) as handle:
+    with library.announce("c", config | unknown_shapes, extra=config) as handle:
         handle.set("token", "planted-runtime")
         handle.close(timeout=60)
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from bench_runner.configs.facts import model_facts
+from bench_runner.configs.harmless import harmless_config
 from bench_runner.configs.objects import plain
 from bench_runner.helpers import Inbox, start_helper, tell
 
@@ -67,7 +68,11 @@ class Handle:
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})  # the host may let it kill
             least, most = _FORWARD_SECONDS
             period = min(max(settings["interval_seconds"] / 2, least), most)
-            copies = {"model": model_facts(config), "config": plain(config), "extra": plain(extra)}
+            copies = {
+                "model": model_facts(config),
+                "config": harmless_config(plain(config)),
+                "extra": plain(extra),
+            }
             with start_helper("bench_runner.announce.helper") as helper:
                 helper.wait()  # it leaves a grandchild, for whom the host's own wait() never waits
                 if helper.stdin and helper.stdout:

@@ -13,6 +13,7 @@ from bench_runner.announce.sender import Sender, Subject
 from bench_runner.cli import EXIT_OK, EXIT_USAGE
 from bench_runner.commands import common
 from bench_runner.configs.facts import model_facts
+from bench_runner.configs.harmless import harmless_config
 from bench_runner.configs.objects import plain
 from bench_runner.locality import remote_host
 from bench_runner.output.tables import pairs
@@ -120,7 +121,8 @@ def _subject(options: argparse.Namespace, config: Any) -> Subject:
         elsewhere = remote_host(url)
     name, source = plain([options.name, options.source])
     hostname = options.hostname or elsewhere
-    return Subject(name, source, facts, plain(config), None, hostname, is_local=not elsewhere)
+    shown = harmless_config(plain(config))
+    return Subject(name, source, facts, shown, None, hostname, is_local=not elsewhere)
 
 
 def _typed(text: str) -> Any:

@@ -1,11 +1,13 @@
 """Finds a model's facts in any engine's configuration."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from bench_runner.configs.objects import members, plain, scalar
+from bench_runner.configs.quantization import described_format, named_format
 
 _MOST_OBJECTS = 2000
 _MOST_DEPTH = 5
@@ -21,6 +23,20 @@ _OTHER_MODELS = (
     "token2wav",
     "code2wav",
 )
+# A checkpoint's own configuration is known by its place or by its fields. An engine may copy those
+# fields in among its own settings.
+_CHECKPOINT_PLACES = {"hf_config", "hf_text_config", "text_config", "pretrained_config"}
+_CHECKPOINT_FIELDS = {"architectures", "model_type", "transformers_version"}
+_SERVER_FIELDS = {
+    *("served_model_name", "model", "model_path", "max_model_len", "engine"),
+    *("gpu_memory_utilization", "mem_fraction_static"),
+}
+# All that a checkpoint can tell. Its `ep_size` or `block_size` say nothing of how it is served.
+_OF_THE_MODEL = {
+    *("name", "architecture", "layers", "parameter_count", "quantization", "dtype"),
+    "context_length",
+}
+_QUANTIZATION_PLACES = {"quantization", "quantization_config", "quant_config", "compression_config"}
 _ENGINES = ("vllm", "sglang", "fastdeploy")
 _MULTIPLES = {"k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}  # as vLLM reads `32k`
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
@@ -29,6 +45,10 @@ _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 def _text(value: Any) -> str | None:
     known = isinstance(value, str) and value not in {"None", "auto"}
     return plain(value).removeprefix("torch.") if known else None
+
+
+def _format(value: Any) -> str | None:
+    return _text(named_format(value))
 
 
 def _count(value: Any) -> int | None:
@@ -57,7 +77,7 @@ _NAMES: tuple[tuple[str, _Parse, str], ...] = (
     ("architecture", _text, "architectures architecture model_type"),
     ("layers", _count, "num_hidden_layers num_layers n_layer n_layers layers"),
     ("parameter_count", _count, "parameter_count"),
-    ("quantization", _text, "quantization quant_method quant_algo"),
+    ("quantization", _format, "quant_algo quantization quant_method"),
     ("dtype", _text, "dtype torch_dtype"),
     ("context_length", _count, "max_model_len context_length max_position_embeddings"),
     ("tensor_parallel", _count, "tensor_parallel_size tp_size tensor_parallel tp"),
@@ -77,12 +97,13 @@ _NAMES: tuple[tuple[str, _Parse, str], ...] = (
 
 def model_facts(config: object) -> dict[str, Any]:
     """Fields of `exporter.deployments.message.Model`. What the configuration lacks is left out."""
-    values = _flatten(config)
+    values, checkpoint = _flatten(config)
     facts: dict[str, Any] = {}
     for fact, parse, names in _NAMES:
-        for name in names.split():
+        sources = (values, checkpoint) if fact in _OF_THE_MODEL else (values,)
+        for name, source in itertools.product(names.split(), sources):
             with suppress(KeyError, ValueError, TypeError):
-                if (parsed := parse(values[name])) not in (None, ""):
+                if (parsed := parse(source[name])) not in (None, ""):
                     facts.setdefault(fact, parsed)
     if _on(values.get("enable_expert_parallel")) and "tensor_parallel" in facts:
         # vLLM has only a switch, which spreads the experts over all these ranks.
@@ -96,23 +117,40 @@ def model_facts(config: object) -> dict[str, Any]:
     return facts
 
 
-def _flatten(config: object) -> dict[str, Any]:
-    """Each name's plain value, from as near the top as it is found."""
-    values: dict[str, Any] = {}
-    queue, seen = deque([(config, 0)]), {id(config): config}
+def _flatten(config: object) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The server's and the checkpoint's plain values, each from as near the top as it is found."""
+    server: dict[str, Any] = {}
+    checkpoint: dict[str, Any] = {}
+    queue, seen = deque([(config, 0, False)]), {id(config): config}
     while queue:
-        parent, depth = queue.popleft()
-        for key, member in members(parent):
+        parent, depth, in_checkpoint = queue.popleft()
+        fields = _named_members(parent)
+        if fields.keys() & _CHECKPOINT_FIELDS and not fields.keys() & _SERVER_FIELDS:
+            in_checkpoint = True
+        for name, member in fields.items():
             with suppress(Exception):  # it is the host's object
-                name = str(scalar(key)).lower().replace("-", "_")
                 simple = scalar(
                     member[0] if isinstance(member, list | tuple) and member else member
                 )
-                if simple is ...:
+                if simple is ... and name in _QUANTIZATION_PLACES:
+                    # Not searched further: a `dtype` or `block_size` in it is not the model's.
+                    if found := described_format(member):
+                        checkpoint.setdefault("quantization", found)
+                elif simple is ...:
                     room = depth < _MOST_DEPTH and len(seen) < _MOST_OBJECTS
                     if room and id(member) not in seen and not name.startswith(_OTHER_MODELS):
                         seen[id(member)] = member
-                        queue.append((member, depth + 1))
+                        queue.append(
+                            (member, depth + 1, in_checkpoint or name in _CHECKPOINT_PLACES)
+                        )
                 elif simple is not None:
-                    values.setdefault(name, simple)
-    return values
+                    (checkpoint if in_checkpoint else server).setdefault(name, simple)
+    return server, checkpoint
+
+
+def _named_members(parent: object) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for key, member in members(parent):
+        with suppress(Exception):  # it is the host's object
+            fields.setdefault(str(scalar(key)).lower().replace("-", "_"), member)
+    return fields

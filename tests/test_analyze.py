@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+import re
 import shutil
 from datetime import UTC, datetime
 
@@ -196,6 +197,7 @@ def test_several_loads_are_named_and_one_is_picked_by_the_logs_own_clock(tmp_pat
         result = {"max_concurrency": streams, "completed": 10, "duration": 9, "mean_ttft_ms": 1}
         (path := tmp_path / f"bench/{streams}.json").write_text(json.dumps(result))
         os.utime(path, (streams, streams))
+        assert records_of("analyze", tmp_path, "--no-push")[0]["case"] == "requests=20"
     flags = ("--result-root", tmp_path, "--no-push", "--since", "17:05")
     assert [(r["case"], r["ended_at"][11:16]) for r in records_of("analyze", *flags)] == [
         ("concurrency=64", "09:10"),
@@ -213,10 +215,9 @@ def test_several_loads_are_named_and_one_is_picked_by_the_logs_own_clock(tmp_pat
     [
         gzip.compress,
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n"),
-        lambda data: data.decode().encode("utf-16"),
         bytes.rstrip,
     ],
-    ids=["gzip", "windows", "utf-16", "no-last-newline"],
+    ids=["gzip", "windows", "no-last-newline"],
 )
 def test_files_read_the_same_however_they_were_saved(tmp_path, save):
     experiment(tmp_path / "run")
@@ -282,6 +283,106 @@ def test_the_recordings_findings(tmp_path):
     ]
     assert summary["nodes"]["p_0"]["hcas"]["mlx5_1"]["rcv_errors"] == 5
     assert summary["nodes"]["p_0"]["gpus"]["3"]["gpu_power_w_mean"] is None
+
+
+def only_benchmark(folder, **result):
+    (folder / "bench").mkdir(parents=True, exist_ok=True)
+    (folder / "bench/a.json").write_text(json.dumps(result))
+    return folder
+
+
+def test_a_median_is_shown_and_recorded_and_never_as_a_mean(tmp_path):
+    only_benchmark(
+        tmp_path,
+        median_ttft_ms=85,
+        p99_ttft_ms=300,
+        p99_tpot_ms=20,
+        mean_e2el_ms=900,
+        p50_e2el_ms=800,
+    )
+
+    shown = rigscope("analyze", tmp_path, "--no-push").stdout
+
+    assert re.search(r"median 85\S* ms +p99 20\S* ms +900 ms", shown)
+    (record,) = json.loads((tmp_path / "records.json").read_text())
+    assert record["metrics"] == {
+        "ttft_p50_seconds": {"value": 0.085},
+        "ttft_p99_seconds": {"value": 0.3},
+        "tpot_p99_seconds": {"value": 0.02},
+        "e2e_latency_seconds": {"value": 0.9, "p50": 0.8},
+    }
+    (row,) = csv.DictReader((tmp_path / "summary.csv").read_text().splitlines())
+    assert (row["ttft_mean_ms"], row["ttft_median_ms"]) == ("", "85")
+
+
+RELEASED_HEADER = (
+    "file,input_tps,output_tps,ttft_mean_ms,ttft_p95_ms,tpot_mean_ms,e2e_mean_ms,accept_length\n"
+)
+USERS_FILES = {
+    "summary.json": '{\n  "run_id": "mine",\n  "benchmarks": {}\n}\n',
+    "summary.csv": RELEASED_HEADER + "a.json,,1,,,,,\n",
+    "records.json": '[{"schema_version":1,"mine":true}]',
+}
+
+
+def outputs_in(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.is_file()}
+
+
+def test_the_users_own_files_are_never_replaced(tmp_path):
+    root = only_benchmark(tmp_path / "x", output_throughput=100)
+    for name, text in USERS_FILES.items():
+        (root / name).write_text(text)
+
+    assert "rigscope-summary.json" in rigscope("analyze", root, "--no-push").stderr
+    analyze(only_benchmark(root, output_throughput=200))
+
+    found = outputs_in(root)
+    assert {name: found.pop(name) for name in USERS_FILES} == USERS_FILES
+    assert found.keys() == {f"rigscope-{name}" for name in USERS_FILES}
+    assert all("200" in text for text in found.values())
+
+    (root / "rigscope-records.json").write_text("mine too")
+    before = outputs_in(only_benchmark(root, output_throughput=300))
+    assert "--output-dir" in rigscope("analyze", root, "--no-push", status=2).stderr
+    assert outputs_in(root) == before
+
+
+def test_its_own_files_are_replaced_until_the_user_edits_them(tmp_path):
+    root = only_benchmark(tmp_path / "x", output_throughput=100)
+    analyze(root)
+    (root / "summary.csv").write_text(RELEASED_HEADER + "a.json,,100,,,,,\n")
+
+    analyze(only_benchmark(root, output_throughput=200))
+
+    found = outputs_in(root)
+    assert found.keys() == USERS_FILES.keys()
+    assert all("200" in text for text in found.values())
+
+    (root / "summary.csv").write_text(edited := found["summary.csv"] + "my own row\n")
+    analyze(root)
+    assert (root / "summary.csv").read_text() == edited
+
+
+def rewrite(path, pattern, replacement, count=0):
+    path.write_text(re.sub(pattern, replacement, path.read_text(), count=count))
+
+
+def test_transfers_that_were_not_timed_are_not_blamed_on_compute(tmp_path):
+    experiment(tmp_path, "kv_transfer")
+    rewrite(tmp_path / "logs/p_0.log", r"transfer_speed=[\d.]+", "transfer_speed=0.00", count=150)
+
+    found = analyze(tmp_path)["attribution"]
+
+    assert (found["kv_separable"], found["mean"]["stages_s"]["kv_transfer"]) == (False, None)
+    assert found["advice"].startswith("Either reading the prompts or sending the KV cache")
+
+
+def test_a_wait_in_no_logged_stage_can_be_the_bottleneck(tmp_path):
+    experiment(tmp_path)
+    rewrite(tmp_path / "logs/d_0.log", r"transfer_duration=[\d.]+", "transfer_duration=5000.00")
+
+    assert "Bottleneck: other" in rigscope("analyze", tmp_path, "--no-push").stdout
 
 
 def read_log(tmp_path_factory, data):

@@ -1,8 +1,6 @@
 """`rigscope analyze`."""
 
 import argparse
-import csv
-import io
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +8,14 @@ import msgspec
 
 from bench_runner.analysis.pd.experiment import read_experiment
 from bench_runner.analysis.pd.records import records_of, supersedes
-from bench_runner.analysis.pd.summary import CSV_COLUMNS, summarise_experiment
+from bench_runner.analysis.pd.summary import summarise_experiment
 from bench_runner.analysis.pd.timeline import parse_moment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common
-from bench_runner.datasets.spreadsheets import as_text
+from bench_runner.commands.analyze_files import choose_outputs, write_summary
 from bench_runner.files import write_output
 from bench_runner.output import pd
-from bench_runner.output.folders import ANALYSIS_FILE, RunFolders, read_records
+from bench_runner.output.folders import RunFolders, read_records
 from bench_runner.output.keeper import Keeper
 from bench_runner.output.terminal import Terminal
 from exporter.errors import UsageError
@@ -55,12 +53,13 @@ def run(options: argparse.Namespace) -> int:
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
     summary = summarise_experiment(experiment)
-    _write(options.output_dir or root, summary)
+    outputs = choose_outputs(options.output_dir or root, summary)
+    write_summary(outputs, summary)
     if options.print_summary:
         terminal.show_json(summary)
     elif not options.json:
-        terminal.show(pd.report(summary))
-    terminal.note(f"Wrote summary.json and summary.csv in {options.output_dir or root}.")
+        terminal.show(pd.report(summary, outputs.summary.name))
+    terminal.note(outputs.message())
 
     # A file's date, and with it the start of an id, changes when the folder is copied.
     earlier = {
@@ -75,14 +74,13 @@ def run(options: argparse.Namespace) -> int:
     given = {name: value for name, value in given.items() if value} | {
         "tags": redact(dict(options.tag or ())) or None
     }
-    path = (options.output_dir or root) / ANALYSIS_FILE
-    last_time = _records_in(path)
+    last_time = _records_in(outputs.records)
     for record in records_of(experiment, summary):
         run_id = earlier.get(record.run_id.partition("-")[2], record.run_id)
         run_id = next((old.run_id for old in last_time if supersedes(record, old)), run_id)
         keeper.keep(msgspec.structs.replace(record, run_id=run_id, **given))
     records = [msgspec.Raw(document.json) for document in keeper.kept.values()]
-    write_output(path, msgspec.json.encode(records))
+    write_output(outputs.records, msgspec.json.encode(records))
     keeper.push()
     if options.json:
         for warning in summary["warnings"]:
@@ -96,18 +94,3 @@ def _records_in(path: Path) -> list[Record]:
         return [document.record for document in read_records(path)]
     except UsageError:
         return []
-
-
-def _write(folder: Path, summary: dict[str, Any]) -> None:
-    table = io.StringIO()
-    writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(["file", *CSV_COLUMNS])
-    for name, fields in summary["benchmarks"].items():
-        writer.writerow([as_text(name), *map(fields.get, CSV_COLUMNS.values())])
-    try:
-        write_output(
-            folder / "summary.json", msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
-        )
-        write_output(folder / "summary.csv", table.getvalue().encode())
-    except UsageError as error:
-        raise UsageError(f"{str(error).removesuffix('.')} with --output-dir.") from None

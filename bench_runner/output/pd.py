@@ -16,7 +16,7 @@ _BAR_CELLS = 20
 _MOST_ROWS = 16
 
 
-def report(summary: _Json) -> Iterator[RenderableType]:
+def report(summary: _Json, summary_name: str) -> Iterator[RenderableType]:
     attribution = summary["attribution"]
     if attribution["requests"]:
         yield from _verdict(attribution)
@@ -28,7 +28,7 @@ def report(summary: _Json) -> Iterator[RenderableType]:
             yield ""
             yield make(dict(list(rows.items())[:_MOST_ROWS]))
             if len(rows) > _MOST_ROWS:
-                yield plain(f"{len(rows) - _MOST_ROWS} more are in summary.json.", "dim")
+                yield plain(f"{len(rows) - _MOST_ROWS} more are in {summary_name}.", "dim")
     if left_out := [
         f"{n:,} {name.replace('_', ' ')}" for name, n in summary["left_out"].items() if n
     ]:
@@ -77,9 +77,7 @@ def _printed(roles: _Json) -> Table:
 def _benchmarks(benchmarks: _Json) -> Table:
     table = new_table("Benchmark", "Done", "Output", "TTFT", "TPOT", "E2E", numbers=True)
     for name, run in benchmarks.items():
-        times = (
-            _cell(run[f"mean_{key}_ms"], "seconds", 1e-3) for key in ("ttft", "tpot", "e2e_latency")
-        )
+        times = (_latency(run, key) for key in ("ttft", "tpot", "e2e_latency"))
         table.add_row(
             plain(name),
             _cell(run["completed"], "number"),
@@ -87,6 +85,15 @@ def _benchmarks(benchmarks: _Json) -> Table:
             *times,
         )
     return table
+
+
+def _latency(run: _Json, latency: str) -> str:
+    """The mean. A result that has none shows a percentile, and says which."""
+    for stat in ("mean", "median", "p90", "p95", "p99"):
+        if ms := run[f"{stat}_{latency}_ms"]:
+            shown = _cell(ms, "seconds", 1e-3)
+            return shown if stat == "mean" else f"{stat} {shown}"
+    return "-"
 
 
 def _nodes(nodes: _Json) -> Table:

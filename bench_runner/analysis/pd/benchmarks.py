@@ -24,6 +24,10 @@ _LOAD_NUMBERS = (
     *("request_rate", "burstiness", "max_concurrency", "num_prompts"),
     *("random_input_len", "random_output_len", "random_range_ratio", "sharegpt_output_len"),
 )
+_RESULTS = (
+    *("completed", "output_throughput"),
+    *(f"{stat}_{latency}_ms" for latency in LATENCIES for stat in STATS),
+)
 _TEXTS = ("backend", "dataset_name", "model_id")
 _MOST_CHARACTERS, _LARGEST = 120, 1e18
 
@@ -44,9 +48,7 @@ def read_benchmarks(path: Path, name: str, warnings: Warnings) -> Iterator[Bench
                 else {}
             )
             fields = _fields(run)
-            if all(
-                fields[key] is None for key in ("completed", "output_throughput", "mean_ttft_ms")
-            ):
+            if all(fields[key] is None for key in _RESULTS):
                 warnings.at(name, line, "no benchmark result")
                 continue
             count += 1
@@ -60,7 +62,8 @@ def _fields(run: Json) -> Json:
     for latency in LATENCIES:
         for stat in STATS:
             key = f"{stat}_{latency}_ms"
-            value = run.get(key, run.get(key.replace("e2e_latency", "e2el")))
+            vllms = key.replace("e2e_latency", "e2el")
+            value = run.get(key, run.get(vllms, run.get(vllms.replace("median", "p50"))))
             fields[key] = _number(value) or None  # with no samples, the clients write 0
     fields |= {name: _number(run.get(name)) for name in _LOAD_NUMBERS}
     if (rate := str(run.get("request_rate")).lower()) in {"inf", "infinity", "trace"}:

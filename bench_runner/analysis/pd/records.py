@@ -41,6 +41,7 @@ _FIGURES = {
 }
 _MOST_NODE_SUMMARIES, _MOST_WARNINGS = 64, 20
 _LATEST_EPOCH = 3e10
+_LEAST_OWN_SHARE = 0.9  # a server's own warm-up requests are in its log too
 
 
 def records_of(found: Experiment, summary: Json) -> Iterator[Record]:
@@ -100,7 +101,6 @@ def _stages_record(
     metrics["requests_ok"] = Stat(attribution["requests"] or requests)
     if kv_bytes := attribution["kv"]["bytes"]:
         metrics["kv_transferred_bytes"] = Stat(kv_bytes)
-    cases = {_case(benchmark.fields) for benchmark in benchmarks}
     nodes = found.node_summaries[:_MOST_NODE_SUMMARIES]
     return _record(
         found,
@@ -108,7 +108,7 @@ def _stages_record(
         span,
         kind="pd",
         subject="prefill-decode",
-        case=cases.pop() if len(cases) == 1 else f"requests={requests}",
+        case=_stages_case(found, benchmarks, requests),
         metrics=metrics,
         findings=findings[:MAX_FINDINGS],
         telemetry=msgspec.to_builtins(Telemetry(interval_seconds=0, nodes=nodes))
@@ -123,6 +123,14 @@ def _stages_record(
     )
 
 
+def _stages_case(found: Experiment, benchmarks: list[Benchmark], requests: int) -> str:
+    """That of the benchmarks, unless the logs mix in other loads than theirs."""
+    cases = {_case(benchmark.fields) for benchmark in benchmarks}
+    sizes = sorted((load.requests for load in found.loads), reverse=True)
+    are_theirs = sum(sizes[: len(benchmarks)]) >= _LEAST_OWN_SHARE * sum(sizes)
+    return cases.pop() if len(cases) == 1 and are_theirs else f"requests={requests}"
+
+
 def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Record:
     fields = benchmark.fields
     metrics = {
@@ -130,9 +138,13 @@ def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Reco
     }
     for latency in LATENCIES:
         stats = {ours: fields[f"{theirs}_{latency}_ms"] for theirs, ours in STATS.items()}
-        if stats["value"]:
-            name = "chunk_gap" if latency == "itl" else latency  # which is what their ITL is
-            metrics[f"{name}_seconds"] = Stat(**{k: ms / 1000 for k, ms in stats.items() if ms})
+        seconds = {stat: ms / 1000 for stat, ms in stats.items() if ms}
+        name = "chunk_gap" if latency == "itl" else latency  # which is what their ITL is
+        if "value" in seconds:
+            metrics[f"{name}_seconds"] = Stat(**seconds)
+        else:  # a distribution's value is its mean, so each percentile is a figure of its own
+            seconds.pop("stdev", None)
+            metrics |= {f"{name}_{stat}_seconds": Stat(value) for stat, value in seconds.items()}
     has_failed = fields["completed"] == 0
     return _record(
         found,

@@ -38,11 +38,16 @@ _COMPUTE_OR_TRANSFER = (
     "Either reading the prompts or sending the KV cache takes longest. Busy GPUs on the prefill "
     "nodes point to the first, and links near their rate to the second."
 )
+_IN_NO_STAGE = (
+    "The longest wait is in no logged stage. Look at the router, prefill's tokenizer and the "
+    "handshake between the servers."
+)
 
 _WHOLE_ADMISSIONS = ("bootstrap_queue_duration", "prealloc_queue_duration", "prealloc_duration")
 _ADMISSION_PARTS = ("bootstrap_duration", "alloc_wait_duration")
 _AFTER_ADMISSION = ("transfer_duration", "queue_duration", "forward_duration")
 _SLOWEST_SHARE = 0.05
+_LEAST_TIMED_SHARE = 0.9
 
 
 def printed_durations(table: Table) -> Json:
@@ -72,6 +77,8 @@ def join(prefill: Table, decode: Table) -> dict[str, Floats]:
     p, d = prefill_rows[ours][order], decode_rows[theirs][order]
     forward, sending = prefill["forward_duration"][p], _sending_seconds(prefill)[p]
     sending = np.minimum(sending, forward)
+    if np.isfinite(sending).sum() < _LEAST_TIMED_SHARE * len(sending):
+        sending[:] = np.nan  # the other requests' transfers would be blamed on compute
     stages = {
         "decode_admission": _admission(decode)[d],
         "prefill_queue": prefill["queue_duration"][p],
@@ -93,13 +100,13 @@ def attribute(stages: dict[str, Floats]) -> Json:
         found: Json = {name: float(np.nan_to_num(s[which]).mean()) for name, s in stages.items()}
         total = found.pop(TOTAL)
         return {
-            "bottleneck": max(STAGES, key=found.__getitem__),
+            "bottleneck": max((*STAGES, OTHER), key=found.__getitem__),
             "total_s": total,
             "stages_s": found | ({} if is_separable else {"kv_transfer": None}),
         }
 
     mean, tail = means(slice(None)), means(slowest)
-    advice = ADVICE[mean["bottleneck"]]
+    advice = ADVICE.get(mean["bottleneck"], _IN_NO_STAGE)
     if mean["bottleneck"] == "prefill_compute" and not is_separable:
         advice = _COMPUTE_OR_TRANSFER
     return {

@@ -11,15 +11,6 @@ from bench_runner.analysis.pd.experiment import Experiment
 from bench_runner.analysis.pd.stages import OTHER, TOTAL, attribute
 from exporter.results.units import format_quantity
 
-CSV_COLUMNS = {
-    "input_tps": "input_throughput",
-    "output_tps": "output_throughput",
-    "ttft_mean_ms": "mean_ttft_ms",
-    "ttft_p95_ms": "p95_ttft_ms",
-    "tpot_mean_ms": "mean_tpot_ms",
-    "e2e_mean_ms": "mean_e2e_latency_ms",
-    "accept_length": "accept_length",
-}
 _LEAST_JOINED_SHARE, _MOST_OTHER_SHARE = 0.9, 0.2
 _CARRIED_LOW, _CARRIED_HIGH = 0.5, 1.5
 _LEAST_RECORDED_SHARE = 0.8
@@ -106,7 +97,8 @@ def _limits(found: Experiment, attribution: Json) -> Iterator[str]:
     if not attribution["kv_separable"]:
         yield (
             "These logs cannot tell the KV transfer from prefill's compute, so prefill_compute "
-            "holds both. SGLang 0.5.10 and later can."
+            "holds both. That takes a transfer speed for nearly every request, which SGLang logs "
+            "from 0.5.10."
         )
         return
     yield (
@@ -135,6 +127,7 @@ def _doubts(found: Experiment, attribution: Json) -> Iterator[str]:
             )
     if (
         joined
+        and attribution["bottleneck"] != OTHER
         and (mean := attribution["mean"])["stages_s"][OTHER] > _MOST_OTHER_SHARE * mean["total_s"]
     ):
         yield (

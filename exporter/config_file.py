@@ -103,9 +103,9 @@ def _read(path: Path, most_bytes: int) -> str:
     if len(data) > most_bytes:
         raise UsageError(f"{path} is over {most_bytes >> 10} KiB, the limit. Check the path.")
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")  # what older Windows editors save
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _flatten(node: Any, keys: tuple[str, ...], path: Path) -> Iterator[tuple[str, str | None]]:

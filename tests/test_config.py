@@ -34,8 +34,6 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
     [
         CLEAN.encode(),
         codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n\r\n").encode(),
-        CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace("hostname", "Hostname").replace("true", "TRUE").encode(),
         CLEAN.replace("no-collector", "no_collector").encode(),
     ],

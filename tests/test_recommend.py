@@ -41,11 +41,16 @@ def runs_of(name, bandwidth, models=SIZES):
 
 def test_an_export_from_two_folders_predicts_a_machine_that_ran_no_model(tmp_path):
     first = save(tmp_path / "a", [*runs_of("h1", 3e11), *runs_of("h2", 5e11), *runs_of("h3", 2e12)])
-    second = save(tmp_path / "b", [*runs_of("h4", 1e12), *runs_of("h5", 8e11, [])])
+    (idle,) = runs_of("h5", 8e11, [])
+    idle["inventory"]["host_id"] = "0123456789abcdef"
+    second = save(tmp_path / "b", [*runs_of("h4", 1e12), idle])
     rigscope("export", "--from", first, second, "--anonymous", "--output", tmp_path / "all.parquet")
 
     answer, rows = recommend(
-        "--from", tmp_path / "all.parquet", "--machine=id-25", "--min-tokens-per-second=100"
+        "--from",
+        tmp_path / "all.parquet",
+        "--machine=0123456789abcdef",
+        "--min-tokens-per-second=100",
     )
 
     assert list(rows) == ["small"]
@@ -221,3 +226,43 @@ def test_the_real_ollamas_model_is_sized_from_its_shape_and_then_measured(ollama
     row = recommend("--url", ollama.url)[1][MODEL]
     assert long["memory_bytes"] - short["memory_bytes"] == pytest.approx(1000 * kv_bytes)
     assert (row["source"], row["tokens_per_second"]) == ("measured", run["metrics"][SPEED]["value"])
+
+
+GPUS = """\
+model_id,tokens_per_second,hw_gpu_model,hw_gpu_vram_gb,host_id
+m:3b,200,RTX 4090,24,HOST
+m:1b,300,RTX 4090,24,HOST
+m:3b,70,"GTX 1060, RTX 4090",30,HOST
+m:3b,20,GTX 1060,6,HOST
+m:3b,90,A100,80,HOST
+m:3b,50,T4,,HOST
+Total,730,,,
+"""
+
+
+@pytest.mark.parametrize("host", ["", "one"])
+def test_each_gpu_in_a_table_keeps_its_own_speed(tmp_path, host):
+    (tmp_path / "t.csv").write_text(GPUS.replace("HOST", host))
+    flags = ("--from", tmp_path / "t.csv", "--include-unverified")
+
+    fast, slow = (recommend(*flags, f"--gpu={gpu}")[1] for gpu in ("4090", "1060"))
+
+    assert {name: round(row["tokens_per_second"]) for name, row in fast.items()} == {
+        "m:3b": 200,
+        "m:1b": 300,
+    }
+    assert slow["m:3b"]["tokens_per_second"] == pytest.approx(20)
+    assert "not in the data" in rigscope("recommend", *flags, "--gpu=A10", status=2).stderr
+    assert "how much memory" in rigscope("recommend", *flags, "--gpu=T4", status=2).stderr
+
+
+def test_runs_from_before_a_gpu_was_changed_are_not_the_new_ones(data_dir):
+    new = a_run(kind="watch", **a_machine("h1", "RTX 4090"))
+    old = list(runs_of("h1", 1e11))
+    save(
+        data_dir, [*old, new | {"started_at": old[-1]["ended_at"], "ended_at": a_run()["ended_at"]}]
+    )
+
+    _, rows = recommend("--machine=h1")
+
+    assert [row["tokens_per_second"] for row in rows.values()] == [None, None]

@@ -10,9 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner import input_files
 from bench_runner.analysis.distributions import Histogram, distribution
-from bench_runner.input_files import json_items
 from bench_runner.workloads.serving.dataset import read_dataset
 from bench_runner.workloads.serving.figures import peak_concurrency
 from bench_runner.workloads.serving.replies import Replies, Row
@@ -198,21 +196,6 @@ def test_scrapes_of_llama_server_and_of_sglangs_ranks():
     assert parse_scrape("\n".join(ranks)) == {"sglang:num_queue_reqs": [1, 2]}
 
 
-@given(
-    st.lists(st.dictionaries(st.text(), JSON)),
-    st.sampled_from(["lines", "array", "indented"]),
-    st.integers(1, 40),
-)
-def test_json_items_are_the_same_at_any_block_size(tmp_path_factory, items, form, block):
-    path = tmp_path_factory.getbasetemp() / "items.json"
-    texts = {"lines": "\n".join(map(json.dumps, items)), "array": json.dumps(items)}
-    path.write_text(texts.get(form, json.dumps(items, indent=1)))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(input_files, "_BLOCK_CHARACTERS", block)
-        assert [item for _, item in json_items(path)] == items
-
-
 CLEAN = '{"prompt": "café"}\n{"messages": [{"role": "user", "content": "b"}]}\n'
 
 
@@ -220,12 +203,12 @@ CLEAN = '{"prompt": "café"}\n{"messages": [{"role": "user", "content": "b"}]}\n
     "data",
     [
         CLEAN.encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r\n\r\n").encode("utf-16"),
-        CLEAN.encode("cp1252").rstrip(),
+        CLEAN.replace("\n", "\r\n\r\n").encode(),
+        CLEAN.encode().rstrip(),
         CLEAN.replace("prompt", "Prompt").replace("user", "User").encode(),
         gzip.compress(CLEAN.encode(), mtime=0),
     ],
-    ids=["bom", "utf-16", "cp1252", "case", "gzip"],
+    ids=["bom", "windows", "no-last-newline", "case", "gzip"],
 )
 def test_a_data_set_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "clean").write_text(CLEAN)

@@ -1,15 +1,19 @@
 """`rigscope export`."""
 
 import argparse
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from bench_runner import environment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common, filters
-from bench_runner.datasets.anonymous import anonymous
-from bench_runner.files import write_output
+from bench_runner.datasets.anonymous import Anonymiser
+from bench_runner.files import has_content, write_output
 from bench_runner.output.terminal import Terminal
 from bench_runner.sources import HELP, Sources
 from exporter.errors import UsageError
+from exporter.results.record import Record
 from exporter.results.units import counted
 
 _SUFFIXES = (".parquet", ".csv", ".jsonl")
@@ -23,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=common.path,
         metavar="FILE",
         help=f"One of {', '.join(_SUFFIXES)}.",
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="Replace a file that rigscope did not write."
     )
     common.add_from(parser, "The same as RUNS.")
     filters.configure(parser)
@@ -42,10 +49,51 @@ def run(options: argparse.Namespace) -> int:
         cure = "Loosen the filters." if found else "`rigscope baseline` makes one."
         raise UsageError(f"There is no run to export, of {len(found):,} found. {cure}")
     if options.anonymous:
-        names = environment.own_names()
-        records = [anonymous(record, names) for record in records]
+        anonymiser = Anonymiser(records, options.data_dir, environment.own_names())
+        records = list(map(anonymiser.record, records))
+    if has_content(options.output):
+        _check_replacing(options, named, records)
     from bench_runner.datasets.writing import table_bytes  # noqa: PLC0415 - pandas is slow to load
 
     write_output(options.output, table_bytes(records, suffix))
     terminal.note(f"Wrote {counted(len(records), 'run')} to {options.output}.")
+    if options.anonymous and anonymiser.model_names:
+        terminal.note(f"It names these models: {', '.join(anonymiser.model_names)}.")
     return EXIT_OK
+
+
+def _check_replacing(
+    options: argparse.Namespace, sources: Sequence[str], records: Sequence[Record]
+) -> None:
+    from bench_runner.datasets import replacing  # noqa: PLC0415 - pandas is slow to load
+
+    path = options.output
+    is_input = any(_reads(source, path) for source in sources)
+    if options.overwrite and not is_input:
+        return
+    old = replacing.exported_records(path)
+    if old is None and is_input:
+        raise UsageError(
+            f"{path} is one of the inputs, and holds more than an export would keep. "
+            "Choose another --output."
+        )
+    if old is None:
+        raise UsageError(
+            f"{path} exists, and is not an export as rigscope wrote it. "
+            "Choose another --output, or add --overwrite."
+        )
+    if is_input and (lost := replacing.lost_runs(old, records, is_anonymous=options.anonymous)):
+        raise UsageError(
+            f"{path} is one of the inputs, and {counted(lost, 'run')} in it would be left out or "
+            "made anonymous. Choose another --output."
+        )
+
+
+def _reads(source: str, path: Path) -> bool:
+    """A folder's tables are read too, unless it is a data folder."""
+    with suppress(OSError, ValueError):
+        found = Path(source).expanduser()
+        if found.is_dir() and not (found / "runs").exists():
+            return any(file.exists() and file.samefile(path) for file in found.iterdir())
+        return found.samefile(path)
+    return False

@@ -10,6 +10,7 @@ import msgspec
 
 from bench_runner.analysis.facts import UNVERIFIED, dig
 from bench_runner.analysis.recommend import advice, models, wishes
+from bench_runner.analysis.recommend.hardware_changes import split_by_gpus
 from bench_runner.analysis.recommend.machines import (
     Machine,
     machine_from,
@@ -90,8 +91,15 @@ def run(options: argparse.Namespace) -> int:
         run.record for run in merged([*sources.local, *sources.select(options.sources or ())])
     ]
     records = [r for r in pooled if options.include_unverified or not dig(r.params, UNVERIFIED)]
+    here = None
+    if not options.machine:
+        here = msgspec.to_builtins(inventory_now(common.probe_settings(options)))
+    records = split_by_gpus(records, here)
     machines, measured = machines_in(records), advice.measurements(records)
-    base, speeds = _base_machine(options, machines), Speeds(advice.sightings(measured), machines)
+    base = (
+        _this_machine(here, machines) if here else wishes.named_machine(options.machine, machines)
+    )
+    speeds = Speeds(advice.sightings(measured), machines)
     changes = wishes.Changes(*(vars(options)[name] for name in wishes.Changes._fields))
     machine = wishes.changed_machine(base, changes, machines)
     installed = dict(_installed(options.url, terminal))
@@ -152,10 +160,7 @@ def _installed(url: str | None, terminal: Terminal) -> Iterator[tuple[str, Model
         terminal.note(message)
 
 
-def _base_machine(options: argparse.Namespace, machines: dict[str, Machine]) -> Machine:
-    if options.machine:
-        return wishes.named_machine(options.machine, machines)
-    inventory = msgspec.to_builtins(inventory_now(common.probe_settings(options)))
+def _this_machine(inventory: dict[str, Any], machines: dict[str, Machine]) -> Machine:
     base = machine_from(
         inventory["host_id"] or inventory["hostname"], inventory["hostname"], inventory
     )

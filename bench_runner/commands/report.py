@@ -2,15 +2,17 @@
 
 import argparse
 import itertools
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
 from bench_runner import environment
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common, filters
-from bench_runner.datasets.anonymous import anonymous
-from bench_runner.files import write_output
+from bench_runner.datasets.anonymous import Anonymiser
+from bench_runner.files import has_content, write_output
 from bench_runner.output.folders import Found
 from bench_runner.output.report.naming import set_up
 from bench_runner.output.terminal import Terminal
@@ -21,6 +23,7 @@ from exporter.results.record import Record
 from exporter.results.units import counted
 
 _LATEST_RUNS, _MOST_RUNS = 50, 2000
+_ENDING = re.compile(rb"<footer>Made by rigscope [^<]*</footer>\s*(</\w+>\s*)*$")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +46,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="Benchmark report",
         help="Default: %(default)s",
     )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="Replace a file that rigscope did not write."
+    )
     filters.configure(parser)
     common.add_anonymous(parser)
     common.add_data_dir(parser)
@@ -51,6 +57,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.output.suffix.lower() not in {".html", ".htm"}:
         raise UsageError("--output must end in .html.")
+    if has_content(options.output) and not (options.overwrite or _is_report(options.output)):
+        raise UsageError(
+            f"{options.output} exists, and is not a report that rigscope wrote. "
+            "Choose another --output, or add --overwrite."
+        )
     terminal = Terminal()
     sources = Sources(options.data_dir, terminal.warn)
     sides = {text: sources.select([text]) for text in options.runs} or {"": sources.local}
@@ -73,22 +84,39 @@ def run(options: argparse.Namespace) -> int:
     from bench_runner.output.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
 
     cases = {run.record.case_key[1:4] for run in runs}  # only their history is drawn
-    pool = merged(run for run in (*runs, *sources.local) if run.record.case_key[1:4] in cases)
+    hosts = {run.record.hostname for run in runs}  # a page names no host that was not chosen
+    pool = merged(
+        run
+        for run in (*runs, *sources.local)
+        if run.record.case_key[1:4] in cases and run.record.hostname in hosts
+    )
     if options.anonymous:
-        runs, pool = _anonymous(runs), _anonymous(pool)
+        records = (run.record for run in pool)
+        anonymiser = Anonymiser(records, options.data_dir, environment.own_names())
+        runs, pool = _anonymous(runs, anonymiser), _anonymous(pool, anonymiser)
     page = render(options.title, runs, [run.record for run in pool])
     write_output(options.output, page.encode(errors="replace"))
     terminal.note(f"Wrote {counted(len(runs), 'run')} to {options.output}.")
+    if options.anonymous and anonymiser.model_names:
+        terminal.note(f"It names these models: {', '.join(anonymiser.model_names)}.")
     return EXIT_OK
 
 
-def _anonymous(runs: Sequence[Found]) -> list[Found]:
+def _is_report(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - 256))
+            return bool(_ENDING.search(file.read()))
+    except OSError:
+        return False
+
+
+def _anonymous(runs: Sequence[Found], anonymiser: Anonymiser) -> list[Found]:
     """Without their folders, whose telemetry names the hosts. A number stands for their tags."""
-    names = environment.own_names()
     tags = [str(sorted((run.record.tags or {}).items())) for run in runs]
     numbers = {text: str(number) for number, text in enumerate(dict.fromkeys(tags), 1)}
     return [
-        Found(_tagged(anonymous(run.record, names), "set", numbers[text]))
+        Found(_tagged(anonymiser.record(run.record), "set", numbers[text]))
         for run, text in zip(runs, tags, strict=True)
     ]
 

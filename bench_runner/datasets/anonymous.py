@@ -1,82 +1,189 @@
-"""A record without what names a machine or its owner."""
+"""Records without what names a machine or its owner, or lets a guess at either be confirmed."""
 
-import hashlib
+import functools
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from bench_runner.analysis.facts import dig
-from exporter.redact import MASK, anonymise, own_name_pattern
+from bench_runner.analysis.facts import UNVERIFIED, dig, host_id_of
+from bench_runner.datasets import harmless
+from bench_runner.datasets.pseudonyms import Pseudonyms, is_pseudonym
+from exporter.redact import MASK, own_name_pattern
+from exporter.results.checks import MAX_LABEL_CHARACTERS
 from exporter.results.record import Finding, Record
 
-# Any other text among the settings may be a path, an address, a command or a prompt.
-_HARMLESS_TEXTS = {
-    *("quantization", "digest", "architecture", "engine", "engine_version", "dtype", "model_size"),
-    *("ollama_version", "rigscope_version", "torch", "cuda", "numpy", "gpu", "device", "precision"),
-    *(
-        "size",
-        "models",
-        "endpoint",
-        "arrival",
-        "slo",
-        "tokens_counted_by",
-        "bottleneck",
-        "samples_are",
-    ),
-}
-_PATH = re.compile(r"^(?:[~.]*|[A-Za-z]:)[/\\].*[/\\](?=.)|^(?:[^/]+\.[^/]+|[^/]+:\d+)/(?:.*/)?")
-_ADDRESS = re.compile(r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\w+://\S+")
+# Other ids are typed, or are digests of a folder's or a host's name.
+_RANDOM_RUN_ID = re.compile(r"\d{8}T\d{6}-[0-9a-f]{6}")
+_KEYED_HOST_ID = re.compile(r"[0-9a-f]{16}")
+_FIELD = re.compile(r"[a-z][a-z0-9_]{0,63}")
+_DIGESTS_IN_CASES = {"text", "dataset", "command"}  # of a prompt, a file and a command line
+_KINDS_WITH_MODELS = {"ollama", "serving"}
+_IDENTIFYING_NUMBERS = re.compile(r"(?:^|_)(?:[pug]?id|port|serial)$")
+_TUNING_VARIABLE = re.compile(r"(?:CUDA|NCCL|OLLAMA|OMP|MKL|HIP|ROCR|TORCH|VLLM|SGLANG)_[A-Z0-9_]+")
+
+_own_name = functools.lru_cache(maxsize=4096)(own_name_pattern)
 
 
-def anonymous(record: Record, own_names: Sequence[str]) -> Record:
-    host_id = str(dig(record.inventory, "host_id") or _digest(record.hostname))
-    if dig(record.params, "anonymous") is True:
-        return record
-    names = [
-        *own_names,
-        record.hostname,
-        str(dig(record.inventory, "hostname") or ""),
-        *(record.nodes or ()),
-    ]
-    own_name = own_name_pattern(names)
+class Anonymiser:
+    """Builds each record anew from what is known to be harmless. A second pass changes nothing."""
 
-    def label(text: str | None) -> str | None:
-        parts = (_PATH.sub("", part) for part in re.split(r"([\s,=]+)", text or ""))
-        return text and own_name.sub(MASK, _ADDRESS.sub(MASK, "".join(parts)))
+    def __init__(self, records: Iterable[Record], data_dir: Path, own_names: Sequence[str]) -> None:
+        self._pseudonyms, self._own_names = Pseudonyms(data_dir), own_names
+        self._full_names: dict[str, set[str]] = defaultdict(set)
+        for record in records:
+            if model := _model_of(record):
+                self._full_names[self._short_name(model, record)].add(model)
 
-    try:
-        inventory = anonymise(record.inventory, names)
-    except (TypeError, AttributeError):  # another program's, in a shape of its own
-        inventory = None
-    return msgspec.structs.replace(
-        record,
-        run_id=_digest(record.run_id) if own_name.search(record.run_id) else record.run_id,
-        hostname=host_id,
-        subject=label(record.subject) or MASK,
-        case=label(record.case) or "",
-        variant=label(record.variant),
-        group_id=record.group_id and _digest(record.group_id),
-        error=anonymise({"error": record.error}, names)["error"],
-        inventory=inventory,
-        params=_settings(record.params or {}) | {"anonymous": True},
-        findings=[Finding(finding.code, finding.severity) for finding in record.findings or ()],
-        nodes=None,
-        tags=None,
-        telemetry=None,
-    )
+    @property
+    def model_names(self) -> list[str]:
+        """The only free text that stays, since results mean nothing without it."""
+        return sorted(name for name in self._full_names if not is_pseudonym(name))
+
+    def record(self, record: Record) -> Record:
+        own_name, model = self._own_name(record), _model_of(record)
+        host_id, params = self._host_id(record), _settings(record.params or {}, own_name)
+        subject = self._label(record.subject, own_name)
+        if model:
+            params["model"] = self._model_name(model, record)
+            subject = params["model"] if model == record.subject else subject
+        is_random = _RANDOM_RUN_ID.fullmatch(record.run_id)
+        return Record(
+            schema_version=record.schema_version,
+            run_id=record.run_id if is_random else self._pseudonyms.of(record.run_id),
+            kind=self._kind(record.kind, own_name),
+            subject=subject,
+            case=self._case(record.case, own_name),
+            variant=record.variant and self._label(record.variant, own_name),
+            hostname=host_id,
+            status=record.status,
+            error=harmless.cause_of(record.error),
+            started_at=record.started_at,
+            ended_at=record.ended_at,
+            metrics=record.metrics,
+            sources={
+                metric: source
+                for metric, source in (record.sources or {}).items()
+                if metric in record.metrics and _FIELD.fullmatch(source)
+            },
+            group_id=record.group_id and self._pseudonyms.of(record.group_id),
+            params=params | {"anonymous": True},
+            inventory=record.inventory and _inventory(record.inventory, host_id, own_name),
+            findings=[
+                Finding(finding.code, finding.severity)
+                for finding in record.findings or ()
+                if _FIELD.fullmatch(finding.code) and _FIELD.fullmatch(finding.severity)
+            ],
+        )
+
+    def _own_name(self, record: Record) -> re.Pattern[str]:
+        names = (record.hostname, str(dig(record.inventory, "hostname") or ""))
+        return _own_name((*self._own_names, *names, *(record.nodes or ())))
+
+    def _host_id(self, record: Record) -> str:
+        """The id that rigscope made is keyed already. A plain table's may be anything."""
+        host_id = str(dig(record.inventory, "host_id"))
+        if _KEYED_HOST_ID.fullmatch(host_id) and not dig(record.params, UNVERIFIED):
+            return host_id
+        return self._pseudonyms.of(host_id_of(record))
+
+    def _label(self, text: str, own_name: re.Pattern[str]) -> str:
+        is_harmless = harmless.is_plain_label(text) and not own_name.search(text)
+        return text if is_harmless else self._pseudonyms.of(text)
+
+    def _kind(self, text: str, own_name: re.Pattern[str]) -> str:
+        is_ours = text in {*_KINDS_WITH_MODELS, "baseline", "train", "watch", "pd"}
+        return text if is_ours else self._label(text, own_name)
+
+    def _case(self, case: str, own_name: re.Pattern[str]) -> str:
+        parts = []
+        for part in case.split(","):
+            key, equals, value = part.partition("=")
+            if not (equals and _FIELD.fullmatch(key)):
+                parts.append(self._label(part, own_name))
+            elif key in _DIGESTS_IN_CASES and re.search(r"\d", value):
+                parts.append(f"{key}={self._pseudonyms.of(value)}")
+            else:
+                is_number = re.fullmatch(r"\d{1,9}(\.\d+)?", value)
+                parts.append(part if is_number else f"{key}={self._label(value, own_name)}")
+        text = ",".join(parts)
+        return text if len(text) <= MAX_LABEL_CHARACTERS else self._pseudonyms.of(case)
+
+    def _short_name(self, model: str, record: Record) -> str:
+        """Without its folder, registry or owner."""
+        name = re.split(r"[/\\]", model.rstrip("/\\"))[-1]
+        is_name = re.fullmatch(r"[\w .:+*-]{1,200}", name) and "://" not in model
+        if not is_name or re.search(r"\d+\.\d+\.\d+\.\d+", name):
+            return self._pseudonyms.of(model)
+        return name if is_pseudonym(name) else self._own_name(record).sub(MASK, name)
+
+    def _model_name(self, model: str, record: Record) -> str:
+        """Two models, such as a/final and b/final, must not become repeats of one."""
+        name = self._short_name(model, record)
+        if name != model and len(self._full_names[name]) > 1:
+            return f"{name} {self._pseudonyms.of(model)}"
+        return name
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def _model_of(record: Record) -> str | None:
+    if record.kind not in _KINDS_WITH_MODELS:
+        return None
+    return str(dig(record.params, "model") or record.subject)
 
 
-def _settings(params: dict[str, Any]) -> dict[str, Any]:
+def _product(text: str, own_name: re.Pattern[str]) -> str | None:
+    return own_name.sub(MASK, text) if harmless.is_product_name(text.replace(MASK, "x")) else None
+
+
+def _settings(params: dict[str, Any], own_name: re.Pattern[str]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for key, value in params.items():
+        if key == "server" and isinstance(value, dict):
+            kept[key] = _settings(value, own_name)
+        elif isinstance(value, int | float):
+            if _FIELD.fullmatch(key) and not _IDENTIFYING_NUMBERS.search(key):
+                kept[key] = value
+        elif key in harmless.NAMING_SETTINGS and isinstance(value, str):
+            kept[key] = _product(value, own_name)
+    return kept
+
+
+def _inventory(
+    inventory: dict[str, Any], host_id: str, own_name: re.Pattern[str]
+) -> dict[str, Any]:
+    def known(value: Any) -> Any:
+        if isinstance(value, dict):
+            kept = {k: known(v) for k, v in value.items() if k in harmless.INVENTORY_FIELDS}
+            return kept | ({"error": harmless.cause_of(value["error"])} if "error" in value else {})
+        if isinstance(value, list):
+            return list(map(known, value))
+        return _product(value, own_name) if isinstance(value, str) else value
+
+    def entries(field: str) -> Iterable[tuple[str, str]]:
+        found = inventory.get(field)
+        return [(k, str(v)) for k, v in found.items()] if isinstance(found, dict) else []
+
+    kernel = re.match(r"\d+(?:\.\d+)*", str(inventory.get("kernel")))  # the rest is its builder's
     return {
-        key: _settings(value) if key == "server" and isinstance(value, dict) else value
-        for key, value in params.items()
-        if (key == "server" and isinstance(value, dict))
-        or (isinstance(value, int | float) and key != "pid")
-        or (key in _HARMLESS_TEXTS and isinstance(value, str) and not re.search(r"[/\\]", value))
+        **known(inventory),
+        "host_id": host_id,
+        "kernel": kernel and kernel[0],
+        "packages": {
+            name: version[0]
+            for name, text in entries("packages")
+            if re.fullmatch(r"[\w-]+", name) and (version := re.match(r"\d+(?:\.\d+)*", text))
+        },
+        "environment": {
+            name: text
+            for name, text in entries("environment")
+            if _TUNING_VARIABLE.fullmatch(name)
+            and not _IDENTIFYING_NUMBERS.search(name.lower())
+            and re.fullmatch(r"[\d,]{1,32}|true|false", text)
+        },
+        "probe_problems": {
+            probe: harmless.cause_of(text)
+            for probe, text in entries("probe_problems")
+            if _FIELD.fullmatch(probe)
+        },
     }

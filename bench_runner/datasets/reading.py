@@ -1,6 +1,7 @@
 """Reads an export back, or a table of Ollama results from elsewhere."""
 
 import csv
+import functools
 import itertools
 import json
 import re
@@ -8,19 +9,21 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench_runner.datasets.plain_rows import record_from_columns
+from bench_runner.datasets.plain_rows import PlainRows, Row
 from bench_runner.input_files import json_items, open_text
 from exporter.errors import UsageError
 from exporter.results.checks import RecordError
 from exporter.results.record import MAX_RECORD_BYTES, Record, parse_records, parse_saved
 
-TABLE_SUFFIXES = (".parquet", ".csv", ".jsonl", ".tsv")
+TABLE_SUFFIXES = (".parquet", ".csv", ".jsonl", ".tsv", ".gz")
+MOST_ROWS = 1_000_000
 
-_MOST_ROWS, _MOST_WARNINGS = 1_000_000, 5
+_MOST_WARNINGS = 5
 _HEADER_WITHIN_LINES = 20
+_STYLE_WITHIN_ROWS = 1000
 _NEEDED = {"model_id", "tokens_per_second"}
 
-_Rows = Iterator[tuple[int, dict[str, Any]]]
+_Rows = Iterator[tuple[int, Row]]
 
 
 def read_table(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
@@ -32,29 +35,60 @@ def read_table(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
         if (skipped := skipped + 1) <= _MOST_WARNINGS:
             warn(f"Skipped {path}, row {line}: {why}.")
 
-    readers = {".parquet": _parquet(path), ".jsonl": _jsonl(path, skip)}
-    rows = readers.get(path.suffix.lower(), _csv(path))
-    for count, (line, row) in enumerate(rows):
-        if count == _MOST_ROWS:
-            raise UsageError(f"{path} has over {_MOST_ROWS:,} rows. Split it.")
+    rows = _rows(path, skip)
+    first = list(itertools.islice(rows, _STYLE_WITHIN_ROWS))
+    plain = PlainRows(row for _, row in first)
+    for count, (line, row) in enumerate(itertools.chain(first, rows), 1):
+        _check_count(path, count)  # a pipe cannot be counted beforehand
         try:
-            yield _record(row)
+            yield _record(row, plain)
         except (RecordError, ValueError, OverflowError) as error:
             skip(line, str(error))
     if skipped > _MOST_WARNINGS:
         warn(f"Skipped {skipped:,} rows of {path} in all.")
 
 
-def _record(row: dict[str, Any]) -> Record:
+def _rows(path: Path, skip: Callable[[int, str], None]) -> _Rows:
+    """They are counted first, which takes a small part of the time that reading them does."""
+    name = path.name.lower().removesuffix(".gz")
+    if name.endswith(".parquet"):
+        return _parquet(path)
+    is_json = name.endswith((".jsonl", ".json"))
+    if path.is_file():
+        counted = _json_lines(path) if is_json else _csv(path)
+        _check_count(path, sum(1 for _ in itertools.islice(counted, MOST_ROWS + 1)))
+    if is_json:
+        return ((line, _named(item)) for line, item in json_items(path, skip))
+    return ((line, _cells(names, cells)) for line, names, cells in _csv(path))
+
+
+def _check_count(path: Path, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise UsageError(f"{path} has over {MOST_ROWS:,} rows. Split it.")
+
+
+def _json_lines(path: Path) -> Iterator[object]:
+    damaged = itertools.count(1)
+    return json_items(path, lambda *_: _check_count(path, next(damaged)))
+
+
+def _record(row: Row, plain: PlainRows) -> Record:
     if "schema_version" in row:  # a record itself
         return parse_records(json.dumps(row).encode())[0].record
     if isinstance(text := row.get("record"), str) and text.strip():
-        return parse_saved(text.encode(errors="replace"))[0].record
-    return record_from_columns(row)
+        if len(documents := parse_saved(text.encode(errors="replace"))) != 1:
+            raise ValueError("the column record must hold one record")
+        return documents[0].record
+    return plain.record(row)
 
 
-def _name(title: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(title).strip().lower())
+@functools.lru_cache(maxsize=4096)
+def _name(title: str) -> str:
+    return re.sub(r"[\s-]+", "_", title.strip().lower())
+
+
+def _named(item: Any) -> Row:
+    return {_name(key): value for key, value in item.items()} if isinstance(item, dict) else {}
 
 
 def _is_header(names: set[str]) -> bool:
@@ -68,14 +102,6 @@ def _not_ours(path: Path) -> UsageError:
     )
 
 
-def _jsonl(path: Path, skip: Callable[[int, str], None]) -> _Rows:
-    for line, item in json_items(path, skip):
-        yield (
-            line,
-            {_name(key): value for key, value in item.items()} if isinstance(item, dict) else {},
-        )
-
-
 def _parquet(path: Path) -> _Rows:
     import pyarrow as pa  # noqa: PLC0415 - slow to load
     import pyarrow.parquet as pq  # noqa: PLC0415
@@ -84,21 +110,21 @@ def _parquet(path: Path) -> _Rows:
         with pq.ParquetFile(path) as file:
             if not _is_header(set(map(_name, file.schema_arrow.names))):
                 raise _not_ours(path)
+            _check_count(path, file.metadata.num_rows)
             rows = itertools.chain.from_iterable(
                 batch.to_pylist() for batch in file.iter_batches(1000)
             )
-            for number, row in enumerate(rows, 1):
-                yield number, {_name(key): value for key, value in row.items()}
+            yield from enumerate(map(_named, rows), 1)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path} as Parquet: {str(error)[:200]}") from None
 
 
-def _csv(path: Path) -> _Rows:
-    """The header may follow a title, and tells which separator the spreadsheet chose."""
+def _csv(path: Path) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each row's line, column names and cells. The header tells which separator was chosen."""
     csv.field_size_limit(2 * MAX_RECORD_BYTES)
     with open_text(path) as file:
         try:
-            for skipped in range(1, _HEADER_WITHIN_LINES + 1):
+            for skipped in range(1, _HEADER_WITHIN_LINES + 1):  # it may follow a title
                 line = file.readline(MAX_RECORD_BYTES)
                 for separator in ",;\t|":
                     titles = csv.reader([line], delimiter=separator, skipinitialspace=True)
@@ -106,19 +132,14 @@ def _csv(path: Path) -> _Rows:
                     if _is_header(set(names)):
                         reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
                         filled = (cells for cells in reader if any(map(str.strip, cells)))
-                        yield from (
-                            (skipped + reader.line_num, _cells(names, cells, separator))
-                            for cells in filled
-                        )
+                        yield from ((skipped + reader.line_num, names, cells) for cells in filled)
                         return
         except csv.Error as error:
             raise UsageError(f"Cannot read {path} as CSV: {error}.") from None
     raise _not_ours(path)
 
 
-def _cells(names: list[str], cells: list[str], separator: str) -> dict[str, Any]:
+def _cells(names: list[str], cells: list[str]) -> Row:
     if any(map(str.strip, cells[len(names) :])):  # its values have slipped out of their columns
         return {}
-    row = dict(zip(names, (cell.strip().removeprefix("'") for cell in cells), strict=False))
-    has_comma = any(re.fullmatch(r"[\d.]+,\d+", value) for value in row.values())
-    return row | {"decimal_comma": separator == ";" and has_comma}
+    return dict(zip(names, (cell.strip().removeprefix("'") for cell in cells), strict=False))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from bench_runner.analysis.facts import ALL_ON_GPU
-from bench_runner.analysis.recommend.advice import Advice
+from bench_runner.analysis.recommend.advice import MEMORY_UNKNOWN, Advice
 from bench_runner.analysis.recommend.machines import Machine
 from bench_runner.analysis.recommend.speed import LEAST_HOSTS, Speeds
 from bench_runner.output.tables import new_table
@@ -19,7 +19,8 @@ def report(
     machine: Machine, rows: Sequence[Advice], context_tokens: int, notes: Sequence[str]
 ) -> Iterator[RenderableType]:
     sizes = (("RAM", machine.ram_bytes), ("VRAM", machine.vram_bytes))
-    facts = [f"{format_quantity(size, 'bytes')} {name}" for name, size in sizes if size]
+    facts = [machine.kinds["gpu"]] if "gpu" in machine.kinds else []
+    facts += [f"{format_quantity(size, 'bytes')} {name}" for name, size in sizes if size]
     facts += [
         f"{device.upper()} {format_quantity(found.bytes_per_second, 'bytes/s')} ({found.source})"
         for device, found in machine.bandwidths.items()
@@ -67,6 +68,8 @@ def notes_on(rows: Sequence[Advice], kept: Sequence[Advice], speeds: Speeds) -> 
             yield f"{row.model} holds only {row.longest_context:,} tokens."
     if len(cases := {row.case for row in kept if row.case}) > 1:
         yield f"The measured rows are of unlike cases: {'; '.join(sorted(cases))}."
+    if any(row.basis == MEMORY_UNKNOWN for row in rows):
+        yield "The data does not give this machine's memory. Give --ram and --vram."
     if any(row.fits and not row.source for row in rows):
         yield (
             "Some speeds need a device's bandwidth. Give --cpu-bandwidth or --gpu-bandwidth, or "
@@ -98,7 +101,10 @@ def _speed(value: float | None) -> str:
 
 
 def _place(row: Advice) -> str:
+    if row.basis == MEMORY_UNKNOWN:
+        return "unknown"
     if not row.fits:
         return "too short" if row.longest_context else "too large"
-    share = row.gpu_share or 0
+    if (share := row.gpu_share) is None:
+        return "unknown"
     return "GPU" if share >= ALL_ON_GPU else f"{share:.0%} GPU" if share else "CPU"

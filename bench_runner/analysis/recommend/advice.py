@@ -25,6 +25,7 @@ from exporter.results.units import counted
 
 USUAL_CONTEXT_TOKENS = 4096
 SHORT_CONTEXT_TOKENS = 576  # half-way through the reply of `rigscope ollama`'s usual case
+MEMORY_UNKNOWN = "memory unknown"
 
 _SPEED = "output_tokens_per_second"
 _LATEST_RUNS = 5
@@ -35,7 +36,7 @@ _NEAR_ENOUGH = math.log(1.25)  # among contexts so near the short one, the lates
 class Measured(NamedTuple):
     model: Model | None
     runs: list[Record]  # the latest, of one case
-    gpu_share: float
+    gpu_share: float | None  # unknown if a plain row lacks the sizes
 
     @property
     def speed(self) -> float:
@@ -105,7 +106,7 @@ def sightings(measured: Mapping[tuple[str, str], Measured]) -> list[Sighting]:
             seen.speed,
         )
         for (host, _), seen in measured.items()
-        if seen.model and not 0 < seen.gpu_share < ALL_ON_GPU
+        if seen.model and seen.gpu_share is not None and not 0 < seen.gpu_share < ALL_ON_GPU
     ]
 
 
@@ -122,8 +123,10 @@ def advise_all(
     def stays_in_place(seen: Measured) -> bool:
         if (base.ram_bytes, base.vram_bytes) == (machine.ram_bytes, machine.vram_bytes):
             return True
-        share = seen.model and machine.gpu_share(needed_bytes(seen.model, context_tokens))
-        return isinstance(share, int | float) and abs(share - seen.gpu_share) <= _SAME_SHARE
+        share = machine.gpu_share(needed_bytes(seen.model, context_tokens)) if seen.model else None
+        if share is None or seen.gpu_share is None:
+            return False
+        return abs(share - seen.gpu_share) <= _SAME_SHARE
 
     here = {
         name: seen
@@ -145,12 +148,15 @@ def _advise(
     context_tokens = min(context_tokens, model.longest_context or context_tokens)
     memory_bytes = needed_bytes(model, context_tokens)
     share = machine.gpu_share(memory_bytes)
+    is_unknown = machine.lacks_vram_size or (share is None and not machine.ram_bytes)
+    share = None if is_unknown else share
     advice = Advice(
         model=model.name,
         memory_bytes=memory_bytes,
         memory_is_guessed=model.is_guessed,
         fits=share is not None,
         gpu_share=share,
+        basis=MEMORY_UNKNOWN if is_unknown else "",
         longest_context=context_tokens if context_tokens < asked_tokens else None,
     )
     short, full = (
@@ -167,13 +173,13 @@ def _advise(
 
 def _measured(name: str, seen: Measured, sized: Advice | None = None) -> Advice:
     stats = [run.metrics[_SPEED] for run in seen.runs]
-    doubt = "unverified " * bool(dig(seen.runs[0].params, UNVERIFIED))
+    noun = "unverified run" if dig(seen.runs[0].params, UNVERIFIED) else "run"
     return msgspec.structs.replace(
         sized or Advice(model=name, fits=True),
         fits=True,
         gpu_share=seen.gpu_share,
         source="measured",
-        basis=counted(len(stats), f"{doubt}run"),
+        basis=counted(len(stats), noun),
         case=seen.runs[0].case,
         tokens_per_second=seen.speed,
         low=min(stat.ci_low or stat.value for stat in stats),
@@ -234,15 +240,20 @@ def _distance(record: Record) -> tuple[bool, float]:
     return bool(dig(record.params, UNVERIFIED)), max(gap, _NEAR_ENOUGH)
 
 
-def _gpu_share(record: Record) -> float:
+def _gpu_share(record: Record) -> float | None:
     """A plain row does not say, so there it follows from whether the model would fit."""
     if (share := figure_of(record, "model_on_gpu_ratio")) is not None:
         return round(share, 2)
     model, gpus = model_of(record), gpus_of(record)
-    if not (model and gpus):
+    if not gpus:
         return 0
     machine = machine_from("", "", record.inventory)
-    return round(machine.gpu_share(needed_bytes(model, USUAL_CONTEXT_TOKENS)) or 0.5, 2)
+    if not model or machine.lacks_vram_size:
+        return None
+    if not machine.is_unified:
+        machine.ram_bytes = math.inf  # it ran, so the rest did fit
+    share = machine.gpu_share(needed_bytes(model, USUAL_CONTEXT_TOKENS))
+    return None if share is None else round(share, 2)
 
 
 def ranked(rows: Sequence[Advice]) -> list[Advice]:

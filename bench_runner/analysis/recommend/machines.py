@@ -34,6 +34,10 @@ class Machine:
     kinds: dict[Device, str] = field(default_factory=dict)  # equal where the devices are alike
     bandwidths: dict[Device, Bandwidth] = field(default_factory=dict)
 
+    @property
+    def lacks_vram_size(self) -> bool:
+        return "gpu" in self.kinds and not (self.vram_bytes or self.is_unified)
+
     def gpu_share(self, needed_bytes: float) -> float | None:
         """How much of a model goes on the GPU. None if it does not fit at all."""
         if self.is_unified:
@@ -56,8 +60,11 @@ def machine_from(identity: str, name: str, inventory: Any) -> Machine:
     ram_bytes = positive(dig(inventory, "limits", "memory_bytes")) or positive(
         dig(inventory, "memory_bytes")
     )
-    # A GPU that reports no memory of its own shares the machine's.
-    is_unified = bool(gpus and not sizes) or any(gpu.get("unified_memory") for gpu in gpus)
+    # A GPU that reports no memory of its own shares the machine's, unless it is known not to.
+    is_unified = any(
+        gpu.get("unified_memory") or (not sizes and gpu.get("unified_memory") is None)
+        for gpu in gpus
+    )
     machine = Machine(identity, name, ram_bytes, sum(sizes), len(sizes), is_unified)
     if brand := dig(inventory, "cpu", "brand"):
         machine.kinds["cpu"] = f"{brand}, {dig(inventory, 'cpu', 'logical_cores')} CPUs"

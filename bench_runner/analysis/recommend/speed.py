@@ -21,7 +21,8 @@ _RIDGE = 2.0  # keeps the slope near none until models of very different sizes h
 _ASSUMED_EFFICIENCY = 0.55
 _ASSUMED_FACTORS = {"own": 1.6, "other": 2.0}  # of the range, until errors can be measured
 _LEAST_FACTOR, _LEAST_ERRORS = 1.1, 5
-_MOST_LEFT_OUT = 200
+_MOST_LEFT_OUT = _MOST_ALIKE = 200
+_SAME_SIZE = 0.01  # in log(bytes)
 
 
 class Sighting(NamedTuple):
@@ -75,10 +76,13 @@ class _Fit:
         self.slope = min(max(sum(group.xy for group in groups.values()) / spread, -0.3), 1.0)
         self._levels = {key: group.y - self.slope * group.x for key, group in groups.items()}
         self._alike: dict[tuple[Device, str], list[float]] = defaultdict(list)
+        self._points: dict[str, list[Sequence[tuple[float, float]]]] = defaultdict(list)  # by GPU
         self._efficiencies: dict[Device, list[float]] = defaultdict(list)
         for (host, device), level in self._levels.items():
             if kind := machines[host].kinds.get(device):
                 self._alike[device, kind].append(level)
+                if device == "gpu":
+                    self._points[kind].append(groups[host, device].points)
             if bandwidth := machines[host].bandwidths.get(device):
                 self._efficiencies[device].append(level - math.log(bandwidth.bytes_per_second))
 
@@ -89,6 +93,10 @@ class _Fit:
         if (level := self._levels.get((machine.id, device))) is not None:
             return level + self.slope * x, "runs of other models on that device"
         # One kind of GPU has one kind of memory. A CPU's depends on what is in its slots.
+        if alike and device == "gpu":
+            hosts = self._points[machine.kinds[device]][-_MOST_ALIKE:]
+            if same := [y for own in hosts for seen, y in own if abs(seen - x) < _SAME_SIZE]:
+                return statistics.median(same), "runs of that model size on that model of GPU"
         if alike and (device == "gpu" or not bandwidth):
             return statistics.median(alike) + self.slope * x, "machines like it"
         if not bandwidth:

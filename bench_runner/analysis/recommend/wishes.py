@@ -1,6 +1,7 @@
 """A machine or a model that the user describes, and may not have."""
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -64,6 +65,11 @@ def changed_machine(base: Machine, changes: Changes, machines: Mapping[str, Mach
         machine.vram_bytes, machine.gpu_count = changes.vram * GIBIBYTE, 1
     elif changes.gpu_bandwidth and not (machine.vram_bytes or machine.is_unified):
         raise UsageError("--gpu-bandwidth needs --vram.")
+    elif changes.gpu and machine.lacks_vram_size:
+        raise UsageError(
+            f"The data does not say how much memory the {machine.kinds['gpu']} has. "
+            "Add the column hw_gpu_vram_gb to the table."
+        )
     machine.bandwidths |= {
         device: Bandwidth(1e9 * value, "given") for device, value in given.items() if value
     }
@@ -71,7 +77,13 @@ def changed_machine(base: Machine, changes: Changes, machines: Mapping[str, Mach
 
 
 def _fit_gpu(machine: Machine, name: str, machines: Mapping[str, Machine]) -> None:
-    alike = [m for m in machines.values() if name.lower() in m.kinds.get("gpu", "").lower()]
+    # The runs of a machine with several models of GPU show the speed of none of them.
+    named = [m for m in machines.values() if ", " not in m.kinds.get("gpu", ", ")]
+    words = re.escape(name.strip())
+    # The closest matches win: A10 is not an A100, and the whole name is not its Ti.
+    for pattern in (f"^{words}$", rf"(?<![^\W_]){words}(?![^\W_])", rf"(?<!\d){words}(?!\d)"):
+        if alike := [m for m in named if re.search(pattern, m.kinds["gpu"], re.IGNORECASE)]:
+            break
     if len(kinds := sorted({m.kinds["gpu"] for m in alike})) != 1:
         found = (
             f"matches {'; '.join(kinds)}. Name one"
@@ -79,7 +91,7 @@ def _fit_gpu(machine: Machine, name: str, machines: Mapping[str, Machine]) -> No
             else "is not in the data. Add --from, with --include-unverified for a plain table"
         )
         raise UsageError(f"The GPU {name!r} {found}, or give --vram and --gpu-bandwidth.")
-    twin = alike[-1]
+    twin = min(alike, key=lambda m: (m.lacks_vram_size, m.vram_bytes / (m.gpu_count or 1)))
     machine.kinds["gpu"], machine.is_unified = kinds[0], twin.is_unified
     machine.vram_bytes, machine.gpu_count = twin.vram_bytes / (twin.gpu_count or 1), 1
     for other in alike:

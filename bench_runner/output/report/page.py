@@ -47,6 +47,7 @@ def render(title: str, runs: Sequence[Found], pool: Sequence[Record]) -> str:
         "Training": list(results.training(figures)),
         "History": list(results.histories(records, pool)),
     }
+    findings, machines = _findings(records), list(_machines(records))
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -59,10 +60,12 @@ def render(title: str, runs: Sequence[Found], pool: Sequence[Record]) -> str:
         records=records,
         hosts=sorted({record.hostname for record in records}),
         tables=list(_tables(figures)),
-        findings=_findings(records)[:_MOST_FINDINGS],
+        findings=findings[:_MOST_FINDINGS],
+        more_findings=len(findings[_MOST_FINDINGS:]),
         sections={name: charts for name, charts in sections.items() if charts},
         watched=list(_watched(runs)),
-        machines=list(_machines(records))[:_MOST_MACHINES],
+        machines=machines[:_MOST_MACHINES],
+        more_machines=len(machines[_MOST_MACHINES:]),
         made=f"rigscope {__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
 

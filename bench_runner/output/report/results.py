@@ -191,7 +191,10 @@ def histories(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[Cha
             for name, runs in places.items()
         ]
         yield lines(
-            (" ".join(key).replace(",", ", "), "Every good run of this case."),
+            (
+                " ".join(key).replace(",", ", "),
+                f"The good runs of this case, up to the latest {_MOST_POINTS}.",
+            ),
             Axis("UTC", None),
             _axis(metric),
             series,

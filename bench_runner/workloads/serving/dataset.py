@@ -4,12 +4,12 @@ import functools
 import hashlib
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from bench_runner.dates import parse_moment
 from bench_runner.input_files import json_items
 from bench_runner.workloads.serving.values import MOST_TOKENS
 from exporter.errors import UsageError
@@ -200,13 +200,11 @@ def _time(fields: dict[str, Any]) -> float | None:
         number = float(value)
     except (ValueError, TypeError):
         try:
-            moment = datetime.fromisoformat(str(value).strip())
-        except ValueError:
-            number = math.nan
-        else:
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return parse_moment(str(value)).timestamp()
+        except ValueError as error:
+            raise ValueError(f"the timestamp {error}") from None
     if not math.isfinite(number):
-        raise ValueError(f"a timestamp must be seconds or an ISO date, not {str(value)[:40]!r}")
+        raise ValueError(f"a timestamp must be seconds or a date, not {str(value)[:40]!r}")
     if number <= _LATEST_EPOCH_SECONDS:
         return number if "timestamp" in fields or fields.get("hash_ids") else number / 1000
     return number / math.pow(1000, math.ceil(math.log(number / _LATEST_EPOCH_SECONDS, 1000)))

@@ -1,0 +1,42 @@
+"""Stand-ins for names. They are keyed, so that nobody else can test a guess against one."""
+
+import hmac
+import os
+import re
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+KEY_FILE = "anonymous.key"
+
+_KEY_BYTES = 32
+_PSEUDONYM = re.compile(r"anon-[0-9a-f]{16}")
+
+
+class Pseudonyms:
+    """With one data folder, a name has the same one in every export, so that exports merge."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._key = _key(data_dir / KEY_FILE)
+
+    def of(self, text: str) -> str:
+        if is_pseudonym(text):
+            return text
+        return f"anon-{hmac.new(self._key, text.encode(), 'sha256').hexdigest()[:16]}"
+
+
+def is_pseudonym(text: str) -> bool:
+    return bool(_PSEUDONYM.fullmatch(text))
+
+
+def _key(path: Path) -> bytes:
+    """If none can be kept, each call has a new one."""
+    fresh = secrets.token_bytes(_KEY_BYTES)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(fresh)
+    with suppress(OSError):
+        if len(kept := path.read_bytes()) == _KEY_BYTES:
+            return kept
+    return fresh

@@ -8,4 +8,4 @@ benchmarks:
       concurrency: [1, 8, 32]
       duration: ${DURATION:-30}
       output-tokens: ${OUTPUT_TOKENS:-128}
-      slo: ttft=1s,tpot=50ms
+      slo: ${SLO:-ttft=1s,tpot=50ms}  # the suite fails if no concurrency meets it

@@ -6,11 +6,13 @@ import resource
 import signal
 import statistics
 import subprocess
+import time
 from contextlib import ExitStack
 
 import pytest
 
 from scripts.get_servers import MODEL_DIR, has_model
+from tests.rig.delay_probe import DelayProbe
 from tests.rig.pacer import pacer
 from tests.rig.processes import COMMANDS, eventually, rigscope, running, unavailable
 from tests.rig.serving import codes, figures, rows_of, serve, serve_all
@@ -37,16 +39,18 @@ def start(tmp_path):
         yield lambda flags="": stack.enter_context(pacer(tmp_path, *flags.split()))
 
 
-def slack_ms(record, truth):
-    """What a busy machine may have added, by the account of both sides."""
-    return 25 + 2000 * record["metrics"]["client_lag_seconds"]["max"] + 2 * truth["late_max_ms"]
+@pytest.fixture
+def slack_ms():
+    """What a busy machine may have added. The client has no say in its own pass mark."""
+    with DelayProbe() as probe:
+        yield lambda truth: 25 + 3 * probe.most_ms + 2 * truth["late_max_ms"]
 
 
 @pytest.mark.parametrize(
     ("dialect", "endpoint"),
     [*((dialect, "chat") for dialect in DIALECTS), ("--split-utf8 --crlf", "completions")],
 )
-def test_every_dialect_gives_pacers_answer(start, dialect, endpoint):
+def test_every_dialect_gives_pacers_answer(start, slack_ms, dialect, endpoint):
     server = start(f"--ttft-ms 300 --itl-ms 25 {dialect}")
     flags = f"--endpoint {endpoint} --concurrency 4 --requests 4 --output-tokens 17"
     usage = {"include_usage": True, "continuous_usage_stats": True}
@@ -54,7 +58,7 @@ def test_every_dialect_gives_pacers_answer(start, dialect, endpoint):
     record = serve(server, flags, "--extra-body", json.dumps({"stream_options": usage}))
 
     got, truth = figures(record), server.truth()
-    slack = slack_ms(record, truth)
+    slack = slack_ms(truth)
     assert (got["requests_ok"], got["output_tokens"]) == (truth["ok"], truth["tokens"]) == (4, 68)
     assert 0 <= 1000 * got["ttft_seconds"] - truth["ttft_ms"] < slack
     assert 1000 * got["e2e_latency_seconds"] == pytest.approx(truth["e2e_ms"], abs=slack)
@@ -64,7 +68,49 @@ def test_every_dialect_gives_pacers_answer(start, dialect, endpoint):
     assert record["sources"]["output_tokens"] == ("chunks" if "--no-usage" in dialect else "usage")
 
 
-def test_without_usage_a_tokenizer_counts_and_chunks_are_the_last_resort(start):
+def test_a_slow_client_misses_the_pass_mark(start, slack_ms):
+    server = start("--ttft-ms 1000")
+    flags = f"--url={server.url} --requests=1 --warmup=0 --output-tokens=1 --no-push --json"
+
+    with running(
+        [COMMANDS / "rigscope", "serving", *flags.split()], "/dev/null", stdout=subprocess.PIPE
+    ) as process:
+        eventually(lambda: server.truth()["active"])
+        process.send_signal(signal.SIGSTOP)
+        eventually(lambda: server.truth()["ok"])
+        time.sleep(2 * (slack := slack_ms(server.truth())) / 1000)
+        process.send_signal(signal.SIGCONT)
+        (record,) = json.loads(process.stdout.read())
+
+    assert 1000 * figures(record)["ttft_seconds"] - server.truth()["ttft_ms"] > slack
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("--reasoning 48 --hide-reasoning --reasoning-usage", "tokens_hidden"),
+        ("--reasoning 48 --hide-reasoning", "tokens_hidden"),
+        ("--hold", "replies_buffered"),
+    ],
+)
+def test_hidden_or_held_tokens_do_not_flatter(start, slack_ms, flags, code):
+    server = start(f"--itl-ms 20 {flags}")
+
+    record = serve(
+        server, "--concurrency 3 --requests 3 --output-tokens 64 --slo tpot=8ms", status=1
+    )
+
+    got = figures(record)
+    assert code in codes(record)
+    assert "ttft_seconds" not in got
+    if code == "replies_buffered":
+        assert "tpot_seconds" not in got
+    else:
+        slack = slack_ms(server.truth()) / 15
+        assert 1000 * got["tpot_seconds"] == pytest.approx(20, abs=slack)
+
+
+def test_without_usage_only_a_tokenizer_counts_chunks_of_several_tokens(start):
     if not has_model():
         unavailable("SmolLM2's tokenizer")
     server = start("--itl-ms 1 --no-usage --tokens-per-chunk 4 --reasoning 9")
@@ -76,9 +122,9 @@ def test_without_usage_a_tokenizer_counts_and_chunks_are_the_last_resort(start):
 
     assert figures(counted)["output_tokens"] == 66
     assert counted["sources"]["tpot_seconds"] == "tokenizer"
-    assert figures(guessed)["output_tokens"] == 2 * server.requests()[0]["chunks"]
-    assert "length_mismatch" in codes(guessed) - codes(counted)
-    assert "counts chunks as tokens" in table
+    assert not {"output_tokens", "output_tokens_per_second"} & figures(guessed).keys()
+    assert "tokens_uncounted" in codes(guessed) - codes(counted)
+    assert "--tokenizer" in table
 
 
 @pytest.mark.parametrize(
@@ -91,7 +137,7 @@ def test_without_usage_a_tokenizer_counts_and_chunks_are_the_last_resort(start):
     ],
 )
 def test_a_fault_is_a_failure_and_stays_out_of_the_figures(start, fault, fate, cause):
-    server = start(f"--ttft-ms 20 --itl-ms 2 {fault}")
+    server = start(f"--ttft-ms 20 --itl-ms 10 {fault}")
 
     record = serve(server, "--concurrency 2 --requests 9 --output-tokens 10", status=1)
 
@@ -101,14 +147,15 @@ def test_a_fault_is_a_failure_and_stays_out_of_the_figures(start, fault, fate, c
     assert record["params"]["failures"] == {cause: truth[fate]}
     assert (got["requests_ok"], got["output_tokens"]) == (truth["ok"], truth["ok_tokens"])
     assert record["metrics"]["ttft_seconds"]["n"] == truth["ok"]
-    assert record["metrics"]["itl_seconds"]["n"] == 9 * truth["ok"]
+    assert record["metrics"]["itl_seconds"]["n"] <= 9 * truth["ok"]
     assert [row["outcome"] for row in rows_of(record)].count(cause) == 3
 
 
 def test_failures_within_the_allowed_rate_leave_the_run_ok_but_miss_the_objectives(start):
     server = start("--ttft-ms 1 --itl-ms 1 --error-every 4")
+    flags = "--requests 8 --output-tokens 4 --max-error-rate .25 --slo e2e=5min"
 
-    record = serve(server, "--requests 8 --output-tokens 4 --max-error-rate .25 --slo e2e=5min")
+    record = serve(server, flags, status=1)
 
     assert record["status"] == "ok"
     assert figures(record)["slo_attainment_ratio"] == 0.75
@@ -123,15 +170,15 @@ def test_a_time_out_is_a_failure_with_no_latency(start):
     assert not {"ttft_seconds", "output_tokens_per_second"} & record["metrics"].keys()
 
 
-def test_waiting_behind_a_stall_is_shown_and_counts_against_goodput(start):
+def test_waiting_behind_a_stall_is_shown_and_counts_against_goodput(start, slack_ms):
     server = start("--ttft-ms 10 --itl-ms 1 --stall-ms 2000 --stall-at-ms 0")
     flags = "--rate 20 --arrival constant --concurrency 1 --requests 10 --output-tokens 2"
 
-    record = serve(server, flags, "--slo", "ttft=1s")
+    record = serve(server, flags, "--slo", "ttft=1s", status=1)
 
     arrivals = [row["arrived_ns"] / 1e9 for row in server.requests()]
     waits = [arrival - arrivals[0] - place / 20 for place, arrival in enumerate(arrivals)]
-    got, slack = figures(record), slack_ms(record, server.truth()) / 1000
+    got, slack = figures(record), slack_ms(server.truth()) / 1000
     assert got["client_queue_seconds"] == pytest.approx(statistics.mean(waits), abs=slack)
     assert got["client_queue_seconds"] > 1.5
     assert got["goodput_requests_per_second"] == 0

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import contextmanager
 
 import pytest
 
@@ -36,18 +37,23 @@ def test_ollamas_own_counts_are_ours(ollama, tmp_path):
     assert record["params"]["server"]["engine"] == "ollama"
 
 
-def test_llama_servers_own_counters_are_ours(ollama, tmp_path):
+@contextmanager
+def llama_server(ollama, folder, flags):
     weights = re.search(
         r"^FROM (/.*)", ollama.post("show", model=MODEL)["modelfile"], re.MULTILINE
     )[1]
     port = free_port()
-    flags = f"--alias smol --host 127.0.0.1 --port {port} --metrics --offline -t 1 -c 1024 -np 1"
+    flags += f" --alias smol --host 127.0.0.1 --port {port} --metrics --offline -t 1 -np 1"
     with running(
-        [real_program("llama-server"), "-m", weights, *flags.split()], tmp_path / "log"
+        [real_program("llama-server"), "-m", weights, *flags.split()], folder / "log"
     ) as process:
         server = Ollama(f"http://127.0.0.1:{port}", process)
         eventually(lambda: http("GET", f"{server.url}/health").ok)
+        yield server
 
+
+def test_llama_servers_own_counters_are_ours(ollama, tmp_path):
+    with llama_server(ollama, tmp_path, "-c 1024") as server:
         record = serve(
             server, "--concurrency 6 --requests 10 --prompt-tokens 64 --output-tokens 8 --warmup 1"
         )

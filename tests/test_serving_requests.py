@@ -1,6 +1,7 @@
 """What is sent, to whom, and what is made of odd servers."""
 
 import json
+import time
 
 import pytest
 
@@ -116,13 +117,23 @@ def test_the_search_finds_the_servers_capacity(server):
 def test_a_search_by_rate_keeps_its_length_and_reaches_its_ceiling(server):
     flags = "--find-max --rate 20 --max-load 49.96 --requests 4 --slo e2e=5min --output-tokens 1"
 
-    runs = map(figures, serve_all(server, flags))
+    runs = [figures(r) for r in serve_all(server, flags) if "duration" not in r["params"]]
 
     assert [(r["offered_requests_per_second"], r["requests_ok"]) for r in runs] == [
         (20, 4),
         (40, 8),
         (49.96, 10),
     ]
+
+
+def test_a_rate_is_not_believed_from_a_run_too_short_for_a_queue_to_build(server):
+    server.seconds = 0.2
+    flags = "--find-max --rate 20 --max-load 20 --requests 2 --slo e2e=5min --output-tokens 1"
+
+    short, long = serve_all(server, flags)
+
+    assert "max_requests_per_second_meeting_slo" in figures(long).keys() - figures(short).keys()
+    assert long["params"]["duration"] >= 5 * 0.2
 
 
 def test_a_long_key_that_the_server_quotes_is_not_kept(server):
@@ -135,9 +146,7 @@ def test_a_long_key_that_the_server_quotes_is_not_kept(server):
 
 
 def test_a_buffered_reply_misses_a_tpot_objective(server):
-    server.raw = HEAD + TOKEN + event({"usage": {"completion_tokens": 128}}) + b"data: [DONE]\n"
-
-    record = serve(server, "--requests 1 --slo tpot=1s")
+    record = serve(server, "--requests 1 --slo tpot=1s", status=1)
 
     assert figures(record)["slo_attainment_ratio"] == 0
     assert "replies_buffered" in codes(record)
@@ -212,6 +221,18 @@ def test_the_servers_own_figures_are_those_of_the_run(server):
     assert figures(record)["cached_prompt_ratio"] == 0.1
     assert "server_prefill_seconds" not in record["metrics"]
     assert {"server_queueing", "kv_cache_full"} <= codes(record)
+
+
+def test_a_queue_is_recorded_from_a_server_that_is_slow_to_tell_it(server):
+    def metrics():
+        waiting = 7 * server.active
+        if waiting:
+            time.sleep(3.2)  # as llama-server answers only between batches
+        return f"llamacpp:requests_deferred {waiting}\n"
+
+    server.metrics, server.seconds = metrics, 5
+
+    assert figures(serve(server, "--requests 1"))["server_waiting_requests"] == 7
 
 
 def test_energy_per_token_comes_from_the_gpus(server, fake_gpus):

@@ -53,15 +53,20 @@ def test_the_plan(tmp_path, data_dir):
     "data",
     [
         SUITE.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
-        SUITE.encode("utf-16"),
         SUITE.replace("kind: serving", "Kind: Serving")
         .replace("  ", "\N{NO-BREAK SPACE} ")
-        .encode("cp1252"),
+        .encode(),
     ],
-    ids=["windows", "utf-16", "pasted"],
+    ids=["windows", "pasted"],
 )
 def test_it_reads_the_same_however_it_was_saved(tmp_path, data):
     assert read_suite(suite(tmp_path, data)) == read_suite(suite(tmp_path, SUITE))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_with_the_fix(tmp_path, encoding):
+    with pytest.raises(UsageError, match="UTF-8"):
+        read_suite(suite(tmp_path, SUITE.encode(encoding)))
 
 
 @pytest.mark.parametrize(
@@ -172,6 +177,7 @@ def test_the_acceptance_example_catches_each_fault(fake_gpus, sysfs):
 def test_the_serving_example(tmp_path):
     with pacer(tmp_path, "--ttft-ms", 20) as server:
         env = {"SERVER_URL": server.url, "DURATION": "0.2", "REPEATS": "1", "OUTPUT_TOKENS": "4"}
+        env["SLO"] = "e2e=5min"  # which a busy machine meets too
 
         records = records_of(
             "run", EXAMPLES / "serving-sweep.yaml", "--no-push", "--tag=build=x", env=env

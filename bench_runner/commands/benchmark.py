@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
 def run(options: argparse.Namespace, workload: Workload[S]) -> int:
     with benchmarking(options, workload) as (runner, jobs):
         runner.run(workload, jobs)
-    return exit_status(runner.records)
+    return exit_status(runner.records, only_reports=watching.only_reports(options))
 
 
 @contextmanager
@@ -62,13 +62,14 @@ def benchmarking(
             terminal.show(report(runner.records, terminal.width))
 
 
-def exit_status(records: Sequence[Record]) -> int:
+def exit_status(records: Sequence[Record], *, only_reports: bool = False) -> int:
+    """A run that failed is no verdict of a gate, so it counts even with `only_reports`."""
     for record in records:
         if status := (record.params or {}).get("exit_status"):  # a watched command's own
             return int(status)
     if any(record.status == "interrupted" for record in records):
         return EXIT_INTERRUPTED
-    missed = any(map(missed_gates, records))
+    missed = not only_reports and any(map(missed_gates, records))
     return EXIT_FAILED if missed or any(r.status == "failed" for r in records) else EXIT_OK
 
 

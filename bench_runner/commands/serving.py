@@ -7,13 +7,14 @@ import msgspec
 from rich.console import RenderableType
 
 from bench_runner.cli import EXIT_FAILED, EXIT_OK
-from bench_runner.commands import benchmark
+from bench_runner.commands import benchmark, watching
 from bench_runner.lifecycle import Runner, new_id
 from bench_runner.output import serving as serving_tables
-from bench_runner.output.terminal import plain
+from bench_runner.output.terminal import Terminal, plain
 from bench_runner.workloads.base import Job
 from bench_runner.workloads.serving import SERVING
-from bench_runner.workloads.serving.measure import LOST_SERVER
+from bench_runner.workloads.serving.driver import LOST_SERVER
+from bench_runner.workloads.serving.objective import meets_objective, missed_objectives
 from bench_runner.workloads.serving.search import search
 from bench_runner.workloads.serving.settings import MOST_REQUESTS, ServingSettings
 from bench_runner.workloads.serving.target import raise_file_limit
@@ -28,24 +29,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     verdicts: list[str] = []
+    only_reports = watching.only_reports(options)
+    for gate in watching.from_flags(options).gates:  # a share that the user asks for is the share
+        if gate.name == "slo_attainment_ratio_min" and not options.find_max:
+            options.slo_attainment = options.slo_attainment or gate.limit
 
     def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
         yield from serving_tables.report(records, width)
         yield from (plain(verdict, "bold") for verdict in verdicts)
 
     with benchmark.benchmarking(options, SERVING, report) as (runner, jobs):
-        if not options.find_max:
+        if options.find_max:
+            best = []
+            for job in jobs:
+                record, verdict = _find_max(runner, job, _name(job, jobs))
+                best.append(record)
+                verdicts.append(verdict)
+            # Overload is what a search is for, so only the run that it settles on must be sound.
+            judged, has_missed = list(filter(None, best)), not all(best)
+            if any(map(_has_lost_server, runner.records)) or not any(
+                record.status == "ok" for record in runner.records
+            ):
+                judged = runner.records
+        else:
             runner.run(SERVING, jobs)
-            return benchmark.exit_status(runner.records)
-        best = []
-        for job in jobs:
-            record, verdict = _find_max(runner, job, _name(job, jobs))
-            best.append(record)
-            verdicts.append(verdict)
-    # Overload is what a search is for, so only the run that it settles on must be sound.
-    return benchmark.exit_status(list(filter(None, best))) or (
-        EXIT_OK if all(best) else EXIT_FAILED
-    )
+            verdicts += missed_objectives(runner.records)
+            judged, has_missed = runner.records, bool(verdicts)
+    if options.json:
+        for verdict in verdicts:
+            Terminal().note(verdict)
+    status = benchmark.exit_status(judged, only_reports=only_reports)
+    return status or (EXIT_FAILED if has_missed and not only_reports else EXIT_OK)
 
 
 def _find_max(runner: Runner, job: Job[ServingSettings], name: str) -> tuple[Record | None, str]:
@@ -53,15 +67,21 @@ def _find_max(runner: Runner, job: Job[ServingSettings], name: str) -> tuple[Rec
     settings, group_id = job.settings, new_id()
     tried: dict[float, Record] = {}
 
-    def meets(load: float) -> bool:
-        at_load = job._replace(settings=_at(settings, load))
-        record = tried[load] = runner.run_one(SERVING, at_load, group_id)
+    def try_out(at_load: ServingSettings) -> Record:
+        record = runner.run_one(SERVING, job._replace(settings=at_load), group_id)
         if record.status == "interrupted":
             raise KeyboardInterrupt
-        if (record.error or "").startswith(LOST_SERVER):
+        return record
+
+    def meets(load: float) -> bool:
+        at_load = _at(settings, load)
+        record = try_out(at_load)
+        if meets_objective(record) and (seconds := _longer_seconds(record)):
+            record = try_out(msgspec.structs.replace(at_load, requests=None, duration=seconds))
+        tried[load] = record
+        if _has_lost_server(record):
             raise ConnectionError
-        met = record.metrics.get("slo_attainment_ratio", Stat(0)).value
-        return record.status == "ok" and met >= settings.slo_attainment
+        return meets_objective(record)
 
     by_rate = settings.rate is not None
     what, unit = ("rate", " req/s") if by_rate else ("concurrency", "")
@@ -86,21 +106,27 @@ def _find_max(runner: Runner, job: Job[ServingSettings], name: str) -> tuple[Rec
     runner.keeper.keep(best)
     runner.keeper.push()
     verdict = f"{name}: the highest {what} at which {goal} is {met:g}{unit}"
-    return best, verdict + _caveats(best, missed, tried)
+    return best, verdict + _caveats(missed, tried)
 
 
-def _caveats(best: Record, missed: float | None, tried: dict[float, Record]) -> str:
+def _has_lost_server(record: Record) -> bool:
+    return (record.error or "").startswith(LOST_SERVER)
+
+
+def _longer_seconds(record: Record) -> float | None:
+    """A length to run again for, if a run at a rate was too short for a queue to build."""
+    if not (rate := record.metrics.get("offered_requests_per_second")):
+        return None
+    needed = _LEAST_REPLY_LENGTHS * record.metrics["e2e_latency_seconds"].value
+    return needed if record.metrics["requests_ok"].value / rate.value < needed else None
+
+
+def _caveats(missed: float | None, tried: dict[float, Record]) -> str:
     if missed is None:
-        text = " or more: the search ended at --max-load."
-    elif any(finding.code == "client_saturated" for finding in tried[missed].findings or ()):
-        text = f" or more: at {missed:g} the client itself was saturated."
-    else:
-        text = f"; {missed:g} missed."
-    if rate := best.metrics.get("offered_requests_per_second"):
-        sending_seconds = best.metrics["requests_ok"].value / rate.value
-        if sending_seconds < _LEAST_REPLY_LENGTHS * best.metrics["e2e_latency_seconds"].value:
-            text += " That run was too short for a queue to build: give a longer --duration."
-    return text
+        return " or more: the search ended at --max-load."
+    if any(finding.code == "client_saturated" for finding in tried[missed].findings or ()):
+        return f" or more: at {missed:g} the client itself was saturated."
+    return f"; {missed:g} missed."
 
 
 def _name(job: Job[ServingSettings], jobs: Sequence[Job[ServingSettings]]) -> str:

@@ -19,6 +19,8 @@ from bench_runner.workloads.base import Job
 from exporter import config_values
 from exporter.errors import UsageError, did_you_mean
 
+NEVER = "never"
+
 _MOST_NODES = 64  # their summaries must fit in one record
 
 
@@ -35,11 +37,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for flag, metavar, help_text in (
         ("--telemetry-from", "URL", "Also read this node's exporter."),
         ("--assert", "NAME=VALUE", f"A gate, such as {', '.join(EXAMPLES)}."),
-        ("--fail-on", "CODE", "Exit 1 on this finding."),
+        ("--fail-on", "CODE", f"Exit 1 on this finding. With `{NEVER}`, gates only report."),
     ):
         group.add_argument(
             flag, action="append", metavar=metavar, help=f"{help_text} May be repeated."
         )
+
+
+def only_reports(options: argparse.Namespace) -> bool:
+    """Whether a missed gate or objective leaves the exit status alone."""
+    return NEVER in _fail_on(options)
+
+
+def _fail_on(options: argparse.Namespace) -> list[str]:
+    return [code.strip() for text in options.fail_on or () for code in text.split(",")]
 
 
 def from_flags(options: argparse.Namespace) -> Watching:
@@ -48,9 +59,9 @@ def from_flags(options: argparse.Namespace) -> Watching:
         gates = tuple(parse_gate(name, limit) for name, _, limit in pairs)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    codes = tuple(code for text in options.fail_on or () for code in text.split(","))
+    codes = tuple(code for code in _fail_on(options) if code != NEVER)
     for code in set(codes) - RULES.keys():
-        hint = did_you_mean(code, RULES) or f" Use one of {', '.join(RULES)}."
+        hint = did_you_mean(code, [*RULES, NEVER]) or f" Use {NEVER}, or one of {', '.join(RULES)}."
         raise UsageError(f"There is no finding {code!r}.{hint}")
     nodes = tuple(dict.fromkeys(map(exporter_url, options.telemetry_from or ())))
     if len(nodes) > _MOST_NODES:

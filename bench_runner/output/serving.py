@@ -14,6 +14,7 @@ from exporter.results.record import Record
 _STATS = {"value": "Mean", "p50": "p50", "p90": "p90", "p99": "p99", "max": "Max"}
 _ROWS = {
     "ttft_seconds": " (TTFT)",
+    "first_output_seconds": "",
     "tpot_seconds": " (TPOT)",
     "itl_seconds": " (ITL)",
     "e2e_latency_seconds": " (E2E)",
@@ -30,11 +31,13 @@ _COLUMNS = (
     ("Goodput\nreq/s", "goodput_requests_per_second", "value"),
     ("TTFT\np50", "ttft_seconds", "p50"),
     ("TTFT\np99", "ttft_seconds", "p99"),
+    ("First\noutput", "first_output_seconds", "p50"),
     ("TPOT\np50", "tpot_seconds", "p50"),
     ("TPOT\np99", "tpot_seconds", "p99"),
     ("E2E\np50", "e2e_latency_seconds", "p50"),
     ("Failed", "requests_failed", "value"),
 )
+_SPEEDS = ("output_tokens_per_second", "requests_per_second")
 _WIDE_COLUMNS = 100
 _COUNTED = {
     "tokenizer": "~ rests on --tokenizer's count: the server reported no usage.",
@@ -47,7 +50,7 @@ def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
     if len(records) == len(measured) == 1:
         yield from _one_run(measured[0])
     elif measured:
-        yield from _sweep([r for r in records if "requests_ok" in r.metrics], width)
+        yield from _sweep([r for r in records if "requests_failed" in r.metrics], width)
     for source in {(record.params or {}).get("tokens_counted_by") for record in measured}:
         if source in _COUNTED:
             yield plain(_COUNTED[source], "yellow")
@@ -66,7 +69,7 @@ def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
 
 def _one_run(record: Record) -> Iterator[RenderableType]:
     yield Text.assemble(plain(record.subject, "bold"), "  ", plain(record.case, "dim"))
-    speeds = [figure(record, m) for m in ("output_tokens_per_second", "requests_per_second")]
+    speeds = [figure(record, m) for m in _SPEEDS if m in record.metrics]
     counts = [figure(record, m) for m in ("requests_ok", "requests_failed", "peak_concurrency")]
     yield Text.assemble(
         (", ".join(speeds), "bold"), ": {} completed, {} failed, at most {} at once".format(*counts)

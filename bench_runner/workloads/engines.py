@@ -63,6 +63,7 @@ def describe_server(url: str, model: str | None, api_key: str = "") -> _Facts:
     with session_for(url) as session:
         if api_key:
             session.headers["Authorization"] = f"Bearer {api_key}"
+            session.auth = lambda request: request  # or ~/.netrc would replace the key
         try:
             facts, refused = ask_server(session, url, model)
         except requests.RequestException as error:

@@ -27,6 +27,8 @@ _ROWS = (
                  "Prompt tokens processed each second, with no help from a cache."),
     ResultMetric("ttft_seconds", "First token", "seconds", "lower",
                  "Time from sending a request to its first token."),
+    ResultMetric("first_output_seconds", "First output", "seconds", "lower",
+                 "Time to the first streamed text, where earlier tokens were hidden or held back."),
     ResultMetric("e2e_latency_seconds", "Response", "seconds", "lower",
                  "Time from sending a request to the end of its reply."),
     ResultMetric("tpot_seconds", "Per token", "seconds", "lower",

@@ -22,13 +22,19 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             super().handle()
 
-    def _reply(self, status, body):
+    def _reply(self, status, body, **headers):
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
     def _is_refused(self):
+        self.server.keys[self.path] = self.headers["Authorization"]
+        if self.server.moved_to:
+            self._reply(307, b"", Location=self.server.moved_to + self.path)
+            return True
         if self.server.key and self.headers["Authorization"] != f"Bearer {self.server.key}":
             self._reply(401, b'{"error": "Unauthorized"}')
             return True
@@ -85,7 +91,8 @@ class FakeOpenAI(ThreadingHTTPServer):
             )
         self.lock, self.seen, self.active = threading.Lock(), [], 0
         self.models, self.key, self.capacity, self.seconds = ["fake"], None, 10**6, 0
-        self.raw = self.metrics = None
+        self.raw = self.metrics = self.moved_to = None
+        self.keys = {}  # the last that each route was sent
         self.template_tokens, self.closes_silently = 0, False
 
     def __enter__(self):

@@ -28,4 +28,5 @@ def codes(record):
 
 def rows_of(record):
     path = Path(os.environ["RIGSCOPE_DATA_DIR"], "runs", record["run_id"], "samples.jsonl")
-    return list(map(json.loads, path.read_text().splitlines()))
+    rows = map(json.loads, path.read_text().splitlines())
+    return sorted(rows, key=lambda row: (row["phase"] != "warmup", row["request"]))

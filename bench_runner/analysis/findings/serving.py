@@ -12,16 +12,26 @@ _CACHED_SHARE = 0.2
 _WAIT_SHARE, _WAIT_SECONDS = 0.25, 0.05
 _WAITING_REQUESTS = 1.0
 _KV_FULL = 0.95
+_TIMED = {
+    "output_tokens_per_second": "output speed",
+    "ttft_seconds": "TTFT",
+    "tpot_seconds": "TPOT",
+    "itl_seconds": "ITL",
+}
 
 
 def _time(seconds: float) -> str:
     return format_quantity(seconds, "seconds")
 
 
+def _first_seconds(scene: Scene) -> float:
+    return scene.value("ttft_seconds") or scene.value("first_output_seconds")
+
+
 def _client(scene: Scene) -> Iterator[Observation]:
     if (lag := scene.metrics.get("client_lag_seconds")) and scene.value("requests_ok"):
         cpu, tail = scene.value("client_cpu_ratio"), lag.p99 or 0
-        usual_limit = max(_LAG_MEAN_SECONDS, _LAG_SHARE * scene.value("ttft_seconds"))
+        usual_limit = max(_LAG_MEAN_SECONDS, _LAG_SHARE * _first_seconds(scene))
         is_busy = cpu >= _CLIENT_CPU and scene.params["measured_seconds"] >= LEAST_SECONDS
         if is_busy or tail >= _LAG_P99_SECONDS or lag.value >= usual_limit:
             message = (
@@ -34,7 +44,7 @@ def _client(scene: Scene) -> Iterator[Observation]:
 
 def _held_back(scene: Scene) -> Iterator[Observation]:
     waited, unsent = scene.value("client_queue_seconds"), scene.value("requests_unsent")
-    is_long = waited >= max(_WAIT_SECONDS, _WAIT_SHARE * scene.value("ttft_seconds"))
+    is_long = waited >= max(_WAIT_SECONDS, _WAIT_SHARE * _first_seconds(scene))
     if "offered_requests_per_second" in scene.metrics and (is_long or unsent):
         left = f", and {unsent:.0f} were never sent" * bool(unsent)
         message = (
@@ -63,13 +73,33 @@ def _lengths(scene: Scene) -> Iterator[Observation]:
             yield message, {"metric": metric, "asked": asked, "counted": got}
 
 
-def _buffered(scene: Scene) -> Iterator[Observation]:
-    if count := scene.params.get("replies_in_one_chunk"):
+def _doubtful(doubt: str, cause: str, fix: str) -> Callable[[Scene], Iterator[Observation]]:
+    def check(scene: Scene) -> Iterator[Observation]:
+        if count := scene.params.get("doubtful_replies", {}).get(doubt):
+            sentences = [f"{count} of {scene.value('requests_ok'):.0f} replies {cause}."]
+            if unknown := [name for metric, name in _TIMED.items() if metric not in scene.metrics]:
+                sentences.append(f"Unknown as a result: {', '.join(unknown)}.")
+            if "tpot" in scene.params.get("slo", "").lower() and "TPOT" in unknown:
+                sentences.append("The tpot objective counts as missed.")
+            yield " ".join([*sentences, fix]), {"replies": count}
+
+    return check
+
+
+def _slo(scene: Scene) -> Iterator[Observation]:
+    share, required = scene.value("slo_attainment_ratio"), scene.params.get("slo_attainment")
+    if "slo_attainment_ratio" in scene.metrics and required and share < required:
         message = (
-            f"{count} replies came all in one chunk, so their first token is their last, and they "
-            "miss any tpot objective. Look for a proxy that buffers."
+            f"{100 * share:.4g}% of the requests met --slo, under the {100 * required:g}% asked."
         )
-        yield message, {"replies": count}
+        if scene.value("reply_tokens") == 1 and "tpot" in scene.params["slo"].lower():
+            message += " Replies of one token have no TPOT."
+        yield message, {"slo_attainment_ratio": share, "required_ratio": required}
+
+
+def _server_metrics(scene: Scene) -> Iterator[Observation]:
+    if problem := scene.params.get("server_metrics_problem"):
+        yield f"The server's queue and KV cache use are unknown: {problem}.", {}
 
 
 def _cached(scene: Scene) -> Iterator[Observation]:
@@ -126,14 +156,31 @@ RULES = (
     Rule("length_mismatch", "warning",
          f"Prompts or replies were over {_LENGTH_SHARE:.0%} off the length asked for",
          _lengths, _has("reply_tokens"), per_node=False),
-    Rule("replies_buffered", "warning", "A reply of over eight tokens came in one chunk",
-         _buffered, _has("reply_tokens"), per_node=False),
+    Rule("slo_missed", "warning", "Fewer requests met `--slo` than `--slo-attainment` requires",
+         _slo, _has("slo_attainment_ratio"), per_node=False),
+    Rule("replies_buffered", "warning",
+         "A reply arrived all at once, or much of it did, so its tokens could not be timed",
+         _doubtful("buffered", "arrived all at once, or nearly", "Look for a proxy that buffers."),
+         _has("e2e_latency_seconds"), per_node=False),
+    Rule("tokens_hidden", "warning",
+         "The server counted tokens that it did not stream, such as hidden reasoning",
+         _doubtful("hidden_tokens", "had tokens that the server counted but did not stream",
+                   "Only streamed tokens can be timed. Have the server stream its reasoning."),
+         _has("reply_tokens"), per_node=False),
+    Rule("tokens_uncounted", "warning",
+         "The server reported no usage, and its chunks held several tokens",
+         _doubtful("uncounted", "had no usage, and several tokens in a chunk",
+                   "Give --tokenizer to count them."),
+         _has("e2e_latency_seconds"), per_node=False),
     Rule("prompts_cached", "warning",
          f"With a seed or a data set, {_CACHED_SHARE:.0%} of the prompt tokens were cached; or a "
          "data set was repeated", _cached, _has("requests_ok"), per_node=False),
     Rule("server_queueing", "info",
          f"The server's queue held one request on average, and {_WAIT_SHARE:.0%} as many as ran",
          _queueing, _has("server_waiting_requests"), per_node=False),
+    Rule("server_metrics_unusable", "info",
+         "The server's /metrics missed over half of the run, or of the requests that were open",
+         _server_metrics, _has("requests_ok"), per_node=False),
     Rule("kv_cache_full", "warning",
          f"The server's KV cache reached {_KV_FULL:.0%}, or it preempted a request",
          _kv_cache, _has("server_kv_cache_ratio"), per_node=False),

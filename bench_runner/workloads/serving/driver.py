@@ -10,17 +10,26 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 
 import numpy as np
 
 from bench_runner import interrupts
 from bench_runner.analysis.distributions import Histogram
 from bench_runner.workloads.serving.prompts import Ask
-from bench_runner.workloads.serving.replies import Replies
+from bench_runner.workloads.serving.refusals import (
+    ALL_REFUSED,
+    Refusals,
+    is_refusal,
+    retry_after_seconds,
+)
+from bench_runner.workloads.serving.replies import Replies, Row
 from bench_runner.workloads.serving.schedule import Schedule
 from bench_runner.workloads.serving.stream import Piece
 from bench_runner.workloads.serving.target import Target
 from bench_runner.workloads.serving.wire import Connection, Exchange, connect_failure
+
+LOST_SERVER = "The server stopped taking connections."
 
 _SLICE_SECONDS, _SENDING_SLICE_SECONDS = 0.0003, 0.002
 _MOST_READY, _MOST_READY_BYTES = 512, 8 << 20
@@ -31,6 +40,7 @@ _MOST_IDLE_SECONDS = 2.0  # servers drop an idle connection after five
 _CLOSING_SECONDS = 0.2  # for a server to close a connection that it has done with
 _OPENED_AT_ONCE = 64
 _REFUSALS_OF_A_DEAD_SERVER = 20
+_MOST_PIECES_OF_AN_ERROR = 12
 _clock = time.perf_counter
 
 
@@ -48,13 +58,16 @@ class Driver:
         self._connecting: set[asyncio.Task[None]] = set()
         self._unread: deque[tuple[Exchange, list[Piece] | None]] = deque()
         self._free_since: deque[float] = deque()  # one for each stream that is free
-        self._is_sending, self._is_pump_due, self._refusals = True, False, 0
+        self._is_sending, self._is_pump_due, self._refused_connections = True, False, 0
+        self._is_closed_loop = schedule.due_seconds is None
+        self._refusals = Refusals(self._streams if self._is_closed_loop else None)
         self._alarm: asyncio.TimerHandle | None = None
         self._lags: list[float] = []
         self.started = self.resent = self.unsent = 0
-        self.has_lost_server = False
+        self.stop_reason: str | None = None
+        self.paused_until_seconds = 0.0  # from the start
         self.lag = Histogram()
-        self.cpu_ratio = 0.0
+        self.cpu_ratio = self.seconds = 0.0
 
     @property
     def in_flight(self) -> int:
@@ -66,7 +79,7 @@ class Driver:
         self._finished: asyncio.Future[None] = self._loop.create_future()
         self._loop.set_exception_handler(self._on_bug)
         self._prepare(math.inf)
-        if self._schedule.due_seconds is None:
+        if self._is_closed_loop:
             await self._open_ahead()
         gc.freeze()  # or a full collection would walk every imported module in mid-run
         self.start, cpu_before = _clock(), time.thread_time()
@@ -77,7 +90,8 @@ class Driver:
         try:
             await self._finished
         finally:
-            self.cpu_ratio = (time.thread_time() - cpu_before) / (_clock() - self.start)
+            self.seconds = _clock() - self.start
+            self.cpu_ratio = (time.thread_time() - cpu_before) / self.seconds
             self._wind_up()
             gc.unfreeze()
 
@@ -144,6 +158,12 @@ class Driver:
             self.unsent = self._schedule.requests - self.started
         self._is_sending = False
 
+    def _abort(self, reason: str) -> None:
+        if self._is_sending:
+            self.stop_reason = reason
+            self._is_sending = False
+            self._pump_soon()
+
     def _prepare(self, seconds: float) -> None:
         """Makes requests ahead of time, for when many are due at once."""
         ready, until = self._ready, _clock() + seconds
@@ -182,15 +202,13 @@ class Driver:
             try:
                 connection = await self._open()
             except OSError as error:
-                self._refusals += 1
-                if self._refusals >= _REFUSALS_OF_A_DEAD_SERVER and isinstance(
-                    error, ConnectionRefusedError
-                ):
-                    self.has_lost_server |= self._is_sending
-                    self._is_sending = False
+                if isinstance(error, ConnectionRefusedError):
+                    self._refused_connections += 1
+                if self._refused_connections >= _REFUSALS_OF_A_DEAD_SERVER:
+                    self._abort(LOST_SERVER)
                 self._give_up(exchange, ("connect", connect_failure(error)))
                 return
-            self._refusals = 0
+            self._refused_connections = 0
             if exchange in self._in_flight and connection.is_open:
                 connection.send(exchange)
             else:
@@ -239,9 +257,44 @@ class Driver:
         if exchange.timer:
             exchange.timer.cancel()
         exchange.timer, exchange.request = None, b""
-        self._free_since.append(exchange.ended_at)
         self._hand_over(exchange, None)
+        if not self._may_be_refused(exchange):
+            self._free(exchange.ended_at)
+
+    def _free(self, since: float) -> None:
+        self._free_since.append(since)
         self._pump_soon()
+
+    def _may_be_refused(self, exchange: Exchange) -> bool:
+        """Then its stream is not free until the reply has been read."""
+        is_short = exchange.pieces <= _MOST_PIECES_OF_AN_ERROR
+        return self._is_closed_loop and (is_short or exchange.status != 200)
+
+    def _on_judged(self, exchange: Exchange, row: Row) -> None:
+        self._refusals.note(row)
+        pause = 0.0
+        # With no server to spare, refused connections are left to reach their own limit.
+        if is_refusal(row) and not (row.outcome == "connect" and self._refused_connections):
+            told = retry_after_seconds(exchange.retry_after, datetime.now(UTC))
+            pause = self._refusals.pause_seconds(told) if self._is_closed_loop else 0.0
+            pause = min(
+                pause, self._schedule.last_send_seconds + _TIMER_STEP_SECONDS - row.ended_at
+            )
+            if told and pause > self._target.timeout_seconds:
+                self._abort(f"The server asked for a wait of {told:.0f} s, over --timeout.")
+            elif self._refusals.is_hopeless(row) and not any(
+                other.number < exchange.number for other in self._in_flight
+            ):
+                self._abort(ALL_REFUSED)
+        if not self._may_be_refused(exchange):
+            return
+        if pause > 0:
+            free_at = exchange.ended_at + pause
+            self.paused_until_seconds = max(self.paused_until_seconds, free_at - self.start)
+            self._loop.call_later(free_at - _clock(), self._free, free_at)
+            self._pump_soon()  # it may have been the last request
+        else:
+            self._free(exchange.ended_at)
 
     def _hand_over(self, exchange: Exchange, pieces: list[Piece] | None) -> None:
         if not self._unread:
@@ -253,7 +306,7 @@ class Driver:
         while unread and (len(unread) > _MOST_UNREAD_BATCHES or _clock() < until):
             exchange, pieces = unread.popleft()
             if pieces is None:
-                self._replies.add(exchange, self.start)
+                self._on_judged(exchange, self._replies.add(exchange, self.start))
             else:
                 exchange.stream.read(pieces)
         if unread:

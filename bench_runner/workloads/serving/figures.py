@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bench_runner.analysis.distributions import distribution
 from bench_runner.workloads.base import Measurement
 from bench_runner.workloads.serving.replies import TOKEN_SOURCES, Replies, Row
+from bench_runner.workloads.serving.timing import BUFFERED, HIDDEN_TOKENS, UNCOUNTED
 
 _PER_REQUEST = {
     "ttft_seconds": "ttft_seconds",
@@ -24,24 +26,27 @@ _FROM_TOKEN_COUNTS = (
     "tpot_seconds",
     "itl_seconds",
 )
-_MOST_TOKENS_IN_A_STEP = 8  # of speculative decoding
+_BETWEEN_TOKENS = ("tpot_seconds", "itl_seconds", "chunk_gap_seconds")
 
 
-def add_figures(run: Measurement, replies: Replies, slo: Mapping[str, float], unsent: int) -> None:
+def add_figures(
+    run: Measurement,
+    replies: Replies,
+    slo: Mapping[str, float],
+    unsent: int,
+    least_seconds: float = 0.0,
+) -> None:
+    """`least_seconds` is how long the run lasted if it ended while streams waited to send."""
     rows = sorted(replies.rows, key=lambda row: row.request)
     good = [row for row in rows if row.outcome == "ok"]
     if not rows:
         return
-    seconds = max(row.ended_at for row in rows)
+    seconds = max(least_seconds, *(row.ended_at for row in rows))
     if good:
         run.output_tokens = replies.output_tokens
         run.figures["output_tokens_per_second"] = replies.output_tokens / seconds
         run.figures["requests_per_second"] = len(good) / seconds
         _add_lengths(run, good, seconds)
-    if slo:
-        met = sum(meets(row, slo) for row in good)
-        run.figures["goodput_requests_per_second"] = met / seconds
-        run.figures["slo_attainment_ratio"] = met / (len(rows) + unsent)
     run.figures |= {
         "requests_ok": len(good),
         "requests_failed": len(rows) - len(good),
@@ -58,14 +63,39 @@ def add_figures(run: Measurement, replies: Replies, slo: Mapping[str, float], un
         "chunk_gap_seconds": replies.chunk_gaps.stat(),
     }
     run.distributions |= {metric: stat for metric, stat in gaps.items() if stat}
-    if used := {row.counted_by for row in good}:
+    _remove_unknown(run, good)
+    if slo:
+        can_meet = "tpot" not in slo or "tpot_seconds" in run.distributions
+        met = sum(meets(row, slo) for row in good) if can_meet else 0
+        run.figures["goodput_requests_per_second"] = met / seconds
+        run.figures["slo_attainment_ratio"] = met / (len(rows) + unsent)
+    if (used := {row.counted_by for row in good} - {None}) and "output_tokens" in run.figures:
         weakest = next(source for source in reversed(TOKEN_SOURCES) if source in used)
         present = run.figures.keys() | run.distributions.keys()
         run.sources |= {metric: weakest for metric in _FROM_TOKEN_COUNTS if metric in present}
         run.params["tokens_counted_by"] = weakest
-    if buffered := sum(map(_is_buffered, good)):
-        run.params["replies_in_one_chunk"] = buffered
     run.params["measured_seconds"] = seconds
+
+
+def _remove_unknown(run: Measurement, good: Sequence[Row]) -> None:
+    """The findings give the reasons, from `doubtful_replies`."""
+    doubts = Counter(row.doubt for row in good if row.doubt)
+    if not doubts:
+        return
+    run.params["doubtful_replies"] = dict(doubts)
+    # Never reply by reply: leaving out the late ones would flatter the rest.
+    if doubts[BUFFERED] + doubts[HIDDEN_TOKENS] > len(good) / 2:
+        run.distributions["first_output_seconds"] = run.distributions.pop("ttft_seconds")
+    unknown: list[str] = []
+    timed = sum(row.tpot_seconds is not None for row in good)
+    if sum(bool(row.doubt) and row.tpot_seconds is None for row in good) > timed:
+        unknown += _BETWEEN_TOKENS
+    if doubts[UNCOUNTED]:
+        unknown += _FROM_TOKEN_COUNTS
+        run.output_tokens = 0
+    for metric in unknown:
+        run.figures.pop(metric, None)
+        run.distributions.pop(metric, None)
 
 
 def meets(row: Row, slo: Mapping[str, float]) -> bool:
@@ -74,12 +104,8 @@ def meets(row: Row, slo: Mapping[str, float]) -> bool:
         return False
     waited = row.client_queue_seconds or 0
     took = {"ttft": waited + row.ttft_seconds, "e2e": waited + row.e2e_latency_seconds}
-    took["tpot"] = math.inf if _is_buffered(row) else row.tpot_seconds or 0
+    took["tpot"] = row.tpot_seconds or (0 if row.output_tokens == 1 else math.inf)
     return all(took[name] <= limit for name, limit in slo.items())
-
-
-def _is_buffered(row: Row) -> bool:
-    return row.chunks == 1 and (row.output_tokens or 0) > _MOST_TOKENS_IN_A_STEP
 
 
 def peak_concurrency(rows: Sequence[Row]) -> int:

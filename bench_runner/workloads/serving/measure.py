@@ -1,10 +1,10 @@
 """One serving run: warm-up, load, figures."""
 
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 
-import msgspec
 import numpy as np
 import requests
 import uvloop
@@ -14,10 +14,12 @@ from bench_runner.locality import remote_host, server_pids
 from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.engines import ask_server
 from bench_runner.workloads.serving.dataset import read_dataset
-from bench_runner.workloads.serving.driver import Driver
+from bench_runner.workloads.serving.driver import LOST_SERVER, Driver
 from bench_runner.workloads.serving.figures import add_figures
 from bench_runner.workloads.serving.prompts import Prompts
-from bench_runner.workloads.serving.replies import Replies, Row
+from bench_runner.workloads.serving.refusals import is_final
+from bench_runner.workloads.serving.replies import Replies
+from bench_runner.workloads.serving.samples import appending
 from bench_runner.workloads.serving.schedule import Schedule, measured_schedule, warmup_schedule
 from bench_runner.workloads.serving.server_metrics import ServerMetrics
 from bench_runner.workloads.serving.settings import ServingSettings
@@ -27,9 +29,6 @@ from bench_runner.workloads.serving.values import parse_body, parse_slo
 from exporter.errors import UsageError
 from exporter.results.units import format_quantity
 
-LOST_SERVER = "The server stopped taking connections."
-
-_ROWS_PER_WRITE = 5000
 _RECENT_ROWS = 100
 
 
@@ -46,11 +45,9 @@ def measure(settings: ServingSettings, run: Measurement) -> None:
     count_tokens = token_counter(settings.tokenizer) if settings.tokenizer else None
 
     if settings.warmup:
-        replies, schedule = Replies(count_tokens, target.conceal), warmup_schedule(settings, random)
-        with interrupts.held():
-            driver = Driver(target, schedule, prompts.warmup(), replies)
-            uvloop.run(driver.run(lambda *_: run.progress(0, 1, "warming up")))
-            _keep(run, "warmup", replies.rows)
+        replies = Replies(count_tokens, target.conceal, "warmup")
+        driver = Driver(target, warmup_schedule(settings, random), prompts.warmup(), replies)
+        _warm_up(settings, driver, replies, run)
         for row in sorted(replies.rows, key=lambda row: row.request):
             if row.asked_prompt_tokens and row.prompt_tokens:
                 prompts.learn(row.asked_prompt_tokens, row.prompt_tokens)
@@ -59,22 +56,39 @@ def measure(settings: ServingSettings, run: Measurement) -> None:
     replies, schedule = Replies(count_tokens, target.conceal), measured_schedule(settings, random)
     driver = Driver(target, schedule, prompts.measured(), replies)
     with interrupts.held():
-        with ServerMetrics(target) as server:
+        with ServerMetrics(target) as server, appending(replies.rows, run.keep_samples):
             run.telemetry.begin()
             uvloop.run(driver.run(_reporter(run, schedule, replies)))
             run.telemetry.end()
-        add_figures(run, replies, parse_slo(settings.slo) if settings.slo else {}, driver.unsent)
+        slo = parse_slo(settings.slo) if settings.slo else {}
+        if slo:
+            run.params |= {"slo": settings.slo, "slo_attainment": settings.slo_attainment}
+        waited = driver.paused_until_seconds if settings.duration and not driver.stop_reason else 0
+        add_figures(run, replies, slo, driver.unsent, min(waited, driver.seconds))
         _add_load(settings, schedule, driver, run)
-        from_server = server.figures(
-            len(replies.rows) - replies.failures.total(),
-            overlapped=run.figures.get("peak_concurrency", 0) > 1,
-        )
-        run.distributions |= {k: v for k, v in from_server.items() if k not in run.figures}
-        if replies.failures:
-            run.params["failures"] = dict(replies.failures.most_common())
-            run.params["failure_examples"] = replies.examples
-        _keep(run, "measured", replies.rows)
-    _judge(replies, settings.max_error_rate, has_lost_server=driver.has_lost_server)
+        _add_server_figures(server, replies, run)
+        _add_failures(replies, run)
+    failed, count = replies.failures.total(), len(replies.rows)
+    if failed and (
+        failed / count > settings.max_error_rate or failed == count or driver.stop_reason
+    ):
+        raise _failure(replies, driver.stop_reason)
+
+
+def _warm_up(settings: ServingSettings, driver: Driver, replies: Replies, run: Measurement) -> None:
+    with interrupts.held(), appending(replies.rows, run.keep_samples):
+        uvloop.run(driver.run(lambda *_: run.progress(0, 1, "warming up")))
+    reason = driver.stop_reason
+    if all(map(is_final, replies.rows)):
+        # Its prompts are made up, so the server may yet take those of a data set.
+        reason = None if settings.dataset else "The server refused the warm-up."
+    if reason:
+        run.figures["requests_failed"] = replies.failures.total()
+        _add_failures(replies, run)
+        raise _failure(replies, reason)
+    if (seconds := driver.paused_until_seconds - driver.seconds) > settings.timeout:
+        raise _failure(replies, f"The server asked for a wait of {seconds:.0f} s, over --timeout.")
+    time.sleep(max(0.0, seconds))
 
 
 def _describe(settings: ServingSettings, target: Target, run: Measurement) -> None:
@@ -127,18 +141,31 @@ def _add_load(
         run.params.pop("asked_output_tokens", None)
 
 
-def _keep(run: Measurement, phase: str, rows: list[Row]) -> None:
-    rows.sort(key=lambda row: row.request)
-    for start in range(0, len(rows), _ROWS_PER_WRITE):
-        batch = msgspec.to_builtins(rows[start : start + _ROWS_PER_WRITE])
-        run.keep_samples([{"phase": phase} | row for row in batch])
+def _add_server_figures(server: ServerMetrics, replies: Replies, run: Measurement) -> None:
+    open_seconds = sum(r.ended_at - r.sent_at for r in replies.rows if r.sent_at is not None)
+    figures, problem = server.figures(
+        len(replies.rows) - replies.failures.total(),
+        open_seconds / run.params.get("measured_seconds", 1),
+        overlapped=run.figures.get("peak_concurrency", 0) > 1,
+    )
+    run.distributions |= {k: v for k, v in figures.items() if k not in run.figures}
+    if problem:
+        run.params["server_metrics_problem"] = problem
 
 
-def _judge(replies: Replies, max_error_rate: float, *, has_lost_server: bool) -> None:
+def _add_failures(replies: Replies, run: Measurement) -> None:
+    if replies.failures:
+        run.params["failures"] = dict(replies.failures.most_common())
+        run.params["failure_examples"] = replies.examples
+
+
+def _failure(replies: Replies, stop_reason: str | None) -> RunFailedError:
     failed, count = replies.failures.total(), len(replies.rows)
-    if failed and (failed / count > max_error_rate or failed == count or has_lost_server):
-        cause, _ = replies.failures.most_common(1)[0]
-        causes = ", ".join(f"{number} {name}" for name, number in replies.failures.most_common())
-        lost = f"{LOST_SERVER} " * (has_lost_server or replies.failures["connect"] == count)
-        example = f"{cause}: {replies.examples[cause].rstrip('.')}"
-        raise RunFailedError(f"{lost}{failed} of {count} requests failed ({causes}). {example}.")
+    cause, _ = replies.failures.most_common(1)[0]
+    causes = ", ".join(f"{number} {name}" for name, number in replies.failures.most_common())
+    sentences = (
+        LOST_SERVER if replies.failures["connect"] == count else stop_reason,
+        f"{failed} of {count} requests failed ({causes}).",
+        f"{cause}: {replies.examples[cause].rstrip('.')}.",
+    )
+    return RunFailedError(" ".join(filter(None, sentences)))

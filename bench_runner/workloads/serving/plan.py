@@ -70,6 +70,9 @@ def checked(settings: ServingSettings) -> ServingSettings:
          "A trace has its own rate. Leave out --rate and --find-max, and use --trace-speed."),
         (dataset and (s.prompt_tokens or s.shared_prefix_tokens),
          "A data set has its own prompts. Leave out --prompt-tokens and --shared-prefix-tokens."),
+        (dataset and dataset.is_cut and not _needs_no_more(s, dataset),
+         ("The data set is too large to send whole. Split it, or send only its start with "
+          "--requests or --duration.")),
         (talks and s.endpoint != "chat", "Conversations need --endpoint chat."),
         ((s.rate or 0) * (s.duration or 0) > MOST_REQUESTS,
          f"That is over {MOST_REQUESTS:,} requests. Lower --rate or --duration."),
@@ -93,6 +96,16 @@ def checked(settings: ServingSettings) -> ServingSettings:
         prompt_tokens=None if dataset else str(prompt),
         output_tokens=str(output) if s.output_tokens or not dataset else None,
     )
+
+
+def _needs_no_more(settings: ServingSettings, dataset: Dataset) -> bool:
+    """Than the entries that were read."""
+    if settings.requests:
+        return settings.requests <= len(dataset.entries)
+    if settings.duration and dataset.is_trace:
+        trace_seconds = settings.duration * (settings.trace_speed or 1)
+        return trace_seconds <= (dataset.entries[-1].at_seconds or 0)
+    return bool(settings.duration or settings.find_max)
 
 
 def _only_model(listed: list[str] | None, url: str) -> str:

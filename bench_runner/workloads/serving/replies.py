@@ -1,22 +1,30 @@
 """Judges each finished request, and keeps one row of it."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable
 
 import msgspec
-import numpy as np
 
 from bench_runner.analysis.distributions import Histogram
 from bench_runner.workloads.serving.stream import Stream, error_message
+from bench_runner.workloads.serving.timing import (
+    UNCOUNTED,
+    Timing,
+    holds_several_tokens_a_chunk,
+    time_tokens,
+)
 from bench_runner.workloads.serving.wire import Exchange
+from exporter.redact import redact_text
 
 TOKEN_SOURCES = ("usage", "tokenizer", "chunks")  # the best first
+KEY_ADVICE = "Set RIGSCOPE_API_KEY to the server's key, or name its variable with --api-key-env."
 
-_MOST_CHARACTERS = 400
+_MOST_CHARACTERS, _MOST_SEARCHED_CHARACTERS = 400, 1000
 _CURES = {
-    401: "Set RIGSCOPE_API_KEY to the server's key.",
-    403: "Set RIGSCOPE_API_KEY to the server's key.",
+    401: KEY_ADVICE,
+    403: KEY_ADVICE,
     404: "Check --url, --model and --endpoint.",
 }
 
@@ -24,6 +32,7 @@ _CURES = {
 class Row(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Moments are seconds from the start of its phase."""
 
+    phase: str = ""
     request: int
     outcome: str  # `ok`, or the cause of its failure
     due_at: float
@@ -39,6 +48,7 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     counted_by: str | None = None
+    doubt: str | None = None  # why its chunks were not its tokens as they were generated
     chunks: int = 0
     finish_reason: str | None = None
     error: str | None = None
@@ -46,9 +56,16 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 class Replies:
     def __init__(
-        self, count_tokens: Callable[[str], int] | None, conceal: Callable[[str], str]
+        self,
+        count_tokens: Callable[[str], int] | None,
+        conceal: Callable[[str], str],
+        phase: str = "measured",
     ) -> None:
-        self._count_tokens, self._conceal = count_tokens, conceal
+        self._count_tokens, self._phase = count_tokens, phase
+        # For all text from the server. It tends to repeat itself, and masking is slow.
+        self._masked = functools.lru_cache(256)(
+            lambda text: redact_text(conceal(text)[:_MOST_SEARCHED_CHARACTERS])[:_MOST_CHARACTERS]
+        )
         self.rows: list[Row] = []
         self.chunk_gaps, self.token_gaps = Histogram(), Histogram()
         self.failures: Counter[str] = Counter()
@@ -58,9 +75,11 @@ class Replies:
     def new_stream(self) -> Stream:
         return Stream(keeps_text=self._count_tokens is not None)
 
-    def add(self, exchange: Exchange, start: float) -> None:
+    def add(self, exchange: Exchange, start: float) -> Row:
         exchange.stream.close(is_whole=exchange.broken is None)
+        reason = exchange.stream.finish_reason
         row = Row(
+            phase=self._phase,
             request=exchange.number,
             outcome="ok",
             due_at=exchange.due_at - start,
@@ -68,18 +87,19 @@ class Replies:
             asked_prompt_tokens=exchange.prompt_tokens,
             asked_output_tokens=exchange.output_tokens,
             chunks=len(exchange.stream.moments),
-            finish_reason=exchange.stream.finish_reason,
+            finish_reason=reason and self._masked(reason),
         )
         if exchange.sent_at is not None:
             row.sent_at = exchange.sent_at - start
             row.client_queue_seconds = exchange.sent_at - exchange.due_at
         if failure := _failure(exchange):
-            row.outcome, row.error = failure[0], self._conceal(failure[1])[:_MOST_CHARACTERS]
+            row.outcome, row.error = failure[0], self._masked(failure[1])
             self.failures[row.outcome] += 1
             self.examples.setdefault(row.outcome, row.error)
         else:
             self._time(row, exchange.stream, exchange.sent_at or 0)
         self.rows.append(row)
+        return row
 
     def _time(self, row: Row, stream: Stream, sent_at: float) -> None:
         moments, tokens = stream.moments, self._count(row, stream)
@@ -90,15 +110,14 @@ class Replies:
         last = max([*moments[-1:], (has_silent and stream.finished_at) or -math.inf])
         first = moments[0] if moments else last
         row.ttft_seconds, row.e2e_latency_seconds = first - sent_at, last - sent_at
-        if tokens > 1 and len(moments) > 1:
-            row.tpot_seconds = tpot = (last - first) / (tokens - 1)
-            gaps, silence = np.diff(moments), last - moments[-1]
-            self.chunk_gaps.add(gaps)
-            silent = silence and silence / (float(np.median(gaps)) or tpot)
-            if silent := min(silent, max(0, tokens - len(moments))):
-                self.token_gaps.add([silence / silent], silent)
-            tokens_per_gap = (tokens - 1 - silent) / len(gaps)
-            self.token_gaps.add(gaps / tokens_per_gap, tokens_per_gap)
+        timing = Timing(UNCOUNTED)
+        if row.output_tokens is not None:
+            timing = time_tokens(stream, tokens, sent_at, last, self._count_tokens)
+        row.doubt, row.tpot_seconds = timing.doubt, timing.tpot_seconds
+        if timing.chunk_gaps is not None:
+            self.chunk_gaps.add(timing.chunk_gaps)
+        if timing.token_gaps is not None:
+            self.token_gaps.add(*timing.token_gaps)
 
     def _count(self, row: Row, stream: Stream) -> int:
         if (usage := stream.usage) and (usage.completion_tokens or 0) > 0:
@@ -109,7 +128,7 @@ class Replies:
         elif self._count_tokens and stream.texts:
             row.counted_by = "tokenizer"
             row.output_tokens = self._count_tokens("".join(stream.texts))
-        else:
+        elif not holds_several_tokens_a_chunk(stream):
             row.counted_by, row.output_tokens = "chunks", row.chunks
         return row.output_tokens or 0
 

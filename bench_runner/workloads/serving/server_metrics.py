@@ -4,22 +4,27 @@ import math
 import re
 import statistics
 import threading
+import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
+import numpy as np
 import requests
 
+from bench_runner import interrupts
 from bench_runner.analysis.distributions import distribution
 from bench_runner.workloads.serving.target import Target
 from exporter.results.record import Stat
 
+_WAITING, _RUNNING = "server_waiting_requests", "server_running_requests"
 # fmt: off
 _GAUGES = {
-    "server_waiting_requests":
+    _WAITING:
         ("vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"),
-    "server_running_requests":
+    _RUNNING:
         ("vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"),
     "server_kv_cache_ratio":
         ("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage",
@@ -52,9 +57,16 @@ _SAMPLE = re.compile(
     rf"\n({'|'.join(name.replace(':', '[:_]') for name in _NAMES - {_REQUESTS})})(\{{.*\}})? +(\S+)"
 )
 _COPY_RANK = re.compile(r'\b(?:tp|pp|moe_ep)_rank="\d+",?')
-_INTERVAL_SECONDS, _TIMEOUT_SECONDS = 1.0, 3.0
+_INTERVAL_SECONDS, _CONNECT_SECONDS = 1.0, 3.0
+_WAIT_SECONDS = 15.0  # for the scrapes before and after the load
+_LEAST_SHARE = 0.5  # of the run, and of its requests, that the readings must account for
 
 _Scrape = dict[str, list[float]]
+
+
+class Reading(NamedTuple):
+    seconds: float  # since the scrape before it ended
+    levels: dict[str, float]
 
 
 def parse_scrape(text: str) -> _Scrape:
@@ -80,56 +92,98 @@ class ServerMetrics:
     """Scrapes from entering until leaving, on a thread."""
 
     def __init__(self, target: Target) -> None:
-        self._session, self._url = target.session(), f"{target.url}/metrics"
-        self._levels: dict[str, list[float]] = defaultdict(list)
+        self._target, self._url = target, f"{target.url}/metrics"
+        self._readings: list[Reading] = []
         self._first: _Scrape = {}
         self._last: _Scrape = {}
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
-        self._first = self._scrape()
+        self._first = self._scrape(_WAIT_SECONDS)
+        self._started = time.monotonic()
         if self._first:
             threading.Thread(target=self._watch, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._last = self._scrape() if self._first else {}
-        self._session.close()
+        self._seconds = time.monotonic() - self._started
+        if self._first:
+            self._last = self._scrape(
+                _CONNECT_SECONDS if interrupts.is_pending() else _WAIT_SECONDS
+            )
 
-    def figures(self, requests_sent: int, *, overlapped: bool) -> dict[str, Stat]:
-        found = {
-            name: msgspec.structs.replace(distribution(list(values)), ci_low=None, ci_high=None)
-            for name, values in list(self._levels.items())
-        }
+    def figures(
+        self, requests_sent: int, mean_open_requests: float, *, overlapped: bool
+    ) -> tuple[dict[str, Stat], str | None]:
+        """With the reason why the gauges are missing, if the server has some."""
+        found: dict[str, Stat] = {}
+        problem = None
+        if _gauges(self._first) and (self._readings or self._seconds > _INTERVAL_SECONDS):
+            found, problem = summarise_gauges(self._readings, self._seconds, mean_open_requests)
         rises = {n: sum(values) - sum(self._first.get(n, ())) for n, values in self._last.items()}
         if min(rises.get(n, 0) for n in _NAMES if n.endswith(("_total", "_sum"))) < 0:
-            return found  # it was restarted
+            return found, problem  # it was restarted
         rises[_REQUESTS] = requests_sent
-        if overlapped and max(self._levels.get("server_running_requests", [0])) != 1:
+        if overlapped and found.get(_RUNNING, Stat(0)).max != 1:
             # It counts a batch once, however many prompts were in it.
             rises.pop("llamacpp:prompt_seconds_total", None)
         for metric, pairs in _COUNTERS.items():
             for above, below in pairs:
                 if above in rises and (steps := rises.get(below, 0) if below else 1) > 0:
                     found[metric] = Stat(rises[above] / steps)
-        return found
+        return found, problem
 
     def _watch(self) -> None:
         wait_seconds = _INTERVAL_SECONDS / 4  # so that a short run is seen too
+        before = self._started
         while not self._stopping.wait(wait_seconds):
-            scrape, wait_seconds = self._scrape(), _INTERVAL_SECONDS
-            for metric, names in _GAUGES.items() if not self._stopping.is_set() else ():
-                if values := next(filter(None, map(scrape.get, names)), None):
-                    join = statistics.fmean if metric.endswith("_ratio") else sum
-                    self._levels[metric].append(join(values))
+            # llama-server answers only between batches. Giving up on a slow answer would keep
+            # just the readings of its idle moments.
+            levels = _gauges(self._scrape(self._target.timeout_seconds))
+            now, wait_seconds = time.monotonic(), _INTERVAL_SECONDS
+            if levels and not self._stopping.is_set():
+                self._readings.append(Reading(now - before, levels))
+            before = now
 
-    def _scrape(self) -> _Scrape:
-        with suppress(requests.RequestException):
+    def _scrape(self, timeout_seconds: float) -> _Scrape:
+        timeout = (_CONNECT_SECONDS, timeout_seconds)
+        with suppress(requests.RequestException), self._target.session() as session:
             # SGLang answers /metrics with a redirect to /metrics/. No other is followed.
             for url in (self._url, f"{self._url}/"):
-                response = self._session.get(url, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
+                response = session.get(url, timeout=timeout, allow_redirects=False)
                 if not response.is_redirect:
                     self._url = url
                     return parse_scrape(response.content.decode(errors="replace"))
         return {}
+
+
+def _gauges(scrape: _Scrape) -> dict[str, float]:
+    levels = {}
+    for metric, names in _GAUGES.items():
+        if values := next(filter(None, map(scrape.get, names)), None):
+            levels[metric] = statistics.fmean(values) if metric.endswith("_ratio") else sum(values)
+    return levels
+
+
+def summarise_gauges(
+    readings: Sequence[Reading], run_seconds: float, mean_open_requests: float
+) -> tuple[dict[str, Stat], str | None]:
+    """Weighted by time. Or nothing and the reason, where the readings cannot stand for the run."""
+    covered = sum(reading.seconds for reading in readings)
+    if not readings or covered + _INTERVAL_SECONDS < _LEAST_SHARE * run_seconds:
+        return {}, f"/metrics answered during only {covered / run_seconds:.0%} of the run"
+    found = {}
+    for metric in _GAUGES:
+        if known := [reading for reading in readings if metric in reading.levels]:
+            weights = [max(1, round(reading.seconds / _INTERVAL_SECONDS)) for reading in known]
+            stat = distribution(np.repeat([reading.levels[metric] for reading in known], weights))
+            found[metric] = msgspec.structs.replace(stat, n=len(known), ci_low=None, ci_high=None)
+    if _WAITING in found and _RUNNING in found:
+        shown = found[_WAITING].value + found[_RUNNING].value
+        if shown < min(_LEAST_SHARE * mean_open_requests, mean_open_requests - 1):
+            return {}, (
+                f"/metrics showed {shown:.1f} requests on average, while "
+                f"{mean_open_requests:.1f} were open"
+            )
+    return found, None

@@ -83,13 +83,13 @@ class ServingSettings(Settings, frozen=True, kw_only=True):
         option("Replay a trace this many times as fast.", "X", case_key="speed", sweep=True),
     ] = None
     slo: Annotated[
-        _Text | None, option("Objectives for goodput: ttft=500ms,tpot=50ms,e2e=10s.", "LIST")
+        _Text | None, option("Objectives to meet: ttft=500ms,tpot=50ms,e2e=10s.", "LIST")
     ] = None
     find_max: Annotated[
         bool, option("Search for the highest concurrency, or --rate, that meets --slo.", "")
     ] = False
     slo_attainment: Annotated[
-        float, Meta(gt=0, le=1), option("For --find-max: the share that must meet --slo.", "SHARE")
+        float, Meta(gt=0, le=1), option("The share of requests that must meet --slo.", "SHARE")
     ] = 0.95
     max_load: Annotated[
         float, Meta(gt=0, le=MOST_STREAMS), option("For --find-max: the highest to try.", "N")
@@ -105,7 +105,8 @@ class ServingSettings(Settings, frozen=True, kw_only=True):
     ] = None
     api_key_env: Annotated[
         _Text | None,
-        option("The key's variable. Default: RIGSCOPE_API_KEY, else OPENAI_API_KEY", "NAME"),
+        option("The key's variable. Default: RIGSCOPE_API_KEY, or OPENAI_API_KEY for OpenAI.",
+               "NAME"),
     ] = None
     header: Annotated[tuple[str, ...], option("An extra header.", "NAME:VALUE")] = ()
     extra_body: Annotated[

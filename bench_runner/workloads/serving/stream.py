@@ -1,6 +1,7 @@
 """Reads one streamed reply, in any server's dialect, from bytes and the times that they came."""
 
 import json
+import re
 from array import array
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +13,8 @@ Piece = float | bytes  # a time, or bytes that came at the time before them
 _MOST_EVENT_BYTES = 16 << 20
 _MOST_OTHER_BYTES = 16_384
 _BAD_ENDINGS = {"abort", "error"}
+# What a vocabulary seldom splits further: a short word, any other byte, or a space on its own.
+_PIECE = re.compile(rb"[A-Za-z]{1,8}|[^ \t]|[ \t](?=[ \t]{2})")
 
 
 class _Struct(msgspec.Struct, gc=False):
@@ -33,12 +36,14 @@ class _Choice(_Struct):
 
 class _Details(_Struct):
     cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 class Usage(_Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
 
 
 class _Event(_Struct):
@@ -61,6 +66,11 @@ class Stream:
         self.error: str | None = None
         self.texts: list[str] | None = [] if keeps_text else None
         self.other = b""  # the start of whatever is no event, such as an HTTP error's body
+        # How much text came, to check the server's count of tokens against.
+        self.words = self.pieces = self.first_words = 0
+        self.blank_chunks = 0  # after the first output
+        self.has_reasoning = False
+        self._uncounted: list[str] = []
         self._now = 0.0
         self._partial_line = self._partial_data = b""
         self._is_error_event = False
@@ -80,6 +90,18 @@ class Stream:
             if len(self._partial_line) + len(self._partial_data) > _MOST_EVENT_BYTES:
                 self.error = self.error or "an event is over 16 MiB"
                 self._partial_line = self._partial_data = b""
+        if self._uncounted:
+            self._count_text()
+
+    def _count_text(self) -> None:
+        texts, self._uncounted = self._uncounted, []
+        if self.texts is not None:
+            self.texts += texts
+        if len(texts) == len(self.moments):
+            self.first_words = len(texts[0].split())
+        data = " ".join(texts).encode(errors="replace")
+        self.words += len(data.split())
+        self.pieces += len(_PIECE.findall(data))
 
     def close(self, *, is_whole: bool) -> None:
         """A last line needs no line end, unless the connection broke in it."""
@@ -110,14 +132,18 @@ class Stream:
             self._read_choice(event.choices[0])
 
     def _read_choice(self, choice: _Choice) -> None:
+        text = choice.text
         if delta := choice.delta:
-            text = delta.content or delta.reasoning_content or delta.reasoning or delta.tool_calls
-        else:
-            text = choice.text
+            text = delta.content
+            thought = delta.reasoning_content or delta.reasoning
+            if thought or delta.tool_calls or (text and not isinstance(text, str)):
+                self.has_reasoning |= bool(thought)
+                text = _text_of(delta) or " "
         if text:
             self.moments.append(self._now)
-            if self.texts is not None:
-                self.texts.append(_text_of(delta) if delta else text)
+            self._uncounted.append(text)
+        elif self.moments and not choice.finish_reason:
+            self.blank_chunks += 1
         if reason := choice.finish_reason:
             self.finish_reason, self.finished_at = reason, self._now
             if reason in _BAD_ENDINGS:

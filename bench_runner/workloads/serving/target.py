@@ -9,13 +9,14 @@ import ssl
 import time
 import warnings
 from contextlib import suppress
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import requests
 from urllib3.exceptions import InsecureRequestWarning
 
 from bench_runner import environment
 from bench_runner.http import cause_of, session_for
+from bench_runner.workloads.serving.replies import KEY_ADVICE
 from bench_runner.workloads.serving.settings import MOST_STREAMS, ServingSettings
 from bench_runner.workloads.serving.values import parse_headers
 from exporter import __version__
@@ -23,7 +24,8 @@ from exporter.addresses import join_host_port
 from exporter.errors import UsageError
 from exporter.redact import MASK
 
-_KEY_VARIABLES = ("RIGSCOPE_API_KEY", "OPENAI_API_KEY")
+_OPENAI_URL = "https://api.openai.com"
+_PORTS = {"http": 80, "https": 443}
 _ROUTES = {"chat": "/chat/completions", "completions": "/completions"}
 _SPARE_FILES = 64
 _ASKING_SECONDS = (5, 20)
@@ -35,7 +37,24 @@ def key_variable(settings: ServingSettings) -> str | None:
         raise UsageError(
             "The variable is empty. Export the key in it, and give its name to --api-key-env"
         )
-    return named or next(filter(environment.token, _KEY_VARIABLES), None)
+    usual = ["RIGSCOPE_API_KEY"]
+    # That key is in many shells for other programs' sake, so it goes only where they send it.
+    home = _origin(os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL)
+    if home and home == _origin(settings.url) and not settings.insecure:
+        usual.append("OPENAI_API_KEY")
+    return named or next(filter(environment.token, usual), None)
+
+
+def _split(url: str) -> SplitResult:
+    return urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+
+
+def _origin(url: str) -> tuple[str, str | None, int] | None:
+    try:
+        parts = _split(url)
+        return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        return None
 
 
 def raise_file_limit() -> int:
@@ -54,9 +73,9 @@ class Target:
     def __init__(self, settings: ServingSettings) -> None:
         text = settings.url.strip()
         try:
-            parts = urlsplit(text if "://" in text else f"http://{text}")
+            parts = _split(text)
             self.host = (parts.hostname or "").encode("idna").decode()
-            self.port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+            self.port = parts.port or _PORTS[parts.scheme]
         except (ValueError, KeyError):
             self.host = ""
         if not self.host or parts.scheme not in {"http", "https"} or not text.isprintable():
@@ -78,9 +97,9 @@ class Target:
         self.most_streams = raise_file_limit()
         self.keeps_connections, self.round_trip_seconds = True, 0.0
 
-        self._headers = {}
+        self._headers, self._password = {}, unquote(parts.password or "")
         if parts.username is not None:
-            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            pair = f"{unquote(parts.username)}:{self._password}"
             self._headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         elif variable := key_variable(settings):
             self._headers["Authorization"] = f"Bearer {environment.token(variable)}"
@@ -104,6 +123,8 @@ class Target:
         for word in [
             *" ".join(self._headers.values()).split(),
             *re.findall(r"=([^&]*)", self._query),
+            *map(unquote, re.findall(r"=([^&]*)", self._query)),
+            self._password,
         ]:
             if len(word) >= _LEAST_SECRET_CHARACTERS and word != "Bearer":
                 message = message.replace(word, MASK)
@@ -148,7 +169,7 @@ class Target:
                 f"Cannot reach a server at {self.url} ({cause_of(error)}). {cure}"
             ) from None
         if response.status_code == requests.codes.unauthorized:
-            raise UsageError(f"{self.url} wants a valid key. Set {_KEY_VARIABLES[0]} to it.")
+            raise UsageError(f"{self.url} wants a valid key. {KEY_ADVICE}")
         if response.status_code == requests.codes.unavailable:
             raise UsageError(f"{self.url} is not ready (HTTP 503). Wait until its model is loaded.")
         with suppress(ValueError, KeyError, TypeError, RecursionError):

@@ -28,6 +28,8 @@ class Exchange:
     sent_at: float | None = None
     ended_at: float = 0.0
     status: int = 0
+    retry_after: bytes | None = None
+    pieces: int = 0  # handed over so far
     broken: tuple[str, str] | None = None  # the cause, and what the system said
     connection: "Connection | None" = None
     timer: asyncio.TimerHandle | None = None
@@ -79,9 +81,12 @@ class Connection(asyncio.Protocol):
         is_whole = self._exchange and self._exchange.status and self._ends_with_close and not exc
         self._end(None if is_whole else ("cut", "the server closed the connection"))
 
-    def on_header(self, name: bytes, _: bytes) -> None:
-        if name.lower() in {b"content-length", b"transfer-encoding"}:
+    def on_header(self, name: bytes, value: bytes) -> None:
+        name = name.lower()
+        if name in {b"content-length", b"transfer-encoding"}:
             self._ends_with_close = False
+        elif name == b"retry-after" and self._exchange:
+            self._exchange.retry_after = value
 
     def on_headers_complete(self) -> None:
         if self._exchange is None:  # such as a 408 on an idle connection
@@ -96,6 +101,7 @@ class Connection(asyncio.Protocol):
 
     def _flush(self) -> None:
         if self._exchange:
+            self._exchange.pieces += len(self._pieces)
             self._hand_over(self._exchange, self._pieces.copy())
         self._pieces.clear()
 

@@ -1,0 +1,40 @@
+"""Whether runs met their --slo. A sweep looks for overload, so one load that meets it is enough."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from exporter.results.record import Record
+
+_LOAD_KEYS = {"concurrency", "rate", "speed"}  # in a case
+
+
+def meets_objective(record: Record) -> bool:
+    return record.status == "ok" and _attained(record) >= _required(record)
+
+
+def missed_objectives(records: Sequence[Record]) -> list[str]:
+    """A message for each set of runs that differ only in their load, and of which none met it."""
+    sweeps: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        if (record.params or {}).get("slo"):
+            parts = (p for p in record.case.split(",") if p.partition("=")[0] not in _LOAD_KEYS)
+            sweeps[f"{record.subject} {','.join(parts)}"].append(record)
+    messages = []
+    for name, runs in sweeps.items():
+        if not any(map(meets_objective, runs)) and (good := [r for r in runs if r.status == "ok"]):
+            best = max(good, key=_attained)
+            where = f" at all {len(runs)} loads. At best," if len(runs) > 1 else ":"
+            messages.append(
+                f"{name} missed --slo{where} {100 * _attained(best):.4g}% of the requests met it, "
+                f"and {100 * _required(best):g}% must."
+            )
+    return messages
+
+
+def _attained(record: Record) -> float:
+    stat = record.metrics.get("slo_attainment_ratio")
+    return stat.value if stat else 0.0
+
+
+def _required(record: Record) -> float:
+    return float((record.params or {})["slo_attainment"])

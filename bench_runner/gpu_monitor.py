@@ -14,9 +14,10 @@ from typing import Any, Self
 from bench_runner.analysis.gates import Evidence, evidence_of, gates_in
 from bench_runner.files import write_atomically
 from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish, visible_devices_of
-from bench_runner.telemetry.session import Session
+from bench_runner.telemetry.selection import Wish
+from bench_runner.telemetry.session import ENDED_EARLY, Session
 from bench_runner.telemetry.tallies import nearest_sample
+from bench_runner.telemetry.torch_gpus import wait_for_gpus
 from exporter.probes.base import ProbeSettings
 
 _PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
@@ -42,7 +43,7 @@ class GPUMonitor:
         if not _LEAST_INTERVAL_SECONDS <= interval <= 3600:
             raise ValueError(f"interval must be from {_LEAST_INTERVAL_SECONDS} to 3600 seconds")
         self.output_dir, self.interval = Path(output_dir).absolute(), interval
-        self._run: tuple[Session, tempfile.TemporaryDirectory[str], int, Wish] | None = None
+        self._run: tuple[Session, tempfile.TemporaryDirectory[str], int] | None = None
         self._result: dict[str, Any] | None = None
         self._evidence = Evidence()
 
@@ -57,27 +58,33 @@ class GPUMonitor:
         self.output_path.unlink(missing_ok=True)
         self._result, self._evidence = None, Evidence()
         pid = os.getpid() if target_pid is None else target_pid
-        wish, folder = Wish(visible=visible_devices_of(pid)), tempfile.TemporaryDirectory()
+        folder = tempfile.TemporaryDirectory()
         settings = ProbeSettings(hostname=socket.gethostname(), interval_seconds=self.interval)
         session = Session(Path(folder.name, "telemetry.jsonl"), settings).__enter__()
         session.follow([pid], ends_with_them=True)
+        if pid == os.getpid():
+            wait_for_gpus()
         session.begin()
-        self._run = (session, folder, pid, wish)
+        self._run = (session, folder, pid)
 
     def stop(self, timeout: float = 5.0) -> dict[str, Any] | None:
         """The result, which is also written to `output_path`. None if it was never started."""
         if self._run:
-            (session, folder, pid, wish), self._run = self._run, None
+            (session, folder, pid), self._run = self._run, None
             with folder:
+                if pid == os.getpid():
+                    wait_for_gpus()  # work that is only queued belongs to the measurement
                 session.close(timeout)
+                wish = Wish(variables=session.gpu_variables)
                 recording = Recording(session.path, self.interval, wish)
                 self._result = {"bench_pid": pid, "interval_sec": self.interval} | _report(
                     recording
                 )
             nodes = recording.telemetry.nodes
-            self._evidence = evidence_of(recording, nodes[0].seconds if nodes else None)._replace(
-                busy_percent=self._result["overall"]["mean"]
-            )
+            # A sampler that ended early saw neither all of the work nor its length.
+            if nodes and session.problem != ENDED_EARLY:
+                evidence = evidence_of(recording, nodes[0].seconds)
+                self._evidence = evidence._replace(busy_percent=self._result["overall"]["mean"])
             write_atomically(self.output_path, json.dumps(self._result).encode() + b"\n")
         return self._result
 

@@ -18,9 +18,11 @@ from bench_runner.lifecycle import Runner, RunOptions
 from bench_runner.output.terminal import Terminal
 from bench_runner.output.training import report
 from bench_runner.settings import Settings
+from bench_runner.telemetry.torch_gpus import gpu_name, used_devices, wait_for_gpus
 from bench_runner.workloads.base import Job, Measurement
 from bench_runner.workloads.training.figures import Timings, add_figures
 from bench_runner.workloads.training.launcher import own_place, ranks_in_case
+from bench_runner.workloads.training.step_log import StepLog
 from exporter import config_values
 from exporter.config import default_data_dir
 from exporter.errors import UsageError
@@ -53,6 +55,7 @@ class TrainingRun:
         self._runner, self._stack = Runner(options, self._terminal), ExitStack()
         self._run: Measurement | None = None
         self._step_seconds, self._epoch_seconds = array("d"), array("d")
+        self._log = StepLog(lambda _: None)  # only rank 0 has a run folder
         self._samples: float = 0
         self._last_loss: SupportsFloat | None = None
         self._first_loss: float | None = None
@@ -70,7 +73,7 @@ class TrainingRun:
                 )
             except UsageError as error:
                 raise OSError(str(error)) from None
-            run.visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+            self._log = StepLog(run.keep_samples)
             run.telemetry.follow(
                 [os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else os.getpid()]
             )
@@ -88,6 +91,7 @@ class TrainingRun:
             return
         now = _clock()
         self._step_seconds.append(now - self._last)
+        self._log.add(now - self._last)
         # To read a tensor would wait for the GPU. numpy's narrow types would overflow.
         self._samples += samples if hasattr(samples, "detach") else float(samples)
         self._last = now
@@ -99,7 +103,7 @@ class TrainingRun:
     def epoch(self) -> None:
         """Optional, at the end of each epoch. One with warm-up in it is left out."""
         if not self._warmup_left:
-            _synchronise()
+            _wait_for(self._last_loss)
             now = _clock()
             if self._epoch_started is not None:
                 self._epoch_seconds.append(now - self._epoch_started)
@@ -124,10 +128,10 @@ class TrainingRun:
             self._first_loss = _number(loss)
         self._warmup_left -= 1
         if not self._warmup_left:
-            self._begin()
+            self._begin(loss)
 
-    def _begin(self) -> None:
-        _synchronise()
+    def _begin(self, loss: SupportsFloat | None = None) -> None:
+        _wait_for(loss)
         self._before_seconds = _clock() - self._started
         if self._run:
             self._run.telemetry.begin()
@@ -135,14 +139,12 @@ class TrainingRun:
 
     def _conclude(self, run: Measurement, error: BaseException | None) -> None:
         left = _clock()
-        _synchronise()
+        _wait_for(self._last_loss)
         if self._step_seconds:  # the GPU was still working through them
             self._step_seconds[-1] += _clock() - left
         run.telemetry.end()
-        if (torch := sys.modules.get("torch")) and not {"jax", "tensorflow"} & sys.modules.keys():
-            run.uses_gpus = torch.cuda.is_initialized() or bool(
-                torch.backends.mps.is_available() and torch.mps.current_allocated_memory()
-            )
+        self._log.flush()
+        _note_gpus(run)
         losses = {"first_loss": self._first_loss, "last_loss": _number(self._last_loss)}
         if isinstance(error, KeyboardInterrupt):
             run.status = "interrupted"
@@ -170,14 +172,19 @@ def _number(loss: Any) -> float | None:
     return None
 
 
-def _synchronise() -> None:
-    """If the program uses torch on a GPU. Otherwise neither is touched."""
-    if torch := sys.modules.get("torch"):
-        with suppress(RuntimeError, AttributeError):  # it may be why the loop has ended
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            elif torch.backends.mps.is_available():
-                torch.mps.synchronize()
+def _wait_for(loss: SupportsFloat | None) -> None:
+    """Until queued work is done. Reading the loss also waits for frameworks other than torch."""
+    wait_for_gpus()
+    _number(loss)
+
+
+def _note_gpus(run: Measurement) -> None:
+    used = used_devices()
+    if "torch" in sys.modules and not {"jax", "tensorflow"} & sys.modules.keys():
+        run.reports_cpu = not used
+    if own_place().local_ranks == 1:  # or the other ranks' GPUs would be left out
+        names = (gpu_name(index) for backend, index in used if backend == "cuda")
+        run.opened_gpus = tuple(filter(None, names))
 
 
 def measure(  # noqa: PLR0913 - the rest are keywords

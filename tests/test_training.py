@@ -11,9 +11,10 @@ import pytest
 
 from bench_runner.analysis.findings import find, scenes_of
 from bench_runner.analysis.projection import Prices, pace, running_costs, verdict
+from bench_runner.workloads.training.step_log import StepLog
 from exporter.results.record import Stat
 from rigscope import measure
-from tests.rig.processes import COMMANDS, free_port, records_of, rigscope
+from tests.rig.processes import COMMANDS, eventually, free_port, records_of, rigscope, running
 
 QUICK = "--epochs 2 --steps-per-epoch 3 --batch-size 4 --sequence-length 8 --no-push".split()
 
@@ -278,3 +279,42 @@ def test_a_cost_is_whole_or_absent():
 @pytest.mark.parametrize(("times", "codes"), [([5, 5, 6, 6], ["slowing_down"]), ([5, 5, 5, 9], [])])
 def test_epochs_that_keep_getting_longer_are_a_finding(times, codes):
     assert [f.code for f in find(scenes_of([], {}, (), {"epoch_times": times}))] == codes
+
+
+def step_rows(data_dir):
+    texts = [path.read_text() for path in data_dir.glob("runs/*/samples.jsonl")]
+    return [json.loads(line) for line in "".join(texts).split("\n")[:-1]]
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_killed_run_keeps_its_steps(tmp_path, data_dir, own):
+    loop = """
+        import time, rigscope
+        with rigscope.measure("mine", push=False) as run:
+            while True:
+                time.sleep(0.001)
+                run.step()
+    """
+    flags = [*QUICK, "--models=dqn", "--steps-per-epoch=50", "--epochs=1000"]
+    command = [sys.executable, script(tmp_path, loop if own else ""), "train", *flags]
+
+    with running(command, tmp_path / "log") as process:
+        eventually(lambda: len(step_rows(data_dir)) > 20, 120)
+        process.kill()
+        process.wait()
+
+    assert [row["step"] for row in step_rows(data_dir)][:20] == list(range(20))
+    assert not list(data_dir.glob("runs/*/run.json"))
+
+
+def test_a_long_jobs_rows_are_few_and_hold_every_step():
+    rows = []
+    log = StepLog(rows.extend)
+    for _ in range(100_000):
+        log.add(0.001)
+    log.flush()
+
+    assert len(rows) < 2200
+    assert sum(row["seconds"] for row in rows) == pytest.approx(100)
+    ends = [row["step"] + row["steps"] for row in rows]
+    assert [0, *ends] == [*(row["step"] for row in rows), 100_000]

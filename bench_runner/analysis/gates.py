@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench_runner.telemetry.overall import Recording
+from bench_runner.telemetry.selection import cards
 from bench_runner.telemetry.summary import NodeSummary
 from bench_runner.telemetry.tallies import nearest_sample
 from exporter.config_values import as_share, in_seconds
@@ -24,14 +25,17 @@ _FIGURES = {
 }
 # The state of a whole node, with its words. Every node must keep the limit.
 _STATES: dict[str, tuple[str, Callable[[NodeSummary], float]]] = {
-    "gpu_count": ("The number of GPUs that answer", lambda n: sum(not g.error for g in n.gpus)),
+    "gpu_count": (
+        "The number of GPUs that answer",
+        lambda n: sum(not g.error for g in cards(n.gpus)),
+    ),
     "gpu_faulty_count": (
         "The number of GPUs in need of service",
         lambda n: sum(bool(g.needs_service or g.error) for g in n.gpus),
     ),
     "gpu_nvlinks_up": (
         "The fewest NVLinks up on a GPU",
-        lambda n: min((g.nvlinks_up for g in n.gpus), default=0),
+        lambda n: min((g.nvlinks_up for g in cards(n.gpus)), default=0),
     ),
     "hca_ports_up": (
         "The number of RDMA ports up",
@@ -70,7 +74,10 @@ class Evidence(NamedTuple):
     nodes: Sequence[NodeSummary] = ()
 
 
-def evidence_of(recording: Recording, seconds: float | None) -> Evidence:
+def evidence_of(recording: Recording, seconds: float | None, *, is_whole: bool = True) -> Evidence:
+    """A node or a stretch of time that was not seen may be the one that broke the limit."""
+    if not is_whole:
+        return Evidence(seconds=seconds)
     ratio, peak_bytes = recording.utilization_ratio, recording.peak_memory_bytes
     return Evidence(
         busy_percent=None if ratio is None else round(100 * ratio, 4),
@@ -80,6 +87,11 @@ def evidence_of(recording: Recording, seconds: float | None) -> Evidence:
         seconds=seconds,
         nodes=recording.telemetry.nodes,
     )
+
+
+def _shows_faults(node: NodeSummary) -> bool:
+    """Not with its driver down. Of memory faults, only NVIDIA's are read."""
+    return bool(node.gpus) and all(gpu.vendor == "nvidia" or gpu.error for gpu in cards(node.gpus))
 
 
 class Gate(NamedTuple):
@@ -96,8 +108,7 @@ class Gate(NamedTuple):
         elif figure in _STATES:
             (words, of_node), unit = _STATES[figure], ""
             value = (min if side == "min" else max)(map(of_node, evidence.nodes), default=None)
-            # With its driver down, a node has no GPU to find a fault in.
-            if figure == "gpu_faulty_count" and not all(node.gpus for node in evidence.nodes):
+            if figure == "gpu_faulty_count" and not all(map(_shows_faults, evidence.nodes)):
                 value = None
         elif result:
             words, unit = figure, ""

@@ -13,6 +13,7 @@ from rich.text import Text
 from bench_runner.analysis.facts import figure_of, flatten, telemetry_of
 from bench_runner.analysis.findings import missed_gates
 from bench_runner.analysis.metrics import columns, headlines
+from bench_runner.output.remarks import CLIENT_CLOCK, remarks
 from bench_runner.output.terminal import plain
 from exporter.results.catalogue import describe
 from exporter.results.record import Finding, Record, Stat
@@ -21,6 +22,7 @@ from exporter.results.units import format_metric
 _STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow", "gate missed": "red"}
 _ESTIMATED = "api"
 _INTEGRATED = "integrated_power"
+_ESTIMATES = {_ESTIMATED, _INTEGRATED, CLIENT_CLOCK, "tokenizer", "chunks"}
 _HARDWARE = (
     "gpu_utilization_ratio",
     "gpu_energy_joules",
@@ -31,9 +33,11 @@ _WHY = {
     "named": "as named",
     "processes": "used by its processes",
     "CUDA_VISIBLE_DEVICES": "from CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES": "from HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES": "from ROCR_VISIBLE_DEVICES",
+    "kind": "all of the kind in use",
     "all": "all there are",
 }
-_NOTABLE_WAIT_SECONDS = 0.05
 _WIDE_COLUMNS = 140
 _MANY_RUNS = 4
 
@@ -166,7 +170,7 @@ def _flatten(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def is_estimated(record: Record, metric: str) -> bool:
-    return (record.sources or {}).get(metric) in {_ESTIMATED, _INTEGRATED, "tokenizer", "chunks"}
+    return (record.sources or {}).get(metric) in _ESTIMATES
 
 
 def figure(record: Record, metric: str, stat: str = "value") -> str:
@@ -259,14 +263,5 @@ def _remarks(record: Record) -> Iterator[Text]:
         return
     if record.status == "interrupted":
         yield plain(f"{name} was interrupted; what it had measured is kept.", "yellow")
-    wait, first = (
-        record.metrics.get(f"{m}_seconds", Stat(0)).value for m in ("server_wait", "ttft")
-    )
-    if wait > max(_NOTABLE_WAIT_SECONDS, first / 5):
-        spent = format_metric("server_wait_seconds", wait)
-        yield plain(
-            f"{name}: {spent} of the first token was a wait. Is the server shared?", "yellow"
-        )
-    if invalid := (record.params or {}).get("invalid_samples"):
-        reasons = ", ".join(f"{count} {why.replace('_', ' ')}" for why, count in invalid.items())
-        yield plain(f"{name}: samples left out: {reasons}.", "yellow")
+    for remark in remarks(record):
+        yield plain(f"{name}: {remark}", "yellow")

@@ -9,6 +9,8 @@ from typing import Literal
 
 import msgspec
 
+from bench_runner.telemetry.ranges import GPU_RANGES, PROCESS_RANGES, drop_impossible
+from exporter.probes.ranges import if_possible
 from exporter.probes.readings import Reading, Snapshot, devices_with
 from exporter.results.units import MEBIBYTE
 
@@ -31,6 +33,9 @@ class ProcessLine(_Struct):
     command: str = ""
     memory_mib: float | None = None
     util_pct: float | None = None
+
+    def __post_init__(self) -> None:
+        drop_impossible(self, PROCESS_RANGES)
 
 
 class GpuLine(_Struct):
@@ -61,6 +66,16 @@ class GpuLine(_Struct):
     xids: dict[str, float] = {}
     mig_uuids: list[str] = []
     processes: list[ProcessLine] = []
+    # Only for AMD.
+    integrated: bool = False
+    pci_address: str | None = None
+    rocm_numbers: list[int] = []
+
+    def __post_init__(self) -> None:
+        """Decoding calls this too, so it covers recordings that are already stored."""
+        drop_impossible(self, GPU_RANGES)
+        if self.memory_total_mib and (self.memory_used_mib or 0) > self.memory_total_mib:
+            self.memory_used_mib = None
 
 
 class PortLine(_Struct):
@@ -93,6 +108,7 @@ class TreeLine(_Struct):
     cpu_seconds: float
     observer_cpu_seconds: float  # of rigscope's own processes
     rss_bytes: int
+    gpu_variables: list[dict[str, str]] = []  # each set that its processes have had
 
 
 class Line(_Struct):
@@ -189,14 +205,16 @@ def _gpu_line(gpu: Reading) -> GpuLine:
     values = _Values(gpu)
     get, labelled = values.plain.get, values.labelled
     clocks, maxima = labelled["gpu_clock_hertz"], labelled["gpu_clock_max_hertz"]
-    uncorrected = labelled["gpu_ecc_errors_total"].get("uncorrected")
+    errors = labelled["gpu_ecc_errors_total"]
+    uncorrected = if_possible("gpu_ecc_errors_total", errors.get("uncorrected"))
+    vendor = gpu.label("gpu_info", "vendor")
     instances = chain(gpu.samples, gpu.slow_samples) if labelled["gpu_mig_info"] else ()
     return GpuLine(
         index=int(gpu.labels["gpu"]),
         uuid=gpu.labels["uuid"],
         monotonic=gpu.monotonic,
         error=gpu.error,
-        vendor=next(iter(labelled["gpu_info"]), None),
+        vendor=vendor,
         gpu_util_pct=_per(get("gpu_utilization_ratio"), 0.01),
         memory_used_mib=_per(get("gpu_memory_used_bytes"), MEBIBYTE),
         memory_total_mib=_per(get("gpu_memory_total_bytes"), MEBIBYTE),
@@ -217,6 +235,9 @@ def _gpu_line(gpu: Reading) -> GpuLine:
         nvlinks_up=int(sum(labelled["gpu_nvlink_up"].values())),
         xids=labelled["gpu_xid_errors_total"],
         mig_uuids=[s.labels["mig_uuid"] for s in instances if "mig_uuid" in s.labels],
+        integrated=bool(get("gpu_apu_info")),
+        pci_address=gpu.label("gpu_info", "pci_address") if vendor == "amd" else None,
+        rocm_numbers=list(map(int, labelled["gpu_rocm_info"])),
     )
 
 

@@ -1,10 +1,10 @@
 """A finished recording: its summary, and the figures over the workload's GPUs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from bench_runner.telemetry.lines import LOCAL, GpuLine, measured_lines
+from bench_runner.telemetry.lines import LOCAL, GpuLine, Line, measured_lines
 from bench_runner.telemetry.selection import Wish, choose_gpus
 from bench_runner.telemetry.summarise import summarise_nodes
 from bench_runner.telemetry.summary import GpuSummary, NodeSummary, Telemetry
@@ -15,22 +15,31 @@ class Recording:
         self, path: Path, interval_seconds: float, wish: Wish, expected_nodes: Sequence[str] = ()
     ) -> None:
         self._path = path
-        found = summarise_nodes(measured_lines(path), interval_seconds)
+        self._gpu_variables: list[dict[str, str]] = []
+        found = summarise_nodes(self._noting_variables(measured_lines(path)), interval_seconds)
         nodes = _without_twins(found)
         has_local = any(node.source == LOCAL for node in nodes)
         for node in nodes:
-            node_wish = (
-                wish if node.source == LOCAL else _for_other_node(wish, node, has_local=has_local)
-            )
-            node.workload_gpus, node.workload_gpus_reason = choose_gpus(node.gpus, node_wish)
+            if node.source == LOCAL:
+                choice = choose_gpus(node.gpus, wish, self._gpu_variables)
+            else:
+                choice = choose_gpus(node.gpus, _for_other_node(wish, node, has_local=has_local))
+            node.workload_gpus, node.workload_gpus_reason = choice
             node.workload_gpu_uuids = [gpu.uuid for gpu in node.chosen]
         silent = [url for url in expected_nodes if url not in {node.source for node in found}]
         problems = [f"No telemetry came from {url}." for url in silent]
+        self.misses_nodes = bool(silent)
         self.telemetry = Telemetry(
             interval_seconds=interval_seconds, nodes=nodes, problems=problems
         )
         self.gpus: list[GpuSummary] = [gpu for node in nodes for gpu in node.chosen]
         self.busy_percents = Counter(round(mean, 2) for mean, _ in self.utilization_samples())
+
+    def _noting_variables(self, lines: Iterable[Line]) -> Iterator[Line]:
+        for line in lines:
+            if line.workload:
+                self._gpu_variables = line.workload.gpu_variables
+            yield line
 
     def utilization_samples(self) -> Iterator[tuple[float, list[GpuLine]]]:
         """At each new reading of a node: the mean over its workload's GPUs, and those GPUs."""
@@ -61,10 +70,8 @@ class Recording:
     @property
     def peak_memory_bytes(self) -> float | None:
         """Of the fullest of the workload's GPUs."""
-        return max(
-            (g.peak_memory_bytes for g in self.gpus if g.peak_memory_bytes is not None),
-            default=None,
-        )
+        peaks = [gpu.peak_memory_bytes for gpu in self.gpus if gpu.peak_memory_bytes is not None]
+        return max(peaks, default=None)
 
 
 def _without_twins(nodes: list[NodeSummary]) -> list[NodeSummary]:
@@ -78,5 +85,6 @@ def _without_twins(nodes: list[NodeSummary]) -> list[NodeSummary]:
 def _for_other_node(wish: Wish, node: NodeSummary, *, has_local: bool) -> Wish:
     """Numbers mean this machine's GPUs, unless the workload is not on it."""
     names = tuple(name for name in wish.named if not (has_local and name.isdecimal()))
-    named = Wish(names)
-    return named if not has_local or choose_gpus(node.gpus, named)[0] else Wish()
+    if has_local and not choose_gpus(node.gpus, Wish(names))[0]:
+        names = ()
+    return Wish(names, uses_gpus=wish.uses_gpus, reports_cpu=wish.reports_cpu)

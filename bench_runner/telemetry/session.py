@@ -11,7 +11,10 @@ import msgspec
 
 from bench_runner.helpers import RECORDER, Inbox, start_helper, tell
 from bench_runner.telemetry.lines import Mark
+from bench_runner.telemetry.visibility import gpu_variables_of
 from exporter.probes.base import ProbeSettings
+
+ENDED_EARLY = "The sampling process ended early. Is the disk full?"
 
 _READY_SECONDS = 30.0  # the recorder gives up on a driver after six; the rest is for a busy machine
 _MARK_SECONDS = 10.0
@@ -25,6 +28,7 @@ class Session:
         self.inventory: dict[str, Any] | None = None
         self.sees_host_pids = False
         self.problem: str | None = None
+        self.gpu_variables: dict[str, str] = {}  # of the first process that it follows
         builtin_settings = msgspec.to_builtins(settings)
         self._start = {
             "path": str(path),
@@ -54,7 +58,9 @@ class Session:
         self.close()
 
     def follow(self, pids: Iterable[int], *, ends_with_them: bool = False) -> None:
-        self._order({"follow": list(pids), "ends_with_them": ends_with_them}, None)
+        if pids := list(pids):
+            self.gpu_variables = gpu_variables_of(pids[0])
+        self._order({"follow": pids, "ends_with_them": ends_with_them}, None)
 
     def begin(self) -> None:
         """What came before was warm-up."""
@@ -93,5 +99,5 @@ class Session:
                 return reply
             self.problem = "The sampling process stopped answering."
         except (OSError, EOFError):
-            self.problem = "The sampling process ended early. Is the disk full?"
+            self.problem = ENDED_EARLY
         return None

@@ -13,6 +13,7 @@ from bench_runner.telemetry.summary import (
     Throttle,
 )
 from bench_runner.telemetry.tallies import Clock, Growth, Growths, Level
+from exporter.probes.ranges import MOST_GPU_WATTS
 from exporter.results.units import MEBIBYTE
 from exporter.sampling.poller import NOT_READ_YET
 
@@ -47,6 +48,7 @@ class _Gpu:
         self._clock_while = {"thermal": Level(), "power_cap": Level()}
         self._throttled_seconds = dict.fromkeys(self._clock_while, 0.0)
         self._energy, self._ecc = Growth(), Growth()
+        self._energy_clock = Clock(gap_seconds)
         # Our own count starts with the run, whereas an exporter's may be weeks old.
         self._earlier_xids = {} if local else first.xids
         self._strangers: dict[tuple[str, bool], tuple[Level, Level]] = {}
@@ -64,6 +66,8 @@ class _Gpu:
         self._last, seconds = gpu, self._clock.tick(gpu.monotonic)
         found.seconds += seconds
         self._energy.add(gpu.energy_j)
+        if gpu.energy_j is not None:
+            self._energy_clock.tick(gpu.monotonic)
         self._ecc.add(gpu.ecc_uncorrected)
         for name, level in self._levels.items():
             level.add(getattr(gpu, name), seconds)
@@ -110,11 +114,14 @@ class _Gpu:
         found, last = self._found, self._last
         busy, memory, power, heat, clock = self._levels.values()
         found.vendor, found.mig_uuids = last.vendor, last.mig_uuids
+        found.integrated, found.pci_address = last.integrated, last.pci_address
+        found.rocm_numbers = last.rocm_numbers
         found.needs_service, found.nvlinks_up = last.needs_service, last.nvlinks_up
         found.xids = {xid: count for xid, count in found.xids.items() if count > 0}
         found.utilization_ratio = _times(busy.mean, 0.01)
         found.peak_utilization_ratio = _times(busy.peak, 0.01)
-        found.peak_memory_bytes = _times(memory.peak, MEBIBYTE)
+        if not last.integrated:  # an APU counts only the memory set aside, and uses the rest too
+            found.peak_memory_bytes = _times(memory.peak, MEBIBYTE)
         found.memory_total_bytes = _times(last.memory_total_mib, MEBIBYTE)
         found.power_watts, found.peak_power_watts = power.mean, power.peak
         found.power_limit_watts, found.peak_temperature_celsius = last.power_limit_w, heat.peak
@@ -122,9 +129,10 @@ class _Gpu:
         found.max_clock_hertz = _times(last.max_sm_clock_mhz, 1e6)
         found.ecc_uncorrected = self._ecc.total or 0
         # Part of a run's energy would pass for all of it.
-        span = self._clock.span_seconds
+        span = self._energy_clock.span_seconds
         whole = whole_seconds is not None and span > 0 and whole_seconds - span <= 1.5 + span / 50
-        if whole and not (found.error or self._energy.was_reset):
+        jumped = (self._energy.total or 0) > MOST_GPU_WATTS * (span + 1)
+        if whole and not (found.error or self._energy.was_reset or jumped):
             found.energy_joules = _times(self._energy.total, 1)
             found.energy_integrated = last.energy_integrated
         for kind, seconds in self._throttled_seconds.items():

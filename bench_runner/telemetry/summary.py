@@ -51,6 +51,15 @@ class GpuSummary(_Struct, kw_only=True):
     error: str | None = None  # why it did not answer, at some time
     used_by_workload: bool = False
     strangers: list[Stranger] = []
+    # Only for AMD.
+    integrated: bool = False
+    pci_address: str | None = None
+    rocm_numbers: list[int] = []
+
+    @property
+    def names(self) -> list[str]:
+        by_address = [f"pci-{self.pci_address}"] if self.pci_address else []
+        return [self.uuid, *self.mig_uuids, *by_address]
 
 
 class PortSummary(_Struct, kw_only=True):

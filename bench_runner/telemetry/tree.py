@@ -8,12 +8,15 @@ from pathlib import Path
 import psutil
 
 from bench_runner.telemetry.lines import ProcessLine, TreeLine
+from bench_runner.telemetry.visibility import gpu_variables_of
 from exporter.probes.gpu_owners import workload_of
+from exporter.probes.ranges import if_possible
 from exporter.probes.readings import GpuProcess
 from exporter.probes.sysfs import read_text
 from exporter.results.units import MEBIBYTE
 
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's constant for the first one
+_MOST_VARIABLE_SETS = 64
 
 
 def sees_host_pids() -> bool:
@@ -42,6 +45,8 @@ class ProcessTree:
         self._observers = [psutil.Process(), *psutil.Process().children()]
         self._container = workload_of(read_text("/proc/self/cgroup") or "")[2]
         self._is_following = False
+        self._gpu_variables: list[dict[str, str]] = []
+        self._looked_at: set[int] = set()
 
     def follow(self, pids: Iterable[int]) -> None:
         self._is_following = True
@@ -55,6 +60,7 @@ class ProcessTree:
         if not self._is_following:
             return None
         self._update()
+        self._note_gpu_variables()
         # A process that has ended hands its time to whoever waited for it: a member, or the parent.
         cpu_seconds, rss_bytes, observer_seconds = 0.0, 0, 0.0
         for process in self._members.values():
@@ -69,7 +75,9 @@ class ProcessTree:
         for observer in self._observers:
             with suppress(psutil.Error):
                 observer_seconds += sum(observer.cpu_times()[:2])
-        return TreeLine(round(cpu_seconds, 2), round(observer_seconds, 2), rss_bytes)
+        return TreeLine(
+            round(cpu_seconds, 2), round(observer_seconds, 2), rss_bytes, self._gpu_variables
+        )
 
     def describe(self, process: GpuProcess) -> ProcessLine:
         line = ProcessLine(process.pid, "unknown")
@@ -79,11 +87,19 @@ class ProcessTree:
             line.command = command
             container = workload_of(read_text(f"/proc/{process.pid}/cgroup") or "")[2]
             line.owner = "other" if container in {"", self._container} else "container"
-        if process.memory_bytes is not None:
-            line.memory_mib = process.memory_bytes / MEBIBYTE
+        if (held := if_possible("gpu_process_memory_bytes", process.memory_bytes)) is not None:
+            line.memory_mib = held / MEBIBYTE
         if process.utilization_ratio is not None:
             line.util_pct = round(100 * process.utilization_ratio, 1)
         return line
+
+    def _note_gpu_variables(self) -> None:
+        known = self._gpu_variables
+        for pid in self._members.keys() - self._looked_at:
+            variables = gpu_variables_of(pid, inherited={})
+            if variables and variables not in known and len(known) < _MOST_VARIABLE_SETS:
+                known.append(variables)
+        self._looked_at = set(self._members)
 
     def _update(self) -> None:
         """Looks only at new PIDs: asking psutil for children would read all of /proc each time."""

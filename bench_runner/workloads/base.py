@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
+from bench_runner.analysis.findings.base import WITHHELD
 from bench_runner.settings import S
 from bench_runner.telemetry.session import Session
 from exporter.results.record import Stat, Status
@@ -36,7 +37,9 @@ class Measurement:
     owns_stdout: bool = True  # false under --json
     uses_gpus: bool = True
     gpus: tuple[str, ...] = ()  # its own, by UUID, where it knows them
-    visible_devices: str | None = None  # the workload's CUDA_VISIBLE_DEVICES
+    visible_devices: str | None = None  # its CUDA_VISIBLE_DEVICES, if not the followed process's
+    opened_gpus: tuple[str, ...] = ()  # by UUID; they count if the driver does not show its PIDs
+    reports_cpu: bool = False  # it says that it used no GPU, which the driver may contradict
     output_tokens: int = 0  # generated in the measured part
     repeated: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     figures: dict[str, float] = field(default_factory=dict)
@@ -52,6 +55,11 @@ class Measurement:
 
     def fail(self, reason: str) -> None:
         self.status, self.error = "failed", reason
+
+    def withhold(self, metric: str, reason: str) -> None:
+        """Leaves out a figure that the run's own evidence contradicts. The reason is a sentence."""
+        self.repeated.pop(metric, None)
+        self.params.setdefault(WITHHELD, {})[metric] = reason
 
     def observe(self, values: dict[str, float]) -> None:
         """One repeat of metrics that are summarised with their spread and interval."""

@@ -20,7 +20,7 @@ def kernels(name: str, size: int, run: Measurement) -> Iterator[list[Callable[[]
     try:
         run.params |= devices.describe(device) | {"buffer_bytes": BUFFER_BYTES, "dtype": "float16"}
         # This process keeps its contexts on the GPUs before, so they would all seem to be in use.
-        run.gpus = tuple(filter(None, [devices.nvml_name(device)]))
+        run.gpus = tuple(filter(None, [devices.telemetry_name(device)]))
         yield [lambda: reading_kernel(device), lambda: matmul_kernel(device, size)]
     except RuntimeError as error:
         cure = " Free some, or lower --matrix-size." * devices.is_out_of_memory(error)

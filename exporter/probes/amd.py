@@ -11,6 +11,7 @@ from exporter.probes.gpu_history import GpuHistory
 from exporter.probes.gpu_metrics import GPU_METRICS
 from exporter.probes.gpu_topology import topology_samples
 from exporter.probes.readings import Sample, known
+from exporter.probes.rocm import rocm_numbers
 from exporter.probes.sysfs import list_folder, read_count, read_text
 
 _PCI_VENDOR = "0x1002"
@@ -59,6 +60,10 @@ class AmdGpu(Device):
         yield Sample("gpu_info", 1, info)
         yield from topology_samples(self._settings, folder.name)
         self._hwmon = next(iter(list_folder(folder / "hwmon")), self._hwmon)
+        if read_text(self._hwmon / "in1_label") == "vddnb":  # only an APU has a northbridge
+            yield Sample("gpu_apu_info", 1)
+        for number in rocm_numbers(self._settings, folder.name):
+            yield Sample("gpu_rocm_info", 1, {"number": str(number)})
         self._temperatures = {
             read_text(self._hwmon / f"temp{n}_label") or f"temp{n}": f"temp{n}_input"
             for n in (1, 2, 3)

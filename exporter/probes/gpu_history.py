@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 from exporter.probes.gpu_metrics import PEAK_WINDOW_SECONDS
+from exporter.probes.ranges import RANGES, if_possible
 from exporter.probes.readings import Sample
 
 
@@ -31,6 +32,14 @@ class _Track:
         return peaks[0][1]
 
 
+def _possible(metric: str, values: Sequence[float]) -> Sequence[float]:
+    """One impossible value would stay in a total for good, and in a peak for a minute."""
+    least, most = RANGES[metric]
+    if not values or (least <= min(values) and max(values) <= most):
+        return values
+    return [value for value in values if least <= value <= most]
+
+
 class GpuHistory:
     def __init__(self, silent_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -39,8 +48,9 @@ class GpuHistory:
 
     def utilization(self, ratio: float | None, since: Sequence[float] = ()) -> Iterator[Sample]:
         """`since` is what the driver sampled since the last call, where it keeps that."""
-        if ratio is not None:
-            peak = self._busy.add(self._clock(), since or [ratio])
+        if (ratio := if_possible("gpu_utilization_ratio", ratio)) is not None:
+            values = _possible("gpu_utilization_ratio", since) or [ratio]
+            peak = self._busy.add(self._clock(), values)
             yield Sample("gpu_utilization_ratio", ratio)
             yield Sample("gpu_utilization_peak_ratio", max(peak, ratio))
             yield Sample("gpu_busy_seconds_total", round(self._busy.total, 3))
@@ -48,10 +58,12 @@ class GpuHistory:
     def power(
         self, watts: float | None, joules: float | None = None, since: Sequence[float] = ()
     ) -> Iterator[Sample]:
+        watts = if_possible("gpu_power_watts", watts)
+        joules = if_possible("gpu_energy_joules_total", joules)
         # Once there is a counter, one failed read must not make the series jump to our own sum.
         self._has_counter = self._has_counter or joules is not None
         if watts is not None:
-            peak = self._power.add(self._clock(), since or [watts])
+            peak = self._power.add(self._clock(), _possible("gpu_power_watts", since) or [watts])
             yield Sample("gpu_power_watts", watts)
             yield Sample("gpu_power_peak_watts", max(peak, watts))
             joules = joules if self._has_counter else round(self._power.total, 3)

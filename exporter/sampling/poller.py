@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from exporter.probes.base import Device, Probe, ProbeDownError
+from exporter.probes.ranges import possible_samples
 from exporter.probes.readings import Reading, Reason, Report, Sample
 
 NOT_READ_YET = "not read yet"
@@ -79,9 +80,9 @@ class _Reader:
         device, started = self._device, time.monotonic()
         try:
             if started >= self.slow_due:
-                self._slow = list(device.read_slow())
+                self._slow = possible_samples(device.read_slow())
                 self.slow_due = started + self._slow_seconds
-            samples = list(device.read_fast())
+            samples = possible_samples(device.read_fast())
             # Dated by its start: values read before a long hang must not come back as new.
             self.reading = Reading(
                 device.labels, started, samples, self._slow, list(device.processes())

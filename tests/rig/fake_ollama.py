@@ -1,12 +1,14 @@
 """An Ollama with known speeds, and the faults that a real one will not show on demand.
 
 It counts a token a word, reads 1000 prompt tokens a second and takes 20 ms a decoding step. Like
-the real one, it counts a cached opening of the prompt but takes no time for it.
+the real one, it counts a cached opening of the prompt but takes no time for it. It only
+reports these times, except that a model named `paced...` really takes them for its reply.
 """
 
 import json
 import os
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -32,6 +34,8 @@ class FakeOllama(ThreadingHTTPServer):
             "general.parameter_count": 7,
             "x.context_length": 8192,
         }
+        self.size_vram = SIZE_VRAM
+        self.keeps_template = False  # in its cache, whatever comes between
         self.faults = {}
         self.loaded = {}
         self.requests = []
@@ -74,7 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
             },
             "/api/ps": {
                 "models": [
-                    {"name": name, "size": SIZE, "size_vram": SIZE_VRAM, "context_length": context}
+                    {"name": name, "size": SIZE, "context_length": context}
+                    | {"size_vram": server.size_vram}
                     for name, context in server.loaded.items()
                 ]
             },
@@ -111,10 +116,15 @@ class _Handler(BaseHTTPRequestHandler):
         server.loaded[model] = options.get("num_ctx", 2048)
         tokens = ([] if body.get("raw") else _TEMPLATE) + body.get("prompt", "").split()
         cached = len(os.path.commonprefix([server.cache, tokens]))  # noqa: RUF071 - not paths
+        if server.keeps_template and not body.get("raw"):
+            cached = len(_TEMPLATE)
         server.cache = tokens
         count = 3 if fault == "early_stop" else count
         field = "thinking" if model.startswith("think") else "response"
-        yield from ({"response": "", field: "x", "done": False} for _ in range(count))
+        for _ in range(count):
+            yield {"response": "", field: "x", "done": False}
+            if model.startswith("paced"):
+                time.sleep(1 / OUTPUT_TOKENS_PER_SECOND)
         if fault == "trickle":
             server.stalling.set()
             while not server.closing.wait(0.05):

@@ -49,10 +49,14 @@ def missed_gates(record: Record) -> list[str]:
     return [finding.message for finding in record.findings or () if finding.code == GATE_MISSED]
 
 
-def forbidden(code: str, scenes: Sequence[Scene], findings: Sequence[Finding]) -> str | None:
+def forbidden(
+    code: str, scenes: Sequence[Scene], findings: Sequence[Finding], *, is_whole: bool = True
+) -> str | None:
     """Why `--fail-on CODE` fails, or None if it holds."""
     if any(finding.code == code for finding in findings):
         return f"The run has the finding {code}, which --fail-on forbids."
     if not any(map(RULES[code].can_tell, scenes)):
         return f"There were no samples to rule out {code}, so --fail-on fails."
+    if RULES[code].per_node and not is_whole:
+        return f"Part of the telemetry is missing, so --fail-on cannot rule out {code}."
     return None

@@ -7,6 +7,9 @@ from bench_runner.telemetry.summary import NodeSummary
 from exporter.results.record import Stat
 
 LEAST_SECONDS = 1.0  # a shorter look says nothing about shares of time
+# Keys of `params`.
+WITHHELD = "withheld"  # metric: why it has no figure
+CLAIMED_ON_GPU = "claimed_on_gpu_ratio"  # what a server said, when its GPUs stayed idle
 
 
 class Scene(NamedTuple):

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench_runner.analysis.facts import ALL_ON_GPU
-from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from bench_runner.analysis.findings.base import (
+    CLAIMED_ON_GPU,
+    LEAST_SECONDS,
+    Observation,
+    Rule,
+    Scene,
+)
 from bench_runner.telemetry.summary import GpuSummary, Throttle
 from exporter.results.units import format_quantity
 
@@ -14,7 +20,14 @@ _CAPPED_SHARE, _CAPPED_CLOCK = 0.25, 0.9  # a busy GPU often touches its cap and
 _NARROW_SHARE = 0.5
 _STARVED = 0.3
 _STRAGGLER_SHARE, _STRAGGLER_GAP = 0.7, 0.2
-_FOREIGN_BUSY, _FOREIGN_MEMORY = 0.05, 0.1  # a desktop's own processes stay under these
+FOREIGN_BUSY, _FOREIGN_MEMORY = 0.05, 0.1  # a desktop's own processes stay under these
+# By a metric that only that kind of run has. The first match counts.
+_STARVED_ADVICE = {
+    "model_on_gpu_ratio": "One request at a time cannot fill a GPU with a model this small, or the "
+    "CPU holds it back.",
+    "ttft_seconds": "Raise the load, or look at the server's CPU.",
+    "step_seconds": "Look at data loading, batch size and the CPU.",
+}
 
 
 def _sampled(scene: Scene) -> list[GpuSummary]:
@@ -26,7 +39,13 @@ def _busy(scene: Scene) -> list[tuple[GpuSummary, float]]:
 
 
 def _tells_reasons(scene: Scene) -> bool:
-    return any(gpu.vendor == "nvidia" for gpu in _sampled(scene))
+    """Only NVIDIA's driver reports throttling and processes."""
+    return {gpu.vendor for gpu in _sampled(scene)} == {"nvidia"}
+
+
+def _was_loaded(scene: Scene) -> bool:
+    """An idle link slows down to save power, so it shows nothing."""
+    return any(gpu.loaded_seconds >= LEAST_SECONDS for gpu in _sampled(scene))
 
 
 def _about(gpu: GpuSummary, **evidence: Any) -> dict[str, Any]:
@@ -69,12 +88,15 @@ def _narrow_link(scene: Scene) -> Iterator[Observation]:
 
 def _starved(scene: Scene) -> Iterator[Observation]:
     busy = [ratio for _, ratio in _busy(scene)]
-    explained = (
+    explained = CLAIMED_ON_GPU in scene.params or (
         "model_on_gpu_ratio" in scene.metrics and scene.metrics["model_on_gpu_ratio"].value < 1
     )
     if busy and statistics.mean(busy) < _STARVED and not explained:
-        advice = "Look at data loading, batch size and the CPU."
-        if scene.node.workload_gpus_reason == "all" and max(busy) >= _STARVED:
+        advice = next(
+            (text for metric, text in _STARVED_ADVICE.items() if metric in scene.metrics),
+            "Look at what feeds them: the CPU, the disks or the network.",
+        )
+        if scene.node.workload_gpus_reason in {"all", "kind"} and max(busy) >= _STARVED:
             advice = "If it uses only some of them, name those with --gpus."
         mean = statistics.mean(busy)
         message = f"The workload's GPUs were busy for only {mean:.0%} of the run. {advice}"
@@ -112,7 +134,7 @@ def _foreign(scene: Scene) -> Iterator[Observation]:
         for other in gpu.strangers:
             busy, held = other.utilization_ratio or 0, other.peak_memory_bytes or 0
             large = gpu.memory_total_bytes and held >= _FOREIGN_MEMORY * gpu.memory_total_bytes
-            if (busy >= _FOREIGN_BUSY or large) and (found_own or not other.in_other_container):
+            if (busy >= FOREIGN_BUSY or large) and (found_own or not other.in_other_container):
                 took = [f"{busy:.0%} of the time"] * (other.utilization_ratio is not None)
                 took += [format_quantity(held, "bytes")] * bool(held)
                 message = (
@@ -124,7 +146,13 @@ def _foreign(scene: Scene) -> Iterator[Observation]:
 
 def _offload(scene: Scene) -> Iterator[Observation]:
     share = scene.metrics.get("model_on_gpu_ratio")
-    if share and 0 < share.value < ALL_ON_GPU:
+    if claimed := scene.params.get(CLAIMED_ON_GPU):
+        message = (
+            f"Ollama says that {claimed:.0%} of the model is on a GPU, but the GPUs stayed idle. "
+            "It probably ran on the CPU: see Ollama's log, and restart Ollama."
+        )
+        yield message, {CLAIMED_ON_GPU: claimed}
+    elif share and 0 < share.value < ALL_ON_GPU:
         advice = "Use a smaller quantisation or context."
         message = f"Only {share.value:.0%} of the model fit on the GPU; the CPU ran the rest."
         yield f"{message} {advice}", {"model_on_gpu_ratio": share.value}
@@ -138,23 +166,25 @@ RULES = (
     Rule("gpu_error", "error", "An XID, an uncorrected ECC error, or a GPU that was lost or hung",
          _errors, lambda scene: scene.node.chosen),
     Rule("gpu_thermal_throttle", "warning",
-         f"Heat held the clocks down for {_THERMAL_SHARE:.0%} of the run",
+         f"Heat kept a GPU's clocks down for {_THERMAL_SHARE:.0%} of the run",
          _thermal, _tells_reasons),
     Rule("gpu_power_capped", "warning",
-         f"Power held them under {_CAPPED_CLOCK:.0%} of maximum for {_CAPPED_SHARE:.0%} of it",
+         f"The power limit kept a GPU's clocks below {_CAPPED_CLOCK:.0%} of maximum for "
+         f"{_CAPPED_SHARE:.0%} of the run",
          _power_capped, _tells_reasons),
     Rule("pcie_downgraded", "warning",
          f"The link was below its maximum for {_NARROW_SHARE:.0%} of the time under load",
-         _narrow_link, _busy),
+         _narrow_link, _was_loaded),
     Rule("gpu_starved", "warning", f"The workload's GPUs were under {_STARVED:.0%} busy",
          _starved, _busy),
     Rule("gpu_straggler", "warning",
-         f"One was under {_STRAGGLER_SHARE:.0%} as busy as its peers, and {_STRAGGLER_GAP * 100:g} "
-         "points behind", _straggler, _busy),
+         f"One GPU's utilisation was below {_STRAGGLER_SHARE:.0%} of the others' median, and "
+         f"{_STRAGGLER_GAP * 100:g} points lower", _straggler, _busy),
     Rule("foreign_process", "warning",
-         f"Another process took {_FOREIGN_BUSY:.0%} of such a GPU's time, or {_FOREIGN_MEMORY:.0%} "
-         "of its memory", _foreign, lambda scene: scene.node.pids_match and _sampled(scene)),
-    Rule("cpu_offload", "warning", "Part of an Ollama model did not fit on the GPU",
+         f"Another process took {FOREIGN_BUSY:.0%} of a GPU's time, or {_FOREIGN_MEMORY:.0%} "
+         "of its memory",
+         _foreign, lambda scene: scene.node.pids_match and _tells_reasons(scene)),
+    Rule("cpu_offload", "warning", "An Ollama model ran partly or wholly on the CPU, beside a GPU",
          _offload, lambda scene: "model_on_gpu_ratio" in scene.metrics, per_node=False),
 )
 # fmt: on

@@ -49,7 +49,8 @@ def _noisy(scene: Scene) -> Iterator[Observation]:
     if high := {name: spread for name, spread in spreads.items() if spread > _NOISE}:
         listed = ", ".join(f"{describe(name).title.lower()} {s:.0%}" for name, s in high.items())
         more = "epochs" if "step_seconds" in scene.metrics else "repeats"
-        yield f"The {more} disagree (deviation: {listed}). Quieten the machine, or take more.", high
+        advice = f"Close other programs, or measure more {more}."
+        yield f"Speed varied between {more} (deviation: {listed}). {advice}", high
 
 
 # fmt: off

@@ -2,17 +2,16 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 import msgspec
-import psutil
 
 from bench_runner.locality import remote_host
 from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.ollama.anatomy import model_facts_of
 from bench_runner.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
 from bench_runner.workloads.ollama.client import Client, OllamaError
+from bench_runner.workloads.ollama.clocks import ClockCheck, is_too_short, untimed_seconds
 from bench_runner.workloads.ollama.describe import not_installed, ollama_facts
 from bench_runner.workloads.ollama.memory import MemoryWatch, Peaks
 from bench_runner.workloads.ollama.prompts import MadeUpPrompts, OwnPrompt, Prompts
@@ -22,7 +21,9 @@ from bench_runner.workloads.ollama.validity import CURES, Expectation, figures, 
 
 # Ollama's own default grows with the VRAM, which would make memory differ between machines.
 _BASE_CONTEXT_TOKENS = 4096
-_SPARE_ATTEMPTS = 3
+_SPARE_ATTEMPTS, _CONTROLS = 3, 2
+_LEAST_TOKENS = 16
+_NOTABLE_TEMPLATE_SHARE = 0.2
 _KEEP_ALIVE = "10m"  # whatever OLLAMA_KEEP_ALIVE says, it must stay loaded between requests
 
 
@@ -38,8 +39,6 @@ def measure(settings: OllamaSettings, run: Measurement) -> None:
                 trial.load()
                 for server in watch.loaded():
                     run.telemetry.follow([server.pid])
-                    with suppress(psutil.Error):
-                        run.visible_devices = server.environ().get("CUDA_VISIBLE_DEVICES")
                 loaded = residency.find()
                 context_tokens = loaded.context_length if loaded else 0
                 version = run.params["ollama_version"]
@@ -49,6 +48,7 @@ def measure(settings: OllamaSettings, run: Measurement) -> None:
                 trial.repeat(expected)
             finally:
                 run.telemetry.end()
+                trial.clocks.correct(run)
                 _record_memory(run, watch.peaks(), loaded)
 
 
@@ -96,8 +96,9 @@ class _Trial:
             if settings.prompt
             else MadeUpPrompts(settings.prompt_tokens or 0)
         )
-        self._scraps = MadeUpPrompts(16)
+        self._scraps = MadeUpPrompts(_LEAST_TOKENS)
         self._steps = settings.repeats + 2
+        self.clocks = ClockCheck()
 
     def load(self) -> None:
         """With one token to generate, because a request that only loads returns no timings."""
@@ -114,11 +115,34 @@ class _Trial:
         # Ollama shortens a context that the model cannot have, without a word.
         run.params["num_ctx"] = context_tokens = granted_context_tokens or self._context_tokens
         run.progress(1, self._steps, "warming up")
-        warm_load_seconds = self._unmeasured_sample().last.load_duration / NANOSECONDS
+        reply = self._unmeasured_sample()
+        self._check_clocks(reply)
+        warm_load_seconds = reply.last.load_duration / NANOSECONDS
         reload_seconds = max(3 * warm_load_seconds, run.figures.get("load_seconds", 0) / 2, 0.25)
         return Expectation(
-            settings.prompt_tokens, settings.output_tokens, context_tokens, reload_seconds
+            settings.prompt_tokens,
+            settings.output_tokens,
+            context_tokens,
+            reload_seconds,
+            self.clocks.untimed_prompt_seconds,
         )
+
+    def _check_clocks(self, warm_up: Reply) -> None:
+        """Sends requests to compare with, where the warm-up gives cause for doubt."""
+        if is_too_short(warm_up.last.prompt_eval_duration, untimed_seconds(warm_up)):
+            tiny = [self._control(self._scraps) for _ in range(_CONTROLS)]
+            self.clocks.calibrate(tiny, [warm_up, self._unmeasured_sample()])
+        if self._settings.prompt:
+            counted = warm_up.last.prompt_eval_count
+            template_tokens = self._control(OwnPrompt("")).last.prompt_eval_count
+            if counted and template_tokens > _NOTABLE_TEMPLATE_SHARE * counted:
+                plain = MadeUpPrompts(max(_LEAST_TOKENS, min(counted, self._context_tokens // 2)))
+                self.clocks.uncached = [self._control(plain) for _ in range(_CONTROLS)]
+
+    def _control(self, prompts: Prompts) -> Reply:
+        reply = self._send(prompts.next_request(), 1)
+        self._keep("control", reply)
+        return reply
 
     def repeat(self, expected: Expectation) -> None:
         settings, run = self._settings, self._run
@@ -134,6 +158,7 @@ class _Trial:
             self._keep("sample", reply, invalid=reason)
             if reason is None:
                 valid += 1
+                self.clocks.samples.append(reply)
                 run.observe(figures(reply, times_first_token=self._times_first_token))
                 continue
             invalid[reason] += 1
@@ -194,7 +219,8 @@ class _Trial:
 def _record_memory(run: Measurement, peaks: Peaks, loaded: Listed | None) -> None:
     loaded = loaded or Listed("")
     if loaded.size > 0:
-        run.figures["model_on_gpu_ratio"] = loaded.size_vram / loaded.size
+        run.figures["model_on_gpu_ratio"] = min(1.0, loaded.size_vram / loaded.size)
+        run.reports_cpu = not loaded.size_vram
     for metric, measured, reported in (
         ("peak_ram_bytes", peaks.ram_bytes, loaded.size - loaded.size_vram),
         ("peak_model_ram_bytes", peaks.model_ram_bytes, loaded.size - loaded.size_vram),

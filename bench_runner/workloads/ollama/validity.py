@@ -28,6 +28,7 @@ class Expectation(NamedTuple):
     output_tokens: int
     context_tokens: int
     reload_seconds: float  # a longer load_duration means that the model was loaded again
+    untimed_prompt_seconds: float = 0  # work on the prompt that the server leaves out of its time
 
 
 def why_invalid(reply: Reply, expected: Expectation) -> str | None:
@@ -47,7 +48,7 @@ def why_invalid(reply: Reply, expected: Expectation) -> str | None:
         <= 0,
         "wrong_length": _is_wrong_length(last.prompt_eval_count, expected.prompt_tokens),
         "reloaded": last.load_duration / NANOSECONDS > expected.reload_seconds,
-        "queued": _waited_long(reply),
+        "queued": _waited_long(reply, expected.untimed_prompt_seconds),
     }
     return next((reason for reason, found in faults.items() if found), None)
 
@@ -88,10 +89,10 @@ def _unexplained_seconds(reply: Reply) -> float | None:
     return max(0.0, rest - decoding)
 
 
-def _waited_long(reply: Reply) -> bool:
+def _waited_long(reply: Reply, untimed_prompt_seconds: float) -> bool:
     """A shorter wait may be the server's own work, so it is reported and not held against it."""
     token_seconds = (reply.seconds - (reply.first_token_seconds or 0)) / max(
         1, reply.last.eval_count
     )
     allowed_seconds = max(_LEAST_WAIT_SECONDS, _HELD_BACK_TOKENS * token_seconds)
-    return (_unexplained_seconds(reply) or 0) > allowed_seconds
+    return (_unexplained_seconds(reply) or 0) > allowed_seconds + 2 * untimed_prompt_seconds

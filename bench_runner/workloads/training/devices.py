@@ -10,6 +10,7 @@ import psutil
 import torch
 
 from bench_runner.machine import available_memory_bytes
+from bench_runner.telemetry.torch_gpus import gpu_name
 from bench_runner.workloads.training.launcher import own_place
 from exporter.errors import UsageError
 
@@ -51,11 +52,8 @@ def describe(device: torch.device) -> dict[str, object]:
     return facts
 
 
-def nvml_name(device: torch.device) -> str | None:
-    """CUDA numbers the GPUs in an order of its own, so only the UUID is sure."""
-    if device.type == "cuda" and torch.version.cuda:
-        return f"GPU-{torch.cuda.get_device_properties(device).uuid}"
-    return None
+def telemetry_name(device: torch.device) -> str | None:
+    return gpu_name(device.index) if device.type == "cuda" else None
 
 
 def held_bytes(device: torch.device) -> int | None:

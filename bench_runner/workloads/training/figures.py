@@ -1,18 +1,16 @@
 """From step times to figures and a projection, for our models and the user's alike."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from bench_runner.analysis.distributions import distribution
 from bench_runner.analysis.projection import Prices, project, running_costs
 from bench_runner.workloads.base import Measurement
 from exporter.results.record import Stat
 
-_MOST_ROWS = 2000
+_MOST_EPOCHS = 2000
 
 
 class Timings(NamedTuple):
@@ -44,18 +42,4 @@ def add_figures(
         run.distributions["samples_per_second"] = rate
     for seconds in timings.epoch_seconds:
         run.observe({"epoch_seconds": seconds})
-    run.params["epoch_times"] = list(timings.epoch_seconds[:_MOST_ROWS])
-    _keep_steps(run, timings.step_seconds)
-
-
-def _keep_steps(run: Measurement, step_seconds: Sequence[float]) -> None:
-    """A row for each step, or for each run of steps where there are very many."""
-    size = math.ceil(len(step_seconds) / _MOST_ROWS)
-    starts = np.arange(0, len(step_seconds), size)
-    sums = np.add.reduceat(np.asarray(step_seconds), starts)
-    run.keep_samples(
-        [
-            {"step": start, "steps": min(size, len(step_seconds) - start), "seconds": seconds}
-            for start, seconds in zip(starts.tolist(), sums.tolist(), strict=True)
-        ]
-    )
+    run.params["epoch_times"] = list(timings.epoch_seconds[:_MOST_EPOCHS])

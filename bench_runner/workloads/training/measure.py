@@ -19,6 +19,7 @@ from bench_runner.workloads.base import Measurement, RunFailedError
 from bench_runner.workloads.training import devices
 from bench_runner.workloads.training.figures import Timings, add_figures
 from bench_runner.workloads.training.settings import MODELS, TrainSettings
+from bench_runner.workloads.training.step_log import StepLog
 from bench_runner.workloads.training.team import join_team
 from bench_runner.workloads.training.trainer import Step, Trainer
 
@@ -39,6 +40,7 @@ def measure(settings: TrainSettings, run: Measurement) -> None:
             training.train()
     finally:
         run.telemetry.end()
+        training.log.flush()
         training.add_figures()
 
 
@@ -51,6 +53,7 @@ class _Training:
         self._losses, self._held_bytes = array("d"), array("d")
         self._epoch_seconds: list[float] = []
         self._has_failed = False
+        self.log = StepLog(run.keep_samples)
 
     def train(self) -> None:
         run, steps, compiles = self._run, self._steps_per_epoch, self._settings.compile
@@ -117,10 +120,9 @@ class _Training:
 
     def _introduce(self) -> None:
         run, host = self._run, socket.gethostname()
-        members = self._team.gather((host, os.getpid(), devices.nvml_name(self._device)))
+        members = self._team.gather((host, os.getpid(), devices.telemetry_name(self._device)))
         run.uses_gpus = self._device.type != "cpu"
-        gpus = [gpu for where, _, gpu in members if where == host and gpu]
-        run.visible_devices = ",".join(gpus) or os.environ.get("CUDA_VISIBLE_DEVICES")
+        run.opened_gpus = tuple(gpu for where, _, gpu in members if where == host and gpu)
         run.telemetry.follow(pid for where, pid, _ in members if where == host)
         run.params |= devices.describe(self._device) | {"threads": torch.get_num_threads()}
         if len(members) > 1:
@@ -140,6 +142,7 @@ class _Training:
             step, now = self._step(), time.perf_counter()
             self._data_seconds.append(step.data_seconds)
             self._step_seconds.append(now - last)
+            self.log.add(now - last)
             self._own_seconds, last = self._own_seconds + step.own_seconds, now
         self._epoch_seconds.append(last - started)
 

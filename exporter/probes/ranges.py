@@ -1,0 +1,71 @@
+"""What a reading can be. Drivers return garbage, and write "unknown" as a huge number."""
+
+import sys
+from collections.abc import Iterable
+
+from exporter.probes.gpu_metrics import GPU_METRICS
+from exporter.probes.readings import Sample
+
+Range = tuple[float, float]  # both ends are possible
+
+MOST_GPU_WATTS = 5000
+
+_ANY: Range = (0, sys.float_info.max)
+_MOST_GPU_BYTES = 2**43
+# By the end of a GPU metric's name; the first match counts. Each is well above any real device,
+# and below the all-ones values of 8, 16, 32 or 64 bits that stand for "unknown" in that unit.
+_BY_ENDING: dict[str, Range] = {
+    "fan_speed_ratio": (0, 2),
+    "_ratio": (0, 1),
+    "_watts": (0, MOST_GPU_WATTS),
+    "_celsius": (-60, 150),
+    "_hertz": (0, 30e9),
+    "_total_bytes": (1, _MOST_GPU_BYTES),
+    "memory_bus_bytes": (1, 2**16),
+    "_bytes": (0, _MOST_GPU_BYTES),
+    "_bytes_per_second": (0, 2e12),
+    "_generation": (1, 15),
+    "_width": (1, 32),
+    "_joules_total": (0, 1e13),
+    "_seconds_total": (0, 5e9),
+    "_total": (0, 2**62),
+    "remapped_rows": (0, 2**16 - 2),
+    "numa_node": (0, 2**16 - 2),
+    "performance_state": (0, 15),
+    "recovery_action": (0, 254),
+}
+RANGES: dict[str, Range] = {
+    metric.name: next((r for end, r in _BY_ENDING.items() if metric.name.endswith(end)), _ANY)
+    for metric in GPU_METRICS
+}
+# A part cannot be larger than its whole.
+_WHOLES = {
+    "gpu_memory_used_bytes": "gpu_memory_total_bytes",
+    "gpu_mig_memory_used_bytes": "gpu_mig_memory_total_bytes",
+    "host_memory_available_bytes": "host_memory_total_bytes",
+    "host_swap_used_bytes": "host_swap_total_bytes",
+}
+
+
+def if_possible(metric: str, value: float | None) -> float | None:
+    least, most = RANGES[metric]
+    return value if value is not None and least <= value <= most else None
+
+
+def possible_samples(samples: Iterable[Sample]) -> list[Sample]:
+    """One device's samples, without those that cannot be true."""
+    kept, parts = [], []
+    for sample in samples:
+        least, most = RANGES.get(sample.metric, _ANY)
+        if least <= sample.value <= most:
+            kept.append(sample)
+            if sample.metric in _WHOLES:
+                parts.append(sample)
+    for part in parts:
+        whole = _WHOLES[part.metric]
+        for sample in kept:
+            if sample.metric == whole and sample.labels == part.labels:
+                if part.value > sample.value:
+                    kept.remove(part)
+                break
+    return kept

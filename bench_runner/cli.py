@@ -24,7 +24,7 @@ COMMANDS = {
     "inventory": "Describe this machine.",
     "announce": "Tell the exporter about a running model server.",
     "run": "Run a suite of benchmarks from a YAML file.",
-    "runs": "List the runs on this machine, or show one.",
+    "runs": "List the runs on this machine, show one, or accept one as a base.",
     "compare": "Tell whether results got worse, or which host is the odd one.",
     "report": "Make an HTML page of some runs.",
     "export": "Write runs as Parquet, CSV or JSON lines.",

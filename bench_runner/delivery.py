@@ -29,3 +29,15 @@ def exporter_url(text: str) -> str:
             "An exporter's URL is kept on disk, so it takes no password. Set RIGSCOPE_TOKEN."
         )
     return url
+
+
+def is_same_exporter(url: str, other: str) -> bool:
+    def identity(text: str) -> tuple[object, ...]:
+        parts = urlsplit(text)
+        host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
+        return parts.scheme, host, parts.port or {"http": 80}.get(parts.scheme, 443), parts.path
+
+    try:
+        return identity(url) == identity(other)
+    except ValueError:  # a damaged outbox may hold anything
+        return False

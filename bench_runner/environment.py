@@ -5,7 +5,7 @@ import os
 import socket
 from contextlib import suppress
 
-from bench_runner.delivery import exporter_url
+from bench_runner.delivery import exporter_url, is_same_exporter
 from exporter import DEFAULT_ADDRESS
 from exporter.errors import UsageError
 
@@ -26,6 +26,14 @@ def own_names() -> list[str]:
     with suppress(KeyError, OSError):  # a container's user may have no name
         names.append(getpass.getuser())
     return names
+
+
+def token_for(url: str, push_address: str, other_variable: str | None = None) -> str:
+    """RIGSCOPE_TOKEN is for the push address alone. `--token-env` names one for other exporters."""
+    other = token(other_variable) if other_variable else ""
+    if other_variable and not other:
+        raise UsageError(f"--token-env names {other_variable}, which is not set. Set it.")
+    return (token() or other) if is_same_exporter(url, push_address) else other
 
 
 def token(variable: str = "RIGSCOPE_TOKEN") -> str:

@@ -1,6 +1,7 @@
 """What every HTTP client in the runner shares."""
 
 import os
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import requests
@@ -35,6 +36,16 @@ def error_text(response: requests.Response) -> str:
         return f"HTTP {response.status_code}: {response.json()['error']}"
     except (ValueError, KeyError, TypeError, requests.RequestException):
         return f"HTTP {response.status_code} {response.reason}"
+
+
+def refusal_text(response: requests.Response, token: str) -> str:
+    """Why an exporter that was asked for data did not give it."""
+    if response.status_code == HTTPStatus.UNAUTHORIZED and not token:
+        return (
+            "it needs a token. RIGSCOPE_TOKEN goes only to the push address, so name the "
+            "variable that holds this exporter's token with --token-env"
+        )
+    return error_text(response)
 
 
 def call_exporter(

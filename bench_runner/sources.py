@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from bench_runner import environment
+from bench_runner.analysis.pd import SPARE_PREFIX
 from bench_runner.datasets.reading import TABLE_SUFFIXES, read_table
 from bench_runner.delivery import exporter_url
 from bench_runner.output.folders import ANALYSIS_FILE, RECORD_FILE, Found, RunFolders, read_records
@@ -18,6 +19,7 @@ HELP = "a run id, KEY=VALUE, a host, a subject, a file, a folder or an exporter'
 
 _FIELDS = ("kind", "subject", "case", "variant", "hostname", "status", "group_id")
 _FILE_SUFFIXES = {".json", *TABLE_SUFFIXES}
+_OWN_FILES = (RECORD_FILE, SPARE_PREFIX + ANALYSIS_FILE, ANALYSIS_FILE)
 _LEAST_ID_PART = 4
 
 
@@ -30,12 +32,24 @@ class NothingFoundError(UsageError):
 
 
 class Sources:
-    def __init__(self, data_dir: Path, warn: Callable[[str], None]) -> None:
-        self._folders, self._warn = RunFolders(data_dir), warn
+    def __init__(
+        self, data_dir: Path, warn: Callable[[str], None], token_variable: str | None = None
+    ) -> None:
+        self._folders, self._warn, self._token_variable = RunFolders(data_dir), warn, token_variable
+        # Run folders and files that might have been selected, had they been readable.
+        self.unreadable: set[Path] = set()
 
     @cached_property
+    def _local(self) -> tuple[list[Found], list[Path]]:
+        return self._read(self._folders)
+
+    @property
     def local(self) -> list[Found]:
-        return merged(self._in_runs(self._folders))
+        return self._local[0]
+
+    def select_all(self) -> list[Found]:
+        self.unreadable.update(self._local[1])
+        return self.local
 
     def select(self, texts: Iterable[str]) -> list[Found]:
         """Oldest first, each once."""
@@ -63,13 +77,16 @@ class Sources:
     def _by_words(self, text: str) -> list[Found]:
         key, equals, value = text.partition("=")
         if equals:
-            return [run for run in self.local if has(run.record, key, value)]
+            return [run for run in self.select_all() if has(run.record, key, value)]
         return (
             self._by_name(text, "hostname") or self._by_id(text) or self._by_name(text, "subject")
         )
 
     def _by_name(self, text: str, field: str) -> list[Found]:
-        return [run for run in self.local if text.lower() == getattr(run.record, field).lower()]
+        found = [run for run in self.local if text.lower() == getattr(run.record, field).lower()]
+        if found:
+            self.unreadable.update(self._local[1])
+        return found
 
     def _by_id(self, text: str) -> list[Found]:
         exact = [run for run in self.local if text in {run.record.run_id, run.record.group_id}]
@@ -95,32 +112,47 @@ class Sources:
             else:
                 folder = path.parent if path.name == RECORD_FILE else None
                 yield from (Found(document.record, folder) for document in read_records(path))
-        elif own := next(
-            (path / n for n in (RECORD_FILE, ANALYSIS_FILE) if _exists(path / n)), None
-        ):
+        elif own := next((path / name for name in _OWN_FILES if _exists(path / name)), None):
             yield from self._in_path(own)
         elif _exists(path / "runs"):
             yield from self._in_runs(RunFolders(path))
         else:
             yield from self._in_runs(RunFolders(path.parent, path))
-            for file in sorted(path.glob("[!.]*")):
-                if file.suffix.lower() in _FILE_SUFFIXES and file.is_file():
-                    try:
-                        yield from self._in_path(file)
-                    except UsageError as error:
-                        self._warn(f"Skipped: {error}")
+            yield from self._in_files(path)
 
-    def _in_runs(self, folders: RunFolders) -> Iterator[Found]:
-        for document in folders.read_newest_first(self._warn):
-            yield Found(document.record, folders.root / document.record.run_id)
+    def _in_files(self, folder: Path) -> Iterator[Found]:
+        names = sorted(folder.glob("[!.]*"))
+        files = [file for file in names if file.suffix.lower() in _FILE_SUFFIXES and file.is_file()]
+        newest = max(reversed(files), key=lambda file: file.stat().st_mtime, default=None)
+        for file in files:
+            try:
+                yield from self._in_path(file)
+            except UsageError as error:
+                self._warn(f"Skipped: {error}")
+                if file == newest:
+                    self.unreadable.add(file)
+
+    def _in_runs(self, folders: RunFolders) -> list[Found]:
+        found, unreadable = self._read(folders)
+        self.unreadable.update(unreadable)
+        return found
+
+    def _read(self, folders: RunFolders) -> tuple[list[Found], list[Path]]:
+        found = []
+        for run_id in folders.run_ids():
+            try:
+                found.append(Found(folders.read(run_id).record, folders.root / run_id))
+            except UsageError as error:
+                self._warn(f"Skipped: {error}")
+        readable = {run.folder.name for run in found if run.folder}
+        return merged(found), folders.without_record(readable)
 
     def _in_exporter(self, url: str) -> list[Found]:
         from bench_runner.output.push import stored_runs  # noqa: PLC0415 - requests is slow to load
 
+        token = environment.token_for(url, environment.push_url(None), self._token_variable)
         try:
-            return [
-                Found(msgspec.convert(run, Record)) for run in stored_runs(url, environment.token())
-            ]
+            return [Found(msgspec.convert(run, Record)) for run in stored_runs(url, token)]
         except msgspec.ValidationError as error:
             raise UsageError(
                 f"{url} gave a run that cannot be read ({error}). Is it newer?"
@@ -140,7 +172,8 @@ def merged(runs: Iterable[Found]) -> list[Found]:
 
     def fullness(run: Found) -> tuple[bool, ...]:
         named = "hostname" in (run.record.inventory or {})
-        return run.folder is not None, run.record.telemetry is not None, named
+        is_accepted = bool(run.record.accepted_as_base)
+        return run.folder is not None, is_accepted, run.record.telemetry is not None, named
 
     kept: dict[str, Found] = {}
     for run in runs:

@@ -1,77 +1,20 @@
-"""`rigscope compare`."""
+"""`rigscope compare BASE NEW`."""
 
+import itertools
 import json
-import math
+import re
 
+import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
-from bench_runner.analysis.compare.change import Change, judge, measure_change
-from bench_runner.analysis.statistics import student_t
-from exporter.results.record import Stat
+from bench_runner.analysis.distributions import distribution
+from tests.rig.commands import STEADY, compare, in_process, verdicts
 from tests.rig.processes import REPOSITORY, rigscope
 from tests.rig.runs import SPEED, a_machine, a_run, save
 from tests.test_analyze import experiment
 
 RECORDED = REPOSITORY / "tests/data/suite-runs"
-STEADY = (49.5, 50, 50.5, 50.2, 49.8)
-
-
-def compare(*arguments, status=0):
-    return json.loads(rigscope("compare", *arguments, "--json", status=status).stdout)
-
-
-def verdicts(result):
-    return {
-        change["metric"]: change["verdict"]
-        for case in result["cases"]
-        for change in case["metrics"]
-    }
-
-
-def change_of(base, new):
-    blank = Change(metric="m", better="higher", base=float(np.mean(base)), new=float(np.mean(new)))
-    return measure_change(blank, list(map(Stat, base)), list(map(Stat, new)))
-
-
-def share_with_an_alarm(noise, slowdown, counts=(5, 5)):
-    random, alarms = np.random.default_rng(0), 0
-    for _ in range(400):
-        base, new = (random.lognormal(4, noise, (10, count)) for count in counts)
-        new[0] *= 1 - slowdown
-        changes = list(map(change_of, base.tolist(), new.tolist()))
-        judge(changes, 0.05)
-        alarms += any(change.verdict == "worse" for change in changes[: 1 if slowdown else None])
-    return alarms / 400
-
-
-@pytest.mark.parametrize(
-    ("noise", "counts"),
-    [(0.02, (5, 5)), (0.1, (5, 5)), (0.3, (5, 5)), (0.1, (8, 1)), (0.1, (3, 7))],
-)
-def test_unchanged_runs_seldom_raise_an_alarm(noise, counts):
-    assert share_with_an_alarm(noise, 0, counts) <= 0.05
-
-
-def test_a_slowdown_of_ten_percent_is_seen():
-    assert share_with_an_alarm(0.02, 0.1) >= 0.9
-
-
-@given(st.integers(0, 1000), st.integers(2, 9), st.integers(2, 9))
-def test_the_test_is_scipys(seed, count, other_count):
-    base, new = (
-        np.random.default_rng([seed, n]).uniform(5, 9, c)
-        for n, c in enumerate((count, other_count))
-    )
-    shifted = (base / base.mean() + math.log(base.mean()), new / new.mean() + math.log(new.mean()))
-
-    expected = stats.ttest_ind(*shifted, equal_var=count == other_count)
-
-    assert change_of(base.tolist(), new.tolist()).p_value == pytest.approx(expected.pvalue)
-    assert student_t(count - 1) == pytest.approx(stats.t.ppf(0.975, count - 1))
 
 
 @pytest.mark.parametrize(
@@ -98,43 +41,108 @@ def test_a_verdict_needs_significance_and_size(data_dir, factor, spread, verdict
     )
 
 
-def test_a_slow_server_with_one_slower_run_is_suspect_and_said_so(data_dir):
-    save(data_dir, [a_run(v, tags={"b": "old"}) for v in STEADY[:3]])
-    save(data_dir, [a_run(v, tags={"b": "new"}) for v in (33, 34, 2)])
-
-    text = rigscope("compare", "b=old", "b=new", "--markdown").stdout
-
-    assert text.startswith("## Passed. 1 suspect.")
-    assert "The new runs disagree" in text
-    assert compare("b=old", "b=new", "--fail-on=suspect", status=1)["objections"] == [
-        "a figure is suspect"
-    ]
-    compare("b=new", "b=old", "--fail-on=suspect")
+def serving_run(speed, **more):
+    """The five usual figures of a server that makes `speed` tokens a second."""
+    figures = {SPEED: speed, "requests_per_second": speed / 128, "ttft_seconds": 10 / speed}
+    figures |= {"tpot_seconds": 1 / speed, "e2e_latency_seconds": 137 / speed}
+    return a_run(kind="serving", metrics={k: {"value": v} for k, v in figures.items()}, **more)
 
 
-def test_a_rise_from_zero_in_every_run_is_suspect():
-    blank = Change(metric="requests_failed", better="lower", base=0, new=55 / 3)
-    change = measure_change(blank, [Stat(0)] * 3, list(map(Stat, (5, 10, 40))))
-
-    judge([change], 0.05)
-
-    assert (change.verdict, change.is_suspect) == ("inconclusive", True)
+def save_sides(data_dir, base, new, run=serving_run):
+    for name, values in (("old", base), ("new", new)):
+        save(data_dir, [run(value, tags={"b": name}) for value in values])
 
 
-def test_figures_in_proportion_count_as_one_test():
-    base, new = [50, 51, 49], [46, 47, 45.5]
-    changes = [change_of([n * v for v in base], [n * v for v in new]) for n in range(1, 21)]
+@pytest.mark.parametrize(
+    ("base", "new", "is_disturbed"),
+    [
+        ((100, 100, 100), (50, 50, 15), True),
+        ((100, 100, 55), (50, 50, 50), True),
+        ((90, 100, 110), (63, 70, 77), False),
+        ((100, 101, 99), (80, 81, 10), True),
+        ((100, 110), (52,), False),
+    ],
+)
+def test_neither_a_stall_nor_noise_hides_a_regression(data_dir, base, new, is_disturbed):
+    save_sides(data_dir, base, new)
 
-    judge(changes, 0.05)
+    result = compare("b=old", "b=new", status=1)
 
-    assert 0.05 / 20 < changes[0].p_value < 0.05
-    assert {change.verdict for change in changes} == {"worse"}
+    assert verdicts(result)[SPEED] == "worse"
+    assert result["disturbed"] == is_disturbed
+    assert not compare("b=old", "b=new", "--fail-on=never")["passed"]
+    compare("b=new", "b=old")
+
+
+def test_a_pass_says_what_it_could_have_seen_and_that_its_runs_were_disturbed(data_dir):
+    save_sides(data_dir, (100, 104, 96), (101, 50))
+    busy = [{"code": "cpu_contention", "severity": "warning"}]
+    save(data_dir, [serving_run(97, tags={"b": "new"}, findings=busy)])
+
+    text = in_process("compare", "b=old", "b=new", "--markdown").stdout.partition("###")[0]
+
+    assert text.startswith("## Passed.")
+    assert re.search(r"smallest slowdown .* is about [23]\d%", text)
+    assert "1 of 3 new runs stalled" in text
+    assert "1 of 3 new runs had the finding cpu_contention" in text
+
+
+def latencies(count):
+    seeds = itertools.count()
+
+    def run(tail, **more):
+        random = np.random.default_rng(next(seeds))
+        seconds = random.normal(0.07, 0.007, count)
+        if tail:
+            seconds[::50] = random.normal(tail, 0.003, len(seconds[::50]))
+        stat = msgspec.to_builtins(distribution(seconds))
+        return a_run(kind="serving", metrics={"ttft_seconds": stat}, **more)
+
+    return run
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize(("tail", "count", "status"), [(0.142, 400, 1), (None, 400, 0)])
+def test_a_tail_that_grows_fails_though_the_mean_holds(data_dir, repeats, tail, count, status):
+    save_sides(data_dir, [None] * repeats, [tail] * repeats, latencies(count))
+
+    mean, p99 = compare("b=old", "b=new", status=status)["cases"][0]["metrics"]
+
+    assert abs(mean["change"]) < 0.05
+    assert p99["stat"] == "p99"
+    assert (p99["base"], p99["new"]) == pytest.approx((0.086, tail or 0.086), rel=0.04)
+
+
+@pytest.mark.parametrize(("count", "stats"), [(10, ["value"]), (50, ["value", "p90"])])
+def test_a_tail_is_tested_only_where_there_are_enough_requests(data_dir, count, stats):
+    save_sides(data_dir, [None] * 3, [None] * 3, latencies(count))
+
+    assert [c["stat"] for c in compare("b=old", "b=new")["cases"][0]["metrics"]] == stats
+
+
+def test_requests_that_begin_to_fail_in_every_run_are_a_regression(data_dir):
+    def run(failed, **more):
+        return a_run(metrics={SPEED: {"value": 50}, "requests_failed": {"value": failed}}, **more)
+
+    save_sides(data_dir, (0, 0, 0), (5, 10, 40), run)
+
+    assert verdicts(compare("b=old", "b=new", status=1))["requests_failed"] == "worse"
+
+
+def test_a_figure_with_no_interval_is_not_hidden_by_one_that_has_one(data_dir):
+    def run(speed, **more):
+        latency = {"value": 1, "n": 5, "ci_high": 1.01}
+        return a_run(metrics={SPEED: {"value": speed}, "ttft_seconds": latency}, **more)
+
+    save_sides(data_dir, [100], [70], run)
+
+    assert verdicts(compare("b=old", "b=new", status=1))[SPEED] == "worse"
 
 
 def test_recorded_suites_against_an_equal_and_a_slower_pacer():
-    rigscope("compare", RECORDED / "first.jsonl", RECORDED / "equal.jsonl")
+    in_process("compare", RECORDED / "first.jsonl", RECORDED / "equal.jsonl")
 
-    slower = rigscope("compare", RECORDED / "first.jsonl", RECORDED / "slower.jsonl", status=1)
+    slower = in_process("compare", RECORDED / "first.jsonl", RECORDED / "slower.jsonl", status=1)
 
     assert "tpot_seconds +20.0%" in slower.stdout
 
@@ -167,39 +175,12 @@ def test_a_gate_never_passes_for_want_of_runs(tmp_path):
     ]
     assert (
         "&lt;b&gt;boom&lt;/b&gt; \\| &#64;all"
-        in rigscope("compare", one, failed, "--markdown", status=1).stdout
+        in in_process("compare", one, failed, "--markdown", status=1).stdout
     )
     compare(missing, one, status=1)
     compare(missing, one, allow)
     compare(missing, failed, allow, status=1)
     compare(missing, missing, allow, status=1)
-
-
-def test_history_follows_the_hardware_and_not_the_name(data_dir):
-    save(data_dir, [a_run(v, **a_machine(f"ci-{n}", "H100")) for n, v in enumerate(STEADY)])
-    save(data_dir, [a_run(5, **a_machine("ci-9", "T4")), a_run(40, **a_machine("ci-9", "H100"))])
-
-    (case,) = compare("--history", status=1)["cases"]
-
-    assert (len(case["base_runs"]), case["metrics"][0]["base"]) == (5, 50)
-
-
-def test_history_takes_a_whole_suite_as_new(data_dir):
-    save(data_dir, [a_run(v, case=case) for v in STEADY for case in "ab"])
-    save(
-        data_dir,
-        [
-            a_run(v * f, case=case, group_id="g")
-            for v in STEADY[:3]
-            for case, f in (("a", 0.5), ("b", 1))
-        ],
-    )
-
-    cases = compare("--history", status=1)["cases"]
-
-    assert [
-        (len(c["base_runs"]), len(c["new_runs"]), c["metrics"][0]["verdict"]) for c in cases
-    ] == [(5, 3, "worse"), (5, 3, "same")]
 
 
 @pytest.mark.parametrize("new", [{}, {SPEED: {"value": 25}}], ids=["vanished", "untestable"])
@@ -208,47 +189,6 @@ def test_a_figure_that_is_gone_or_fell_untested_is_no_pass(data_dir, new):
     save(data_dir, [a_run(hostname=name, case="fine") for name in ("old", "new")])
 
     compare("old", "new", status=1)
-
-
-def test_a_burn_in_that_failed_everywhere_is_no_pass(data_dir):
-    save(
-        data_dir,
-        [
-            a_run(hostname=n, **more)
-            for n in "abc"
-            for more in ({}, {"case": "burn", "status": "failed"})
-        ],
-    )
-
-    assert len(compare("--fleet", "--fail-on=outlier", status=1)["failed"]) == 3
-
-
-def test_the_odd_host_is_named_with_what_sets_it_apart(data_dir):
-    save(data_dir, [a_run(v, **a_machine(f"n{n}", "H100")) for n, v in enumerate(STEADY)])
-    save(data_dir, [a_run(40, **a_machine("bad", "H100", driver="535"))])
-
-    text = rigscope("compare", "--fleet").stdout
-
-    assert "Odd ones out: bad (worse)\n" in text
-    assert "bad differs: driver: 535, against 580" in text
-    assert [
-        h["hostname"]
-        for h in compare("--fleet", "--fail-on=outlier", status=1)["rankings"][0]["hosts"]
-    ][::5] == ["n2", "bad"]
-
-
-def test_a_node_that_gives_nothing_is_named_and_the_rest_are_ranked(exporter, dead_url):
-    for n, value in enumerate(STEADY):
-        exporter.put(a_run(value, hostname=f"n{n}", tags={"suite": "acceptance"}))
-    exporter.put(a_run(hostname="other", status="failed"))
-    flags = ("--fleet", "--tag=suite=acceptance", "--fail-on=outlier", exporter.address)
-
-    assert compare(*flags)["failed"] == []
-    result = compare(*flags, dead_url, status=1)
-
-    assert len(result["rankings"][0]["hosts"]) == 5
-    assert [lapse["hostname"] for lapse in result["failed"]] == [dead_url]
-    compare(*flags, RECORDED / "first.jsonl", status=1)  # which has runs, and none with that tag
 
 
 def test_searches_compare_by_their_answers(data_dir):

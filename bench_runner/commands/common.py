@@ -38,6 +38,15 @@ def add_from(parser: argparse.ArgumentParser, more_help: str) -> None:
     )
 
 
+def add_token_env(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--token-env",
+        metavar="NAME",
+        help="The variable that holds the token of the exporters to read from. RIGSCOPE_TOKEN "
+        "goes only to the push address.",
+    )
+
+
 def add_anonymous(parser: argparse.ArgumentParser) -> None:
     help_text = "Leave out host and user names, serials, UUIDs, addresses and paths, for sharing."
     parser.add_argument("--anonymous", action="store_true", help=help_text)

@@ -1,14 +1,20 @@
 """`rigscope compare`."""
 
 import argparse
+import itertools
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 
-from bench_runner.analysis.compare.change import judge
-from bench_runner.analysis.compare.fleet import Lapse, lapses_of, rank_hosts
-from bench_runner.analysis.compare.gate import objections
-from bench_runner.analysis.compare.pairs import Pair, Wanted, against_history, pair_up
+from bench_runner.analysis.compare.figures import Wanted
+from bench_runner.analysis.compare.fleet import HostFailure, failures_of, rank_hosts
+from bench_runner.analysis.compare.gate import detectable_slowdown, objections
+from bench_runner.analysis.compare.history import against_history
+from bench_runner.analysis.compare.latest import doubts, is_in_future
+from bench_runner.analysis.compare.pairs import Pair, pair_up
+from bench_runner.analysis.compare.verdicts import judge
 from bench_runner.cli import EXIT_FAILED, EXIT_OK
 from bench_runner.commands import common, filters
 from bench_runner.output import comparison
@@ -21,6 +27,8 @@ from exporter.redact import redact_text
 from exporter.results.record import Record
 
 _STATS = ("value", "p50", "p90", "p95", "p99", "min", "max")
+
+_Outcome = tuple[list[Section], Mapping[str, object]]  # for people, and as JSON
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,100 +62,135 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fail-on",
         action="append",
         default=[],
-        choices=("suspect", "inconclusive", "outlier"),
-        help="Also exit 1 on this. `suspect` looks worse but is not proven; `outlier` is a worse "
-        "or failed host under --fleet.",
+        choices=("suspect", "inconclusive", "outlier", "never"),
+        help="Also exit 1 on a figure that is `suspect` (looks worse, but is not proven) or "
+        "`inconclusive`. `outlier` is the default of --fleet. `never` only reports.",
     )
     filters.configure(parser)
+    common.add_token_env(parser)
     common.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    if (options.history and options.fleet) or (options.json and options.markdown):
-        raise UsageError("Give one of --history and --fleet, and one of --json and --markdown.")
-    if "outlier" in options.fail_on and not options.fleet:
-        raise UsageError("Only --fleet finds outliers. Add it, or leave out --fail-on outlier.")
+    _check(options)
     terminal = Terminal()
-    sources = Sources(options.data_dir, terminal.warn)
-    if options.fleet:
-        return _fleet(sources, options, terminal)
-    pairs, is_mistyped = _pairs(sources, options, terminal)
-    judge([change for pair in pairs for change in pair.metrics], options.threshold)
-    against = objections(pairs, options.fail_on, allow_missing_base=options.allow_missing_base)
-    sections = [*comparison.pair_sections(pairs), comparison.conclusion(pairs, against)]
-    data = {"passed": not against, "objections": against, "cases": pairs}
-    _show(sections, data, options, terminal)
-    if against and {pair.status for pair in pairs} == {"new"} and not is_mistyped:
-        terminal.note("If there is no base yet, add --allow-missing-base.")
-    return EXIT_FAILED if against else EXIT_OK
-
-
-def _records(runs: Iterable[Found], options: argparse.Namespace) -> list[Record]:
-    return [run.record for run in runs if filters.is_wanted(run.record, options)]
-
-
-def _pairs(
-    sources: Sources, options: argparse.Namespace, terminal: Terminal
-) -> tuple[list[Pair], bool]:
-    """And whether a side that matched nothing was nearly the name of something."""
-    hints = []
-
-    def side(*texts: str) -> list[Record]:
-        try:
-            return _records(sources.select(texts) if texts else sources.local, options)
-        except NothingFoundError as error:
-            terminal.warn(str(error))
-            hints.append(error.hint)
-            return []
-
-    if options.history:
-        new = side(*options.sides)
-        pool = [run.record for run in merged([*sources.local, *map(Found, new)])]
-        wanted = _wanted(options.metric, new)
-        return against_history(new, pool, wanted, each_case=bool(options.sides)), any(hints)
-    if len(options.sides) != 2:
-        raise UsageError(
-            "Give BASE and NEW, or --history, or --fleet. See `rigscope compare --help`."
-        )
-    base, new = map(side, options.sides)
-    return pair_up(base, new, _wanted(options.metric, new)), any(hints)
-
-
-def _fleet(sources: Sources, options: argparse.Namespace, terminal: Terminal) -> int:
-    """One node that has nothing to give must not hide the rest."""
-    found, silent = [*sources.local] if not options.sides else [], []
-    for text in options.sides:
-        try:
-            found += (own := sources.select([text]))
-            if not _records(own, options):
-                silent.append(Lapse(redact_text(text), "", "None of its runs passes the filters."))
-        except UsageError as error:
-            if len(options.sides) == 1 and not isinstance(error, NothingFoundError):
-                raise
-            silent.append(Lapse(redact_text(text), "", redact_text(str(error))))
-    records = _records(merged(found), options)
-    rankings = list(rank_hosts(records, options.threshold, _wanted(options.metric, records)))
-    lapses = [*lapses_of(records), *silent]
-    has_outlier = lapses or any(s.odd == "worse" for r in rankings for s in r.hosts)
-    has_passed = bool(rankings) and not (has_outlier and "outlier" in options.fail_on)
-    sections = list(comparison.fleet_sections(rankings, lapses))
-    data = {"passed": has_passed, "rankings": rankings, "failed": lapses}
-    _show(sections, data, options, terminal)
-    return EXIT_OK if has_passed else EXIT_FAILED
-
-
-def _show(
-    sections: list[Section],
-    data: Mapping[str, object],
-    options: argparse.Namespace,
-    terminal: Terminal,
-) -> None:
+    sources = Sources(options.data_dir, terminal.warn, options.token_env)
+    compare = _fleet if options.fleet else _sides
+    sections, data = compare(sources, options, terminal)
     if options.json:
         terminal.show_json({"threshold": options.threshold, **data})
     elif options.markdown:
         sys.stdout.write(comparison.as_markdown(sections))
     else:
         terminal.show(comparison.for_terminal(sections))
+    return EXIT_OK if data["passed"] or "never" in options.fail_on else EXIT_FAILED
+
+
+def _check(options: argparse.Namespace) -> None:
+    if (options.history and options.fleet) or (options.json and options.markdown):
+        raise UsageError("Give one of --history and --fleet, and one of --json and --markdown.")
+    if "outlier" in options.fail_on and not options.fleet:
+        raise UsageError("Only --fleet finds outliers. Add it, or leave out --fail-on outlier.")
+    if "never" in options.fail_on and set(options.fail_on) != {"never"}:
+        raise UsageError("--fail-on never contradicts the other --fail-on. Give only one of them.")
+    if not (options.history or options.fleet or len(options.sides) == 2):
+        raise UsageError(
+            "Give BASE and NEW, or --history, or --fleet. See `rigscope compare --help`."
+        )
+
+
+def _records(runs: Iterable[Found], options: argparse.Namespace) -> list[Record]:
+    return [run.record for run in runs if filters.is_wanted(run.record, options)]
+
+
+def _sides(sources: Sources, options: argparse.Namespace, terminal: Terminal) -> _Outcome:
+    hints = []
+
+    def side(*texts: str) -> list[Record]:
+        try:
+            return _records(sources.select(texts) if texts else sources.select_all(), options)
+        except NothingFoundError as error:
+            terminal.warn(str(error))
+            hints.append(error.hint)
+            return []
+
+    if options.history:
+        pairs, unclear, advice = _history(side(*options.sides), sources, options)
+    else:
+        base, new = map(side, options.sides)
+        pairs, unclear, advice = pair_up(base, new, _wanted(options.metric, new)), [], []
+        judge([change for pair in pairs for change in pair.metrics], options.threshold)
+    against = objections(pairs, options.fail_on, allow_missing_base=options.allow_missing_base)
+    if against and {pair.status for pair in pairs} == {"new"} and not any(hints):
+        terminal.note("If there is no base yet, add --allow-missing-base.")
+    if unclear:
+        against.append("it is not certain which run is the latest")
+    detectable = detectable_slowdown(pairs, options.threshold)
+    conclusion = comparison.conclusion(pairs, against, detectable, [*unclear, *advice])
+    data = {
+        "passed": not against,
+        "objections": against,
+        "detectable_slowdown": detectable,
+        "disturbed": any(pair.disturbances for pair in pairs),
+        "doubts": unclear,
+        "cases": pairs,
+    }
+    return [*comparison.pair_sections(pairs), conclusion], data
+
+
+def _history(
+    records: list[Record], sources: Sources, options: argparse.Namespace
+) -> tuple[list[Pair], list[str], list[str]]:
+    """The pairs, the doubts about which run is the latest, and how to accept a change."""
+    new = list(itertools.filterfalse(is_in_future, records))
+    pool = [run.record for run in merged([*sources.local, *map(Found, new)])]
+    wanted = _wanted(options.metric, new)
+    pairs = against_history(new, pool, wanted, options.threshold, each_case=bool(options.sides))
+    judge([change for pair in pairs for change in pair.metrics], options.threshold)
+    rejected = {
+        run_id
+        for pair in pairs
+        if pair.status in {"compared", "vanished"} and objections([pair])
+        for run_id in pair.new_runs
+    }
+    names = dict.fromkeys(r.group_id or r.run_id for r in new if r.run_id in rejected)
+    advice = [f"If the change is intended: rigscope runs accept {shlex.quote(n)}" for n in names]
+    return pairs, _doubts(records, new[-1:], sources, options), advice
+
+
+def _doubts(
+    records: list[Record], judged: list[Record], sources: Sources, options: argparse.Namespace
+) -> list[str]:
+    is_about_the_past = options.until and options.until < datetime.now(UTC)
+    unreadable = [] if is_about_the_past else sorted(sources.unreadable)
+    return list(doubts(filter(is_in_future, records), unreadable, judged))
+
+
+def _fleet(sources: Sources, options: argparse.Namespace, _: Terminal) -> _Outcome:
+    """One node that has nothing to give must not hide the rest."""
+    found, silent = [] if options.sides else [*sources.select_all()], []
+    for text in options.sides:
+        try:
+            found += (own := sources.select([text]))
+            if not _records(own, options):
+                why = "None of its runs passes the filters."
+                silent.append(HostFailure(redact_text(text), "", why))
+        except UsageError as error:
+            if len(options.sides) == 1 and not isinstance(error, NothingFoundError):
+                raise
+            silent.append(HostFailure(redact_text(text), "", redact_text(str(error))))
+    everything = _records(merged(found), options)
+    records = list(itertools.filterfalse(is_in_future, everything))
+    rankings = rank_hosts(records, options.threshold, _wanted(options.metric, records))
+    failures = [*failures_of(records), *silent]
+    latest = {record.hostname: record for record in records}
+    unclear = _doubts(everything, list(latest.values()), sources, options)
+    has_slow_host = any(host.odd == "worse" for ranking in rankings for host in ranking.hosts)
+    has_compared = any(len(ranking.hosts) > 1 for ranking in rankings)
+    has_passed = has_compared and not (has_slow_host or failures or unclear)
+    conclusion = comparison.fleet_conclusion(rankings, failures, unclear, has_passed=has_passed)
+    data = {"passed": has_passed, "rankings": rankings, "failed": failures, "doubts": unclear}
+    return [*comparison.fleet_sections(rankings, failures), conclusion], data
 
 
 def _threshold(text: str) -> float:

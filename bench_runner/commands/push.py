@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     terminal, folders = Terminal(), RunFolders(options.data_dir)
     url, token = environment.push_url(options.push), environment.token()
-    outbox = Outbox(folders, token)
+    outbox = Outbox(folders)
     # Everything is read first, so that one bad argument sends nothing.
     paths = [Path(text) for text in options.runs if _is_path(text)]
     from_files = [document for path in paths for document in read_records(path)]
@@ -38,9 +38,11 @@ def run(options: argparse.Namespace) -> int:
     if not (options.runs or options.all):
         waiting = outbox.waiting()
         destinations = dict.fromkeys(waiting, url) if options.push else waiting
+        if len(addresses := set(destinations.values())) == 1:
+            url = addresses.pop()  # the user asked for this push, so it is the push address
     sent_files = [send(document, url, token) for document in from_files]
     terminal.pushed(sent_files, then="Try again when it is back.")
-    sent_runs = outbox.deliver(destinations)
+    sent_runs = outbox.deliver(destinations, url)
     terminal.pushed(sent_runs)
     outcomes = {delivery.outcome for delivery in sent_files + sent_runs}
     if not outcomes:

@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Iterator
 from itertools import islice
 
+import msgspec
+
 from bench_runner.cli import EXIT_OK
 from bench_runner.commands import common, filters
 from bench_runner.output import tables
@@ -12,12 +14,20 @@ from bench_runner.output.push import Outbox
 from bench_runner.output.terminal import Terminal
 from exporter import config_values
 from exporter.errors import UsageError
-from exporter.results.record import Document
+from exporter.results.record import Document, parse_record
+from exporter.results.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [list] [options]\n       %(prog)s show [RUN] [options]"
-    parser.add_argument("action", nargs="?", default="list", help="list or show. Default: list")
+    forms = ("[list]", "show [RUN]", "accept RUN")
+    parser.usage = "\n       ".join(f"%(prog)s {form} [options]" for form in forms)
+    parser.add_argument(
+        "action",
+        nargs="?",
+        default="list",
+        help="list, show, or accept: make a run or group the new base of `compare --history`. "
+        "Default: list",
+    )
     parser.add_argument(
         "run_id", nargs="?", metavar="RUN", help="An id, or its start or end. Default: the latest"
     )
@@ -34,9 +44,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.action not in {"list", "show"}:
+    if options.action not in {"list", "show", "accept"}:
         raise UsageError(f"Use `rigscope runs list`, or `rigscope runs show {options.action}`.")
     terminal, folders = Terminal(), RunFolders(options.data_dir)
+    if options.action == "accept":
+        _accept(options, folders, terminal)
+        return EXIT_OK
     matching = (
         document
         for document in folders.read_newest_first(terminal.warn)
@@ -44,6 +57,28 @@ def run(options: argparse.Namespace) -> int:
     )
     (_show if options.action == "show" else _list)(options, matching, folders, terminal)
     return EXIT_OK
+
+
+def _accept(options: argparse.Namespace, folders: RunFolders, terminal: Terminal) -> None:
+    if not options.run_id:
+        raise UsageError("Name the run or group to accept: `rigscope runs accept ID`.")
+    everything = folders.read_newest_first(terminal.warn)
+    group = [document for document in everything if document.record.group_id == options.run_id]
+    named = group or [folders.find(options.run_id)]
+    good = [document for document in named if document.record.status == "ok"]
+    if not good:
+        raise UsageError(f"{options.run_id} did not finish well, so it cannot be a base.")
+    marked = [msgspec.json.decode(document.json) | {"accepted_as_base": True} for document in good]
+    documents = [parse_record(msgspec.json.encode(fields)) for fields in marked]
+    for document in documents:
+        folders.save(document)
+    if options.json:
+        terminal.show_records(documents)
+    run_ids = " ".join(document.record.run_id for document in documents)
+    terminal.note(
+        f"Accepted {counted(len(documents), 'run')} as the new base of `compare --history`. "
+        f"If you compare an exporter's runs, tell it too: rigscope push {run_ids}"
+    )
 
 
 def _show(
@@ -68,7 +103,7 @@ def _list(
     if options.json:
         terminal.show_records(documents)
     elif documents:
-        waiting = Outbox(folders, token="").waiting()
+        waiting = Outbox(folders).waiting()
         terminal.show([tables.run_list([d.record for d in documents], waiting, terminal.width)])
         if any(document.record.run_id in waiting for document in documents):
             terminal.note("* waits to be pushed: `rigscope push` sends it.")

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from bench_runner.analysis.compare.change import Change
-from bench_runner.analysis.compare.fleet import LEAST_HOSTS, Lapse, Ranking
+from bench_runner.analysis.compare.fleet import HostFailure, Ranking
 from bench_runner.analysis.compare.pairs import Pair
 from bench_runner.output.tables import new_table
 from bench_runner.output.terminal import plain
@@ -23,7 +23,8 @@ _VERDICTS = {
     "same": "",
     "inconclusive": "yellow",
 }
-_STATUSES = {"vanished": "It has no good new run.", "new": "It has no base to go against."}
+_STATUSES = {"vanished": "It has no good new run.", "new": "It has no base to compare with."}
+_MOST_DISTURBANCES = 6
 _MOST_DIFFERENCES, _ENDS_OF_A_RANKING = 12, 8
 
 
@@ -59,34 +60,61 @@ def pair_sections(pairs: Sequence[Pair]) -> Iterator[Section]:
         ]
         if (more := len(pair.differences) - _MOST_DIFFERENCES) > 0:
             lines.append(f"{more} more things differed; --json has them.")
+        if pair.status == "accepted":
+            lines.append("These runs were accepted as the new base, so they pass.")
         rows = [heading, *map(_change_row, pair.metrics)] if pair.metrics else []
         yield Section(_name(pair), rows, lines + pair.notes)
 
 
-def conclusion(pairs: Sequence[Pair], objections: Sequence[str]) -> Section:
-    counts = Counter(_verdict(change) for pair in pairs for change in pair.metrics)
+def conclusion(
+    pairs: Sequence[Pair],
+    objections: Sequence[str],
+    detectable: float | None,
+    last_lines: Sequence[str],
+) -> Section:
+    judged = [pair for pair in pairs if pair.status != "accepted"]
+    counts = Counter(_verdict(change) for pair in judged for change in pair.metrics)
     parts = [f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if counts[verdict]]
     lost = Counter(pair.status for pair in pairs if pair.status != "compared")
     parts += [counted(count, f"{status} case") for status, count in lost.items()]
     lines = [
         f"{verdict.title()} in {_name(pair)}: {', '.join(own)}"
         for verdict in ("worse", "suspect")
-        for pair in pairs
+        for pair in judged
         if (own := [_brief(change) for change in pair.metrics if _verdict(change) == verdict])
     ]
     if counts["suspect"]:
         lines.append("A suspect figure looks worse, but it takes more runs to be sure.")
-    if (
-        not counts
-        and len({pair.subject for pair in pairs}) > 1
-        and {"new", "vanished"} <= lost.keys()
-    ):
+    has_renamed = len({pair.subject for pair in pairs}) > 1 and {"new", "vanished"} <= lost.keys()
+    if has_renamed and not counts:
         lines.append(
             "Only runs of one subject and case are paired. --name gives a renamed model its old "
             "name, and `rigscope report` puts different ones side by side."
         )
+    if not objections and detectable is not None:
+        lines.append(_sensitivity(detectable))
+    lines += _disturbances(judged)
     outcome = f"Failed: {'; '.join(objections)}." if objections else "Passed."
-    return Section(f"{outcome} {', '.join(parts)}{'.' * bool(parts)}".strip(), lines=lines)
+    title = f"{outcome} {', '.join(parts)}." if parts else outcome
+    return Section(title, lines=[*lines, *last_lines])
+
+
+def _sensitivity(detectable: float) -> str:
+    return (
+        "The smallest slowdown that these runs could have shown in every headline figure is "
+        f"about {_percent(detectable, 0).replace('+', '')}."
+    )
+
+
+def _disturbances(pairs: Sequence[Pair]) -> list[str]:
+    lines = [
+        f"Disturbed runs in {_name(pair)}: {' '.join(pair.disturbances)}"
+        for pair in pairs
+        if pair.disturbances
+    ]
+    if (more := len(lines) - _MOST_DISTURBANCES) > 0:
+        lines[_MOST_DISTURBANCES:] = [f"{more} more cases had disturbed runs; --json has them."]
+    return lines
 
 
 def _verdict(change: Change) -> str:
@@ -98,8 +126,10 @@ def _brief(change: Change) -> str:
     return f"{change.metric}{_stat_name(change.stat)} {amount}"
 
 
-def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iterator[Section]:
-    lapsed = {(lapse.hostname, lapse.case) for lapse in lapses}
+def fleet_sections(
+    rankings: Sequence[Ranking], failures: Sequence[HostFailure]
+) -> Iterator[Section]:
+    failed = {(failure.hostname, failure.case) for failure in failures}
     for ranking in rankings:
         key = (ranking.kind, ranking.subject, ranking.case)
         name = " ".join(filter(None, (*key, ranking.variant)))
@@ -110,7 +140,7 @@ def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iter
                 format_metric(ranking.metric, s.value),
                 _percent(s.against_median),
                 str(s.runs),
-                s.odd or "failed" * ((s.hostname, " ".join(key)) in lapsed),
+                s.odd or ("failed" if (s.hostname, " ".join(key)) in failed else ""),
             )
             for place, s in enumerate(ranking.hosts, 1)
             if s.odd or min(place, count + 1 - place) <= _ENDS_OF_A_RANKING
@@ -120,20 +150,34 @@ def fleet_sections(rankings: Sequence[Ranking], lapses: Sequence[Lapse]) -> Iter
             for s in ranking.hosts
             for d in s.differences[:4]
         ]
-        if absent := ranking.absent:
-            more = f" and {len(absent) - _ENDS_OF_A_RANKING} more" * (
-                len(absent) > _ENDS_OF_A_RANKING
-            )
-            lines.append(f"No good run on {', '.join(absent[:_ENDS_OF_A_RANKING])}{more}.")
-        lines += [f"It takes {LEAST_HOSTS} hosts to tell which is odd."] * (count < LEAST_HOSTS)
+        if absent := ", ".join(ranking.absent[:_ENDS_OF_A_RANKING]):
+            if (more := len(ranking.absent) - _ENDS_OF_A_RANKING) > 0:
+                absent += f" and {more} more"
+            lines.append(f"No good run on {absent}.")
         yield Section(name, [("Host", title, "Against median", "Runs", ""), *rows], lines)
+
+
+def fleet_conclusion(
+    rankings: Sequence[Ranking],
+    failures: Sequence[HostFailure],
+    doubts: Sequence[str],
+    *,
+    has_passed: bool,
+) -> Section:
     odd = {f"{s.hostname} ({s.odd})" for ranking in rankings for s in ranking.hosts if s.odd}
-    odd |= {f"{lapse.hostname} (failed)" for lapse in lapses}
+    odd |= {f"{failure.hostname} (failed)" for failure in failures}
+    sizes = [r.detectable_change for r in rankings if r.detectable_change is not None]
     farthest = max((abs(s.against_median or 0) for r in rankings for s in r.hosts), default=0)
-    verdict = f"No one host stands out. The farthest is {farthest:.0%} from the median."
-    verdict = verdict if rankings else "No case was run on two hosts, so nothing could be compared."
-    lines = [f"{lapse.hostname} failed {lapse.case}".strip() + f": {lapse.why}" for lapse in lapses]
-    yield Section(f"Odd ones out: {', '.join(sorted(odd))}" if odd else verdict, lines=lines)
+    if odd:
+        verdict = f"Odd ones out: {', '.join(sorted(odd))}"
+    elif sizes:
+        verdict = f"No host stands out. The farthest is {farthest:.0%} from the median."
+    else:
+        verdict = "No case has a result on two hosts, so nothing could be compared."
+    lines = [f"{f.hostname} failed {f.case}".strip() + f": {f.why}" for f in failures]
+    if has_passed:
+        lines.append(_sensitivity(max(sizes)))
+    return Section(f"{'Passed' if has_passed else 'Failed'}. {verdict}", lines=[*lines, *doubts])
 
 
 def for_terminal(sections: Sequence[Section]) -> Iterator[RenderableType]:

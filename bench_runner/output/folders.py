@@ -1,7 +1,7 @@
 """Run folders: `runs/<run_id>/` with `run.json` and the raw samples."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,14 +86,28 @@ class RunFolders:
 
     def run_ids(self) -> list[str]:
         """The finished runs, oldest first: an id begins with its time."""
+        return [name for name in self._names() if self._holds(name, RECORD_FILE)]
+
+    def without_record(self, readable: Collection[str]) -> list[Path]:
+        """The runs that are not among the readable ones: damaged, killed or still running."""
+        return [
+            self.root / name
+            for name in self._names()
+            if name not in readable
+            and any(self._holds(name, file) for file in (RECORD_FILE, SAMPLES_FILE, TELEMETRY_FILE))
+        ]
+
+    def _names(self) -> list[str]:
         try:
-            names = sorted(os.listdir(self.root))  # noqa: PTH208 - names are all that is needed
+            return sorted(os.listdir(self.root))  # noqa: PTH208 - names are all that is needed
         except FileNotFoundError:
             return []
         except OSError as error:
             raise UsageError(f"Cannot read {self.root}: {error.strerror}.") from None
+
+    def _holds(self, name: str, file: str) -> bool:
         # Unlike Path.exists, this takes another user's private folder for no run.
-        return [n for n in names if os.path.exists(self.root / n / RECORD_FILE)]  # noqa: PTH110
+        return os.path.exists(self.root / name / file)  # noqa: PTH110
 
     def read(self, run_id: str) -> Document:
         documents = read_records(self.root / run_id / RECORD_FILE)

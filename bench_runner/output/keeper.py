@@ -1,5 +1,6 @@
 """Puts a record on disk, and then pushes it or lets it wait."""
 
+import functools
 from pathlib import Path
 
 import msgspec
@@ -16,9 +17,10 @@ class Keeper:
         self.folders, self._url, self._terminal = RunFolders(data_dir), push_url, terminal
         self.kept: dict[str, Document] = {}  # by id, in order
         if push_url:
-            from bench_runner.output.push import Outbox  # noqa: PLC0415 - requests is slow to load
+            from bench_runner.output import push  # noqa: PLC0415 - requests is slow to load
 
-            self._outbox = Outbox(self.folders, environment.token())
+            self._outbox = push.Outbox(self.folders)
+            self._send = functools.partial(push.send, url=push_url, token=environment.token())
 
     @property
     def records(self) -> list[Record]:
@@ -37,9 +39,9 @@ class Keeper:
             else:
                 return
             if self._url:  # the exporter may be the only place left for it
-                self._terminal.pushed([self._outbox.send(document, self._url)], "It cannot wait.")
+                self._terminal.pushed([self._send(document)], "It cannot wait.")
             raise problem
 
     def push(self) -> None:
         if self._url:
-            self._terminal.pushed(self._outbox.flush())
+            self._terminal.pushed(self._outbox.flush(self._url))

@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 import requests
 
+from bench_runner import environment
 from bench_runner.delivery import Delivery
 from bench_runner.files import write_atomically
-from bench_runner.http import call_exporter, cause_of, error_text, json_field
+from bench_runner.http import call_exporter, cause_of, error_text, json_field, refusal_text
 from bench_runner.output.folders import RunFolders
 from exporter.errors import UsageError
 from exporter.results.record import RUN_ID, Document
@@ -63,7 +64,7 @@ def stored_runs(url: str, token: str) -> Iterator[object]:
     while isinstance(offset, int):
         response = _list_runs(url, token, f"limit={_PAGE_RUNS}&offset={offset}")
         if not isinstance(runs := json_field(response, "runs"), list):
-            raise UsageError(f"{url} does not list its runs ({error_text(response)}).")
+            raise UsageError(f"{url} does not list its runs ({refusal_text(response, token)}).")
         yield from runs
         offset = json_field(response, "next_offset") if runs else None
 
@@ -82,8 +83,8 @@ class Outbox:
     the data folder.
     """
 
-    def __init__(self, folders: RunFolders, token: str) -> None:
-        self._folders, self._token = folders, token
+    def __init__(self, folders: RunFolders) -> None:
+        self._folders = folders
         self._folder = folders.data_dir / "outbox" / quote(socket.gethostname(), safe="")
 
     def add(self, run_id: str, url: str, why: str = "") -> None:
@@ -106,17 +107,22 @@ class Outbox:
                 continue  # another process has just delivered it
         return found
 
-    def flush(self) -> list[Delivery]:
-        return self.deliver(self.waiting())
+    def flush(self, push_address: str) -> list[Delivery]:
+        return self.deliver(self.waiting(), push_address)
 
-    def deliver(self, destinations: dict[str, str]) -> list[Delivery]:
-        """Tries each run, but no destination again once it has failed. The undelivered wait."""
+    def deliver(self, destinations: dict[str, str], push_address: str) -> list[Delivery]:
+        """Tries each run, but no destination again once it has failed. The undelivered wait.
+
+        Runs that wait for another exporter go without the token, which is for `push_address`.
+        """
         deliveries: list[Delivery] = []
         failures: dict[str, Delivery] = {}
         waiting = self.waiting()
         for run_id, url in destinations.items():
-            failure = failures.get(url)
-            delivery = failure._replace(run_id=run_id) if failure else self._send(run_id, url)
+            if failure := failures.get(url):
+                delivery = failure._replace(run_id=run_id)
+            else:
+                delivery = self._send(run_id, url, environment.token_for(url, push_address))
             deliveries.append(delivery)
             if delivery.outcome == "undelivered":
                 failures[url] = delivery
@@ -127,11 +133,8 @@ class Outbox:
                     (self._folder / run_id).unlink()
         return deliveries
 
-    def send(self, document: Document, url: str) -> Delivery:
-        return send(document, url, self._token)
-
-    def _send(self, run_id: str, url: str) -> Delivery:
+    def _send(self, run_id: str, url: str, token: str) -> Delivery:
         try:
-            return send(self._folders.read(run_id), url, self._token)
+            return send(self._folders.read(run_id), url, token)
         except UsageError as error:
             return Delivery(run_id, url, "rejected", str(error))

@@ -12,5 +12,5 @@ set -u
 srun --kill-on-bad-exit=0 --cpu-bind=none \
     rigscope run examples/node-acceptance.yaml --tag "slurm_job=$SLURM_JOB_ID"
 gates=$?
-rigscope compare --fleet "slurm_job=$SLURM_JOB_ID" --fail-on outlier
+rigscope compare --fleet "slurm_job=$SLURM_JOB_ID"
 exit $((gates || $?))

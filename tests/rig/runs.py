@@ -17,6 +17,11 @@ def a_run(value=50.0, **changes):
     return a_record(f"run-{number:06}", **times | {"metrics": {SPEED: {"value": value}}} | changes)
 
 
+def in_the_future():
+    moment = datetime.now(UTC) + timedelta(days=365)
+    return dict.fromkeys(("started_at", "ended_at"), moment.isoformat())
+
+
 def a_machine(name, gpu=None, gibibytes=24, driver="580", **more):
     gpus = [{"model": gpu, "memory_bytes": gibibytes << 30, "driver": driver, **more}] * bool(gpu)
     cpu = {"brand": "Some CPU", "logical_cores": 16, "physical_cores": 8, "max_clock_hertz": 4.2e9}

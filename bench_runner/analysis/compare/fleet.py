@@ -1,25 +1,23 @@
-"""Ranks hosts on the same case, and finds those that stand apart."""
+"""Ranks hosts on the same case, and names those that are slow or failed."""
 
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from bench_runner.analysis.compare.change import UNSEEN_NOISE
 from bench_runner.analysis.compare.differences import Difference, differences
-from bench_runner.analysis.compare.pairs import Wanted, by_case
+from bench_runner.analysis.compare.figures import Wanted
+from bench_runner.analysis.compare.outliers import Oddness, find_outliers
+from bench_runner.analysis.compare.pairs import as_compared, by_case, has_outcome
 from bench_runner.analysis.facts import figure_of
 from bench_runner.analysis.findings import missed_gates
 from bench_runner.analysis.metrics import better, headlines
 from exporter.results.record import Record
 
-LEAST_HOSTS = 3
-
 _LATEST_RUNS = 5
-_ODD_SCORE, _MAD_TO_SIGMA = 3.5, 1.4826  # Iglewicz and Hoaglin's rule
 
 
 class Standing(msgspec.Struct):
@@ -27,7 +25,7 @@ class Standing(msgspec.Struct):
     value: float
     runs: int
     against_median: float | None = None
-    odd: Literal["better", "worse"] | None = None
+    odd: Oddness = None
     differences: list[Difference] = []  # from the usual hosts
 
 
@@ -40,84 +38,97 @@ class Ranking(msgspec.Struct, kw_only=True):
     stat: str
     hosts: list[Standing]  # the best first
     absent: list[str]  # hosts that have no good latest run of it
+    detectable_change: float | None = None  # a host had to be this much worse than the usual ones
 
 
-class Lapse(msgspec.Struct):
+class HostFailure(msgspec.Struct):
     hostname: str
     case: str
     why: str
 
 
-def lapses_of(records: Iterable[Record]) -> Iterator[Lapse]:
-    """The hosts whose latest run of a case failed, or missed a gate."""
-    for key, runs in by_case(records).items():
-        for record in {(run.hostname, run.variant): run for run in runs}.values():
-            missed = missed_gates(record)
-            if record.status == "failed" or missed:
-                yield Lapse(record.hostname, " ".join(key), record.error or " ".join(missed))
+class _Contest(NamedTuple):
+    hosts: dict[str, list[Record]]  # each one's latest good runs
+    metric: str
+    stat: str
 
 
-def rank_hosts(
-    records: Iterable[Record], threshold: float, wanted: Wanted = ()
-) -> Iterator[Ranking]:
-    cases = by_case(records)
-    names = {run.hostname for runs in cases.values() for run in runs}
-    for (kind, subject, case), runs in cases.items():
-        for variant in dict.fromkeys(run.variant or "" for run in runs):
-            hosts = defaultdict(list)
-            for run in runs:
-                if (run.variant or "") == variant:
-                    hosts[run.hostname].append(run)
-            failed = sorted(host for host, own in hosts.items() if own[-1].status == "failed")
-            good = {
-                h: [r for r in own if r.status == "ok"][-_LATEST_RUNS:]
-                for h, own in hosts.items()
-                if h not in failed
-            }
-            if len(hosts) < 2 or not good:
-                continue
-            for metric, stat in wanted or [
-                (m, "value") for m in headlines(next(iter(good.values()))[-1])
-            ]:
-                if standings := _standings(good, (metric, stat), kind, threshold):
-                    yield Ranking(
-                        kind=kind,
-                        subject=subject,
-                        case=case,
-                        variant=variant,
-                        metric=metric,
-                        stat=stat,
-                        hosts=standings,
-                        absent=sorted(names - {s.hostname for s in standings}),
-                    )
+def failures_of(records: Iterable[Record]) -> Iterator[HostFailure]:
+    """The hosts whose latest run of a case failed, was interrupted, or missed a gate."""
+    runs = (run for run in map(as_compared, records) if has_outcome(run) or _is_interrupted(run))
+    for key, record in {run.case_key: run for run in runs}.items():
+        missed = missed_gates(record)
+        if record.status != "ok" or missed:
+            why = record.error or " ".join(missed) or f"Its latest run is {record.status}."
+            yield HostFailure(key.hostname, f"{key.kind} {key.subject} {key.case}", why)
 
 
-def _standings(
-    hosts: dict[str, list[Record]], figure: tuple[str, str], kind: str, threshold: float
-) -> list[Standing]:
-    higher_is_better = better(figure[0], kind) != "lower"
+def _is_interrupted(record: Record) -> bool:
+    return record.status == "interrupted"
+
+
+def rank_hosts(records: Sequence[Record], threshold: float, wanted: Wanted = ()) -> list[Ranking]:
+    names = {record.hostname for record in records}
+    contests = [
+        contest for runs in by_case(records).values() for contest in _contests(runs, wanted)
+    ]
+    rankings = (_ranking(contest, names, threshold, len(contests)) for contest in contests)
+    return [ranking for ranking in rankings if ranking.hosts]
+
+
+def _contests(runs: Sequence[Record], wanted: Wanted) -> Iterator[_Contest]:
+    variants: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        variants[run.variant or ""][run.hostname].append(run)
+    for hosts in variants.values():
+        good = {
+            host: [run for run in own if run.status == "ok"][-_LATEST_RUNS:]
+            for host, own in hosts.items()
+            if own[-1].status == "ok"
+        }
+        if len(hosts) > 1 and good:
+            metrics = dict.fromkeys(name for own in good.values() for name in headlines(own[-1]))
+            for metric, stat in wanted or [(name, "value") for name in metrics]:
+                yield _Contest(good, metric, stat)
+
+
+def _ranking(contest: _Contest, names: set[str], threshold: float, figures: int) -> Ranking:
+    hosts, metric, stat = contest
+    first = next(iter(hosts.values()))[0]
+    is_higher = better(metric, first.kind) != "lower"
     values = {
-        h: [v for run in runs if (v := figure_of(run, *figure)) is not None]
-        for h, runs in hosts.items()
+        host: [value for run in runs if (value := figure_of(run, metric, stat)) is not None]
+        for host, runs in hosts.items()
     }
     standings = [
         Standing(host, statistics.median(own), len(own)) for host, own in values.items() if own
     ]
-    standings.sort(key=lambda standing: standing.value, reverse=higher_is_better)
-    if not standings or not (median := statistics.median(s.value for s in standings)):
-        return standings
-    gaps = [standing.value / median - 1 for standing in standings]
-    among = _MAD_TO_SIGMA * statistics.median(map(abs, gaps))
-    noise = [
-        statistics.stdev(own) / abs(median) / math.sqrt(len(own))
-        for own in values.values()
-        if len(own) > 1
-    ]
-    spread = max(among, statistics.median(noise or [0]), UNSEEN_NOISE)
-    for standing, gap in zip(standings, gaps, strict=True):
-        standing.against_median = gap
-        if len(standings) >= LEAST_HOSTS and abs(gap) >= max(threshold, _ODD_SCORE * spread):
-            standing.odd = "better" if (gap > 0) == higher_is_better else "worse"
+    standings.sort(key=lambda standing: standing.value, reverse=is_higher)
+    ranking = Ranking(
+        kind=first.kind,
+        subject=first.subject,
+        case=first.case,
+        variant=first.variant or "",
+        metric=metric,
+        stat=stat,
+        hosts=standings,
+        absent=sorted(names - {standing.hostname for standing in standings}),
+    )
+    if len(standings) < 2:
+        return ranking
+    in_order = [values[standing.hostname] for standing in standings]
+    outliers = find_outliers(in_order, threshold, figures, higher_is_better=is_higher)
+    log = min(outliers.detectable_log, 50)
+    ranking.detectable_change = abs(math.expm1(-log if is_higher else log))
+    median = statistics.median(standing.value for standing in standings)
+    for standing, odd in zip(standings, outliers.odd, strict=True):
+        standing.odd = odd
+        standing.against_median = standing.value / median - 1 if median else None
+    _add_differences(standings, hosts)
+    return ranking
+
+
+def _add_differences(standings: Sequence[Standing], hosts: dict[str, list[Record]]) -> None:
     usual = [hosts[standing.hostname][-1] for standing in standings if not standing.odd]
     for standing in standings:
         if standing.odd:
@@ -125,4 +136,3 @@ def _standings(
             standing.differences = [
                 d for d in found if d.what != "host" and d.new not in d.base.split(", ")
             ]
-    return standings

@@ -91,7 +91,9 @@ def test_released_run_folders_open_whole(data_dir, tmp_path):
 def test_a_released_store_opens_whole(tmp_path):
     shutil.copytree(RELEASED / "store-1", tmp_path / "store")
 
-    with Exporter(tmp_path, "--no-collector.nvidia") as exporter:
+    forever = "--deployments.expire-seconds=1e9"  # its deployment was last heard from long ago
+
+    with Exporter(tmp_path, "--no-collector.nvidia", forever) as exporter:
         for record in saved_records():
             assert exporter.get(f"/api/v1/runs/{record['run_id']}").json() == record
         assert len(exporter.run_ids()) == 7

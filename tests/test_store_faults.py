@@ -5,10 +5,12 @@ import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime
 
 import pytest
 
-from tests.rig.exporter import a_record
+from tests.rig.exporter import Exporter, a_record
+from tests.rig.runs import in_the_future
 
 
 @contextmanager
@@ -109,3 +111,28 @@ def test_crowds_keep_neither_scrapes_nor_pushes_out(exporter):
     assert {push.result().status_code for push in pushes} == {201}
     exporter.kill()
     assert set(exporter.start().run_ids()) == set(run_ids)
+
+
+def test_a_second_exporter_leaves_a_store_alone_until_the_first_has_gone(exporter, tmp_path):
+    exporter.put(a_record("first"))
+    flags = ("--no-collector.nvidia", f"--storage.path={exporter.store}")
+
+    with Exporter(tmp_path / "second", *flags) as second:
+        refused = second.put(a_record("second"))
+        assert (refused.status_code, second.scrape().reason("store")) == (503, "error")
+        assert "another exporter has it open" in refused.text
+        assert exporter.put(a_record("third")).status_code == 201
+
+        exporter.kill()
+
+        assert second.put(a_record("second")).status_code == 201
+        second.until(lambda scrape: len(scrape.find("run_info")) == 3)
+
+
+def test_a_run_dated_in_the_future_does_not_pin_its_case(exporter):
+    exporter.put(a_record("wrong-clock", 100, **in_the_future()))
+    now = dict.fromkeys(("started_at", "ended_at"), datetime.now(UTC).isoformat())
+
+    exporter.put(a_record("tonight", 50, **now))
+
+    assert exporter.scrape().value("bench_output_tokens_per_second", stat="value") == 50

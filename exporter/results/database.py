@@ -1,14 +1,19 @@
 """The store's SQLite file and its format. Not thread-safe: one thread owns a Database."""
 
+import errno
+import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 FILE_NAME = "runs.sqlite3"
 
+_OWNER_FILE = "exporter.lock"
 _LOCK_WAIT_SECONDS = 2.0
 
 # One script for each format version, which the file holds as its user_version. Only ever append.
@@ -48,6 +53,7 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self._connection: sqlite3.Connection | None = None
+        self._claim: BinaryIO | None = None
 
     def try_writing(self) -> None:
         """Raises StoreError unless a write would work now. Changes nothing."""
@@ -55,6 +61,11 @@ class Database:
             db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
 
     def close(self) -> None:
+        self._disconnect()
+        if self._claim:
+            self._claim.close()
+
+    def _disconnect(self) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None
@@ -67,11 +78,25 @@ class Database:
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield db
         except (sqlite3.Error, OSError, msgspec.DecodeError, StoreError) as error:
-            self.close()
+            self._disconnect()
             raise StoreError(f"{self.path}: {error}") from error
+
+    def _claim_folder(self) -> None:
+        """An exporter caches what it has read, so it would miss what a second one wrote."""
+        self.close()  # the folder may have been replaced since it was claimed
+        try:
+            self._claim = self.path.with_name(_OWNER_FILE).open("ab")
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError("another exporter has it open, and each needs its own") from None
+        except OSError as error:
+            is_read_only = error.errno in {errno.EROFS, errno.EACCES}
+            if not is_read_only or os.access(self.path, os.W_OK):
+                raise
 
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._claim_folder()
         self._connection = db = sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > len(_MIGRATIONS):

@@ -81,12 +81,17 @@ class Store:
             return cases, db.execute("SELECT count(*) FROM cases").fetchone()[0]
 
     def history(self, case: Case) -> CaseHistory:
-        runs = f"SELECT document FROM runs WHERE {_IS_CASE}"
         with self._transaction() as db:
-            last = db.execute(f"{runs} {_NEWEST_FIRST} LIMIT 1", case).fetchone()
-            query = f"{runs} AND status = 'ok' {_NEWEST_FIRST} LIMIT {1 + EARLIER_RUNS}"
-            ok = [_read_summary(row[0]) for row in db.execute(query, case)]
-            return CaseHistory(_read_summary(last[0]), ok)
+            (last,) = _latest_of_case(db, case, "1", 1)
+            return CaseHistory(last, _latest_of_case(db, case, "status = 'ok'", 1 + EARLIER_RUNS))
+
+
+def _latest_of_case(db: sqlite3.Connection, case: Case, condition: str, limit: int) -> list[Record]:
+    """A run that is dated in the future counts from its arrival, or it would stay the latest."""
+    order = "ORDER BY min(ended_at, received_at) DESC, arrival DESC"
+    chosen = f"SELECT arrival FROM runs WHERE {_IS_CASE} AND {condition} {order} LIMIT {limit}"
+    query = f"SELECT document FROM runs WHERE arrival IN ({chosen}) {order}"
+    return [_read_summary(row[0]) for row in db.execute(query, case)]
 
 
 def _remove(db: sqlite3.Connection, run_id: str) -> Case | None:

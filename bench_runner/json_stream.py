@@ -19,12 +19,12 @@ _MOST_DEPTH = 200
 _DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _PADDING = " \t\n,\ufeff\x1a"  # what is left between the lines of files that were joined
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _UP_TO_LAST_STRING = re.compile(rf'(?:[^"]*+{_STRING})*+(?:[^"]*,)?')
 # Python writes these, and ijson refuses them.
 _CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
 _CONSTANT = re.compile(rf'{_STRING}|".*|NaN|Infinity')
-_HALF_CHARACTER = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+_HALF_CHARACTER = re.compile(r"\\(?i:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)")
 
 
 class TooLargeError(Exception):
@@ -155,4 +155,4 @@ class _Parser:
 def _strict(text: str) -> str:
     if "NaN" in text or "Infinity" in text:
         text = _CONSTANT.sub(lambda match: _CONSTANTS.get(match[0], match[0]), text)
-    return _HALF_CHARACTER.sub(lambda match: match[1] or "?", text)
+    return _HALF_CHARACTER.sub(lambda match: match[0] if match[1] else "?", text)

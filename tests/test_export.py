@@ -216,6 +216,12 @@ def test_a_summary_row_is_no_model(tmp_path, row):
     assert "row 4: it sums up other rows" in warnings[0]
 
 
+def test_a_note_under_the_table_is_no_model(tmp_path):
+    records, _ = table(tmp_path, "model_id,tokens_per_second\nm,9\nMeasured in May\n")
+
+    assert [record.subject for record in records] == ["m"]
+
+
 def test_only_an_exact_copy_of_a_timed_row_is_the_same_run(tmp_path):
     rows = ["m,9,A,", "m,9,B,", "m,9,B,", *(f"m,9,{gpu},2026-01-02 03:04" for gpu in "ABB")]
 

@@ -43,7 +43,7 @@ class Anonymiser:
 
     def record(self, record: Record) -> Record:
         own_name, model = self._own_name(record), _model_of(record)
-        host_id, params = self._host_id(record), _settings(record.params or {}, own_name)
+        host_id, params = self._host_id(record), _settings(record.params or {})
         subject = self._label(record.subject, own_name)
         if model:
             params["model"] = self._model_name(model, record)
@@ -69,7 +69,7 @@ class Anonymiser:
             },
             group_id=record.group_id and self._pseudonyms.of(record.group_id),
             params=params | {"anonymous": True},
-            inventory=record.inventory and _inventory(record.inventory, host_id, own_name),
+            inventory=record.inventory and _inventory(record.inventory, host_id),
             findings=[
                 Finding(finding.code, finding.severity)
                 for finding in record.findings or ()
@@ -132,33 +132,32 @@ def _model_of(record: Record) -> str | None:
     return str(dig(record.params, "model") or record.subject)
 
 
-def _product(text: str, own_name: re.Pattern[str]) -> str | None:
-    return own_name.sub(MASK, text) if harmless.is_product_name(text.replace(MASK, "x")) else None
+def _product(text: str) -> str | None:
+    """A host may be named after its GPU. Masking that would merge GPUs, and give the name away."""
+    return text if harmless.is_product_name(text) else None
 
 
-def _settings(params: dict[str, Any], own_name: re.Pattern[str]) -> dict[str, Any]:
+def _settings(params: dict[str, Any]) -> dict[str, Any]:
     kept: dict[str, Any] = {}
     for key, value in params.items():
         if key == "server" and isinstance(value, dict):
-            kept[key] = _settings(value, own_name)
+            kept[key] = _settings(value)
         elif isinstance(value, int | float):
             if _FIELD.fullmatch(key) and not _IDENTIFYING_NUMBERS.search(key):
                 kept[key] = value
         elif key in harmless.NAMING_SETTINGS and isinstance(value, str):
-            kept[key] = _product(value, own_name)
+            kept[key] = _product(value)
     return kept
 
 
-def _inventory(
-    inventory: dict[str, Any], host_id: str, own_name: re.Pattern[str]
-) -> dict[str, Any]:
+def _inventory(inventory: dict[str, Any], host_id: str) -> dict[str, Any]:
     def known(value: Any) -> Any:
         if isinstance(value, dict):
             kept = {k: known(v) for k, v in value.items() if k in harmless.INVENTORY_FIELDS}
             return kept | ({"error": harmless.cause_of(value["error"])} if "error" in value else {})
         if isinstance(value, list):
             return list(map(known, value))
-        return _product(value, own_name) if isinstance(value, str) else value
+        return _product(value) if isinstance(value, str) else value
 
     def entries(field: str) -> Iterable[tuple[str, str]]:
         found = inventory.get(field)

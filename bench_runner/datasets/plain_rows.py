@@ -105,6 +105,8 @@ def _model(row: Row) -> str:
         raise ValueError("it sums up other rows")
     if not model:
         raise ValueError("it has no model_id, or more values than there are columns")
+    if not any(text_of(cell) for column, cell in row.items() if column != "model_id"):
+        raise ValueError("it is a note, with no result")
     return model
 
 
@@ -153,4 +155,4 @@ def _name_for(hardware: dict[str, Any]) -> str:
         hardware["platform"],
         hardware["architecture"],
     )
-    return ", ".join(filter(None, parts))[:MAX_LABEL_CHARACTERS] or "unknown"
+    return ", ".join(str(part) for part in parts if part)[:MAX_LABEL_CHARACTERS] or "unknown"

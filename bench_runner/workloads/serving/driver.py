@@ -16,6 +16,7 @@ import numpy as np
 
 from bench_runner import interrupts
 from bench_runner.analysis.distributions import Histogram
+from bench_runner.workloads.serving.pool import Pool
 from bench_runner.workloads.serving.prompts import Ask
 from bench_runner.workloads.serving.refusals import (
     ALL_REFUSED,
@@ -27,7 +28,7 @@ from bench_runner.workloads.serving.replies import Replies, Row
 from bench_runner.workloads.serving.schedule import Schedule
 from bench_runner.workloads.serving.stream import Piece
 from bench_runner.workloads.serving.target import Target
-from bench_runner.workloads.serving.wire import Connection, Exchange, connect_failure
+from bench_runner.workloads.serving.wire import Exchange
 
 LOST_SERVER = "The server stopped taking connections."
 
@@ -36,9 +37,6 @@ _MOST_READY, _MOST_READY_BYTES = 512, 8 << 20
 _MOST_UNREAD_BATCHES = 2000  # about 40 MiB; past that, memory matters more than timing
 _TICK_SECONDS, _TICKS_PER_REPORT = 0.01, 50
 _TIMER_STEP_SECONDS = 0.001  # libuv's
-_MOST_IDLE_SECONDS = 2.0  # servers drop an idle connection after five
-_CLOSING_SECONDS = 0.2  # for a server to close a connection that it has done with
-_OPENED_AT_ONCE = 64
 _REFUSALS_OF_A_DEAD_SERVER = 20
 _MOST_PIECES_OF_AN_ERROR = 12
 _clock = time.perf_counter
@@ -53,25 +51,19 @@ class Driver:
         self._target, self._schedule, self._asks, self._replies = target, schedule, asks, replies
         self._streams = min(schedule.streams or target.most_streams, schedule.requests)
         self._ready: deque[Ask] = deque()
-        self._idle: list[Connection] = []
-        self._in_flight: set[Exchange] = set()
-        self._connecting: set[asyncio.Task[None]] = set()
+        self.pool = Pool(target, self._hand_over, self._finish)
         self._unread: deque[tuple[Exchange, list[Piece] | None]] = deque()
         self._free_since: deque[float] = deque()  # one for each stream that is free
-        self._is_sending, self._is_pump_due, self._refused_connections = True, False, 0
+        self._is_sending, self._is_pump_due = True, False
         self._is_closed_loop = schedule.due_seconds is None
         self._refusals = Refusals(self._streams if self._is_closed_loop else None)
         self._alarm: asyncio.TimerHandle | None = None
         self._lags: list[float] = []
-        self.started = self.resent = self.unsent = 0
+        self.started = self.unsent = 0
         self.stop_reason: str | None = None
         self.paused_until_seconds = 0.0  # from the start
         self.lag = Histogram()
         self.cpu_ratio = self.seconds = 0.0
-
-    @property
-    def in_flight(self) -> int:
-        return len(self._in_flight)
 
     async def run(self, report: Callable[["Driver", float], None]) -> None:
         """Until all is answered, or an interrupt is pending."""
@@ -80,7 +72,7 @@ class Driver:
         self._loop.set_exception_handler(self._on_bug)
         self._prepare(math.inf)
         if self._is_closed_loop:
-            await self._open_ahead()
+            await self.pool.open_ahead(self._streams)
         gc.freeze()  # or a full collection would walk every imported module in mid-run
         self.start, cpu_before = _clock(), time.thread_time()
         self._free_since.extend([self.start] * self._streams)
@@ -94,31 +86,6 @@ class Driver:
             self.cpu_ratio = (time.thread_time() - cpu_before) / self.seconds
             self._wind_up()
             gc.unfreeze()
-
-    async def _open_ahead(self) -> None:
-        """So that the first requests leave together, as later ones do."""
-        deadline = _clock() + _MOST_IDLE_SECONDS / 2
-        while (missing := self._streams - len(self._idle)) and _clock() < deadline:
-            tasks = [
-                asyncio.create_task(self._open()) for _ in range(min(missing, _OPENED_AT_ONCE))
-            ]
-            done, late = await asyncio.wait(tasks, timeout=deadline - _clock())
-            for task in late:
-                task.cancel()
-            self._idle += (opened := [task.result() for task in done if not task.exception()])
-            if len(opened) < len(done):
-                return  # the requests will meet that error too, and say so
-
-    async def _open(self) -> Connection:
-        target = self._target
-        _, connection = await self._loop.create_connection(
-            lambda: Connection(self._hand_over, self._on_end),
-            target.address,
-            target.port,
-            ssl=target.tls,
-            server_hostname=target.host if target.tls else None,
-        )
-        return connection
 
     def _pump(self) -> None:
         """Starts what is due and has a free stream."""
@@ -139,7 +106,7 @@ class Driver:
             else:
                 self._free_since.popleft()
                 self._start(due_at)
-        if not (self._is_sending or self._in_flight or self._finished.done()):
+        if not (self._is_sending or self.pool.in_flight or self._finished.done()):
             self._finished.set_result(None)
 
     def _pump_soon(self) -> None:
@@ -182,81 +149,11 @@ class Driver:
         )
         self.started += 1
         self._is_sending = self.started < self._schedule.requests
-        self._in_flight.add(exchange)
-        exchange.timer = self._loop.call_later(
-            self._target.timeout_seconds, self._time_out, exchange
-        )
-        self._send(exchange)
-
-    def _send(self, exchange: Exchange) -> None:
-        while self._idle:
-            connection = self._idle.pop()
-            if connection.is_open and _clock() - connection.idle_since < _MOST_IDLE_SECONDS:
-                connection.send(exchange)
-                return
-            connection.close()
-        self._send_afresh(exchange)
-
-    def _send_afresh(self, exchange: Exchange) -> None:
-        async def connect() -> None:
-            try:
-                connection = await self._open()
-            except OSError as error:
-                if isinstance(error, ConnectionRefusedError):
-                    self._refused_connections += 1
-                if self._refused_connections >= _REFUSALS_OF_A_DEAD_SERVER:
-                    self._abort(LOST_SERVER)
-                self._give_up(exchange, ("connect", connect_failure(error)))
-                return
-            self._refused_connections = 0
-            if exchange in self._in_flight and connection.is_open:
-                connection.send(exchange)
-            else:
-                connection.close()
-                self._give_up(exchange, ("cut", "the server closed the connection"))
-
-        task = self._loop.create_task(connect())
-        self._connecting.add(task)
-        task.add_done_callback(self._connecting.discard)
-
-    def _time_out(self, exchange: Exchange) -> None:
-        broken = ("timeout", f"not complete after {self._target.timeout_seconds:g} s (--timeout)")
-        if exchange.connection:
-            exchange.connection.close(broken)
-        else:
-            self._give_up(exchange, broken)
-
-    def _give_up(self, exchange: Exchange, broken: tuple[str, str]) -> None:
-        if exchange in self._in_flight:
-            exchange.broken, exchange.ended_at = broken, _clock()
-            self._finish(exchange)
-
-    def _on_end(self, connection: Connection, exchange: Exchange) -> None:
-        if exchange not in self._in_flight:
-            return
-        is_unheard = exchange.broken and exchange.broken[0] == "cut" and not exchange.status
-        is_prompt = (
-            exchange.ended_at - (exchange.sent_at or 0)
-            < _CLOSING_SECONDS + self._target.round_trip_seconds
-        )
-        if is_unheard and is_prompt and connection.replies:
-            # It had closed this connection after the last reply, without saying so. From now on
-            # none is used twice, so that a request which it really drops counts as failed.
-            self._target.keeps_connections = False
-            self.resent += 1
-            self._send_afresh(exchange)
-            return
-        if connection.is_open and self._target.keeps_connections:
-            self._idle.append(connection)
-        else:
-            connection.close()
-        self._finish(exchange)
+        self.pool.send(exchange)
 
     def _finish(self, exchange: Exchange) -> None:
-        self._in_flight.remove(exchange)
-        if exchange.timer:
-            exchange.timer.cancel()
-        exchange.timer, exchange.request = None, b""
+        if self.pool.refused_in_a_row >= _REFUSALS_OF_A_DEAD_SERVER:
+            self._abort(LOST_SERVER)
         self._hand_over(exchange, None)
         if not self._may_be_refused(exchange):
             self._free(exchange.ended_at)
@@ -274,7 +171,7 @@ class Driver:
         self._refusals.note(row)
         pause = 0.0
         # With no server to spare, refused connections are left to reach their own limit.
-        if is_refusal(row) and not (row.outcome == "connect" and self._refused_connections):
+        if is_refusal(row) and not (row.outcome == "connect" and self.pool.refused_in_a_row):
             told = retry_after_seconds(exchange.retry_after, datetime.now(UTC))
             pause = self._refusals.pause_seconds(told) if self._is_closed_loop else 0.0
             pause = min(
@@ -283,7 +180,7 @@ class Driver:
             if told and pause > self._target.timeout_seconds:
                 self._abort(f"The server asked for a wait of {told:.0f} s, over --timeout.")
             elif self._refusals.is_hopeless(row) and not any(
-                other.number < exchange.number for other in self._in_flight
+                other.number < exchange.number for other in self.pool.in_flight
             ):
                 self._abort(ALL_REFUSED)
         if not self._may_be_refused(exchange):
@@ -334,13 +231,9 @@ class Driver:
         self._is_sending = False
         self._lags.append(_clock() - self._ticked_at)
         self._count_lags()
-        abandoned, self._in_flight = self._in_flight, set()
-        for handle in (self._ticker, self._alarm, *self._connecting, *(e.timer for e in abandoned)):
-            if handle:
-                handle.cancel()
-        for connection in (*self._idle, *(exchange.connection for exchange in abandoned)):
-            if connection:
-                connection.close()
+        for handle in filter(None, (self._ticker, self._alarm)):
+            handle.cancel()
+        self.pool.close()
         self._read_some(math.inf)
 
     def _on_bug(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:

@@ -107,7 +107,7 @@ def _reporter(
 ) -> Callable[[Driver, float], None]:
     def report(driver: Driver, seconds: float) -> None:
         rows = replies.rows
-        parts = [f"{len(rows)} done", f"{driver.in_flight} open"]
+        parts = [f"{len(rows)} done", f"{len(driver.pool.in_flight)} open"]
         if replies.failures:
             parts.append(f"{replies.failures.total()} failed")
         if replies.output_tokens:
@@ -132,8 +132,8 @@ def _add_load(
     run.figures["client_cpu_ratio"] = driver.cpu_ratio
     if lag := driver.lag.stat(counted=False):
         run.distributions["client_lag_seconds"] = lag
-    if driver.resent:
-        run.params["resent_requests"] = driver.resent
+    if driver.pool.resent:
+        run.params["resent_requests"] = driver.pool.resent
     if settings.dataset:
         run.params["dataset_entries"] = len(read_dataset(settings.dataset).entries)
     run.params["repeats_prompts"] = bool(settings.dataset) or settings.seed is not None

@@ -23,7 +23,7 @@ def missed_objectives(records: Sequence[Record]) -> list[str]:
     for name, runs in sweeps.items():
         if not any(map(meets_objective, runs)) and (good := [r for r in runs if r.status == "ok"]):
             best = max(good, key=_attained)
-            where = f" at all {len(runs)} loads. At best," if len(runs) > 1 else ":"
+            where = " at every load. At best," if len(runs) > 1 else ":"
             messages.append(
                 f"{name} missed --slo{where} {100 * _attained(best):.4g}% of the requests met it, "
                 f"and {100 * _required(best):g}% must."

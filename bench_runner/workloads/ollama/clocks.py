@@ -1,6 +1,5 @@
 """Checks the durations that Ollama reports against the client's own clock."""
 
-import statistics
 from collections.abc import Sequence
 
 from bench_runner.workloads.base import Measurement
@@ -94,8 +93,8 @@ class ClockCheck:
 
     def _was_cached(self) -> bool:
         speeds = [_prompt_speed(r) for r in self.uncached if r.last.prompt_eval_duration > 0]
-        usual = statistics.median(map(_prompt_speed, self.samples))
-        return bool(speeds) and usual > (1 + _SPARE_SHARE) * max(speeds)
+        slowest = min(map(_prompt_speed, self.samples))  # so that noise is not taken for a cache
+        return bool(speeds) and slowest > (1 + _SPARE_SHARE) * max(speeds)
 
 
 def _prompt_speed(reply: Reply) -> float:

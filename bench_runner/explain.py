@@ -1,6 +1,7 @@
 """Adds the hardware's side of the story to a run: its figures, findings and gates."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Watching(NamedTuple):
 
     interval_seconds: float = 1.0
     gpus: tuple[str, ...] = ()
-    nodes: tuple[str, ...] = ()
+    nodes: Mapping[str, str] = {}  # each exporter's URL, with the token that it may be sent
     gates: tuple[Gate, ...] = ()
     fail_on: tuple[str, ...] = ()
 
@@ -98,7 +99,7 @@ def _read(run: Measurement, session: Session, watching: Watching) -> Recording:
         watching.gpus or run.gpus, variables, run.uses_gpus, run.opened_gpus, run.reports_cpu
     )
     try:
-        return Recording(session.path, watching.interval_seconds, wish, watching.nodes)
+        return Recording(session.path, watching.interval_seconds, wish, list(watching.nodes))
     except OSError as error:  # the run's own results matter more
         recording = Recording(Path(os.devnull), watching.interval_seconds, wish)
         recording.telemetry.problems.append(f"The telemetry cannot be read: {error.strerror}.")

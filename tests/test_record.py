@@ -22,6 +22,14 @@ def encoded(**changes):
     return json.dumps(a_record(**changes)).encode()
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_is_refused_and_never_guessed(encoding):
+    text = json.dumps(a_record(subject="modèle"), ensure_ascii=False)
+
+    with pytest.raises(RecordError, match="save it as UTF-8"):
+        parse_record(text.encode(encoding))
+
+
 def test_unknown_fields_are_kept():
     record = a_record(future={"a": [1, None]}, metrics={"x": {"value": 1, "p999": 2}})
 
@@ -32,7 +40,6 @@ def test_unknown_fields_are_kept():
     "save",
     [
         lambda text: codecs.BOM_UTF8 + text.encode(),
-        lambda text: text.encode("utf-16"),
         lambda text: b"\r\n" + text.replace("\n", "\r\n").encode() + b"\r\n\r\n",
     ],
 )

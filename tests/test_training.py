@@ -318,3 +318,12 @@ def test_a_long_jobs_rows_are_few_and_hold_every_step():
     assert sum(row["seconds"] for row in rows) == pytest.approx(100)
     ends = [row["step"] + row["steps"] for row in rows]
     assert [0, *ends] == [*(row["step"] for row in rows), 100_000]
+
+
+def test_a_file_that_is_no_summary_is_never_replaced(tmp_path):
+    (mine := tmp_path / "results.json").write_text('{"mine": 1}')
+
+    refused = rigscope("train", "--models=DQN", f"--output={mine}", status=2)
+
+    assert "is not a summary" in refused.stderr
+    assert mine.read_text() == '{"mine": 1}'

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from bench_runner.workloads.command_identity import identify, program_of
 from exporter.errors import UsageError
+from exporter.probes.inventory.software import tuning_variables
 from exporter.redact import anonymise, redact_text
 from tests.rig.processes import REPOSITORY, rigscope
 
@@ -157,3 +158,9 @@ def test_an_anonymous_inventory_keeps_only_tuning_variables():
     found = anonymise({"environment": tuning | {"VLLM_PEER": "gpu-node-17"}}, [])
 
     assert found["environment"] == tuning
+
+
+def test_a_variable_that_holds_a_command_line_is_masked():
+    found = tuning_variables({"SGLANG_ARGS": "-u a:b", "NCCL_IB_HCA": "^mlx5_0:1,mlx5_1"})
+
+    assert found == {"SGLANG_ARGS": "***", "NCCL_IB_HCA": "^mlx5_0:1,mlx5_1"}

@@ -169,5 +169,6 @@ def gates_in(thresholds: Mapping[str, Any]) -> list[Gate]:
     return [
         parse_gate(name, limit)
         for name, limit in thresholds.items()
-        if limit is not None and (str(name).startswith("gpu_") or _NAME.fullmatch(str(name)))
+        if limit is not None
+        and (str(name).lower().startswith("gpu_") or _NAME.fullmatch(str(name)))
     ]

@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_from(parser, "The same as RUNS.")
     filters.configure(parser)
     common.add_anonymous(parser)
+    common.add_token_env(parser)
     common.add_data_dir(parser)
 
 
@@ -41,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
     if (suffix := options.output.suffix.lower()) not in _SUFFIXES:
         raise UsageError(f"--output must end in one of {', '.join(_SUFFIXES)}.")
     terminal = Terminal()
-    sources = Sources(options.data_dir, terminal.warn)
+    sources = Sources(options.data_dir, terminal.warn, options.token_env)
     named = [*options.runs, *(options.sources or ())]
     found = sources.select(named) if named else sources.local
     records = [run.record for run in found if filters.is_wanted(run.record, options)]

@@ -77,6 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "GB/S",
             f"Its {device.upper()}'s memory bandwidth.",
         )
+    common.add_token_env(parser)
     common.add_data_dir(parser)
     common.add_machine(parser)
     parser.set_defaults(min_tokens_per_second=0)
@@ -86,7 +87,7 @@ def run(options: argparse.Namespace) -> int:
     context = options.context or advice.USUAL_CONTEXT_TOKENS
     terminal = Terminal()
     wished = wishes.described_model(options.params, options.active_params, options.quant)
-    sources = Sources(options.data_dir, terminal.warn)
+    sources = Sources(options.data_dir, terminal.warn, options.token_env)
     pooled = [
         run.record for run in merged([*sources.local, *sources.select(options.sources or ())])
     ]

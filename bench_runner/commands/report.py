@@ -51,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     filters.configure(parser)
     common.add_anonymous(parser)
+    common.add_token_env(parser)
     common.add_data_dir(parser)
 
 
@@ -63,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
             "Choose another --output, or add --overwrite."
         )
     terminal = Terminal()
-    sources = Sources(options.data_dir, terminal.warn)
+    sources = Sources(options.data_dir, terminal.warn, options.token_env)
     sides = {text: sources.select([text]) for text in options.runs} or {"": sources.local}
     sides = {
         text: [run for run in runs if filters.is_wanted(run.record, options)]

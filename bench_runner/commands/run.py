@@ -10,6 +10,7 @@ from bench_runner.commands import benchmark, common, watching
 from bench_runner.commands.suites.objectives import is_judged_by_suite, missed_sweeps
 from bench_runner.commands.suites.reading import Step, read_suite
 from bench_runner.commands.suites.running import Progress, run_step
+from bench_runner.configs.harmless import harmless_command
 from bench_runner.output import tables
 from bench_runner.output.folders import RunFolders
 from bench_runner.output.terminal import Terminal, plain
@@ -135,5 +136,8 @@ def _still_there(folders: RunFolders, run_ids: list[str]) -> list[Document]:
 
 def _shown(step: Step) -> str:
     words = ["--header=***" if word.startswith("--header=") else word for word in step.arguments]
+    if "--" in words[:-1]:
+        start = words.index("--") + 1
+        words[start:] = harmless_command(words[start:])
     repeat = f"  # repeat {step.repeat}" * (step.repeat > 1)
     return plain(shlex.join(["rigscope", *redact(words)]) + repeat).plain

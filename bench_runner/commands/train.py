@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from bench_runner import settings
 from bench_runner.analysis.training_summary import summarise_training
 from bench_runner.cli import EXIT_OK
-from bench_runner.commands import benchmark
+from bench_runner.commands import benchmark, watching
 from bench_runner.files import write_output
 from bench_runner.output import training
 from bench_runner.output.terminal import Terminal
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
                 summary = summarise_training(runner.records, config)
                 write_output(path, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
                 Terminal().note(f"Wrote {path}.")
-    return benchmark.exit_status(runner.records)
+    return benchmark.exit_status(runner.records, only_reports=watching.only_reports(options))
 
 
 def _keep_step(options: argparse.Namespace) -> int:

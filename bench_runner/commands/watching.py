@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             flag, action="append", metavar=metavar, help=f"{help_text} May be repeated."
         )
+    common.add_token_env(parser)
 
 
 def only_reports(options: argparse.Namespace) -> bool:
@@ -63,7 +64,10 @@ def from_flags(options: argparse.Namespace) -> Watching:
     for code in set(codes) - RULES.keys():
         hint = did_you_mean(code, [*RULES, NEVER]) or f" Use {NEVER}, or one of {', '.join(RULES)}."
         raise UsageError(f"There is no finding {code!r}.{hint}")
-    nodes = tuple(dict.fromkeys(map(exporter_url, options.telemetry_from or ())))
+    nodes = {
+        url: environment.token_for(url, environment.push_url(options.push), options.token_env)
+        for url in map(exporter_url, options.telemetry_from or ())
+    }
     if len(nodes) > _MOST_NODES:
         raise UsageError(f"--telemetry-from takes {_MOST_NODES} nodes at most.")
     gpus = tuple((options.gpus or "").replace(",", " ").split())
@@ -75,7 +79,7 @@ def check(options: argparse.Namespace, watching: Watching, jobs: Sequence[Job[S]
 
     A remote server whose own exporter is read gets the name that the exporter reports.
     """
-    nodes = {url: read_node(url, environment.token()) for url in watching.nodes}
+    nodes = {url: read_node(url, token) for url, token in watching.nodes.items()}
     if watching.gpus:
         lines = [fill(Line(LOCAL, "", 0, 0), node.probes) for node in nodes.values()]
         known = [(gpu.index, gpu.uuid) for line in lines for gpu in line.gpus]

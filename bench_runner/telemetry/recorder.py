@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from bench_runner import environment
 from bench_runner.helpers import Inbox, tell
 from bench_runner.machine import FIRST_READING_SECONDS
 from bench_runner.telemetry.lines import LOCAL, Line, Mark, Repeats, fill
@@ -31,8 +30,9 @@ _LIVENESS_SECONDS = 0.2
 class _RemoteNode:
     """On a thread of its own, so that a node that does not answer delays no other."""
 
-    def __init__(self, url: str, file: BinaryIO, interval_seconds: float) -> None:
-        self._url, self._file, self._interval_seconds = url, file, interval_seconds
+    def __init__(self, url: str, token: str, file: BinaryIO, interval_seconds: float) -> None:
+        self._url, self._token = url, token
+        self._file, self._interval_seconds = file, interval_seconds
         self._marks: queue.SimpleQueue[tuple[Mark, threading.Event]] = queue.SimpleQueue()
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -50,7 +50,7 @@ class _RemoteNode:
             with suppress(queue.Empty):
                 mark, done = self._marks.get(timeout=self._interval_seconds)
             with suppress(UsageError, KeyError, ValueError):  # a mark is kept for the next try
-                node = read_node(self._url, environment.token())
+                node = read_node(self._url, self._token)
                 line = Line(self._url, node.hostname, time.time(), time.monotonic(), mark)
                 self._file.write(msgspec.json.encode(repeats.drop(fill(line, node.probes))) + b"\n")
                 mark = None
@@ -62,7 +62,10 @@ class _Recorder:
         self._settings = msgspec.convert(start["settings"] | {"brief": True}, ProbeSettings)
         self._is_local, self._file = start["local"], file
         self._interval_seconds = self._settings.interval_seconds
-        self._nodes = [_RemoteNode(url, file, self._interval_seconds) for url in start["nodes"]]
+        self._nodes = [
+            _RemoteNode(url, token, file, self._interval_seconds)
+            for url, token in start["nodes"].items()
+        ]
         self._parent_pid, self._repeats = parent_pid, Repeats()
         self._ends_with_roots = self._has_ended = False
 

@@ -5,7 +5,7 @@ from http import HTTPStatus
 import msgspec
 import requests
 
-from bench_runner.http import call_exporter, cause_of, error_text
+from bench_runner.http import call_exporter, cause_of, refusal_text
 from exporter.errors import UsageError
 from exporter.probes.readings import Snapshot
 
@@ -23,7 +23,7 @@ def read_node(url: str, token: str) -> NodeSnapshot:
             response = call_exporter("GET", url, "snapshot", token)
         if response.ok:
             return msgspec.json.decode(response.content, type=NodeSnapshot)
-        why = error_text(response)
+        why = refusal_text(response, token)
     except requests.RequestException as error:
         why = cause_of(error)
     except (msgspec.DecodeError, UnicodeError):

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -22,8 +22,14 @@ _MARK_SECONDS = 10.0
 
 class Session:
     def __init__(
-        self, path: Path, settings: ProbeSettings, nodes: Sequence[str] = (), *, local: bool = True
+        self,
+        path: Path,
+        settings: ProbeSettings,
+        nodes: Mapping[str, str] | None = None,
+        *,
+        local: bool = True,
     ) -> None:
+        """`nodes` are other exporters' URLs, each with the token that it may be sent."""
         self.path = path
         self.inventory: dict[str, Any] | None = None
         self.sees_host_pids = False
@@ -34,7 +40,7 @@ class Session:
             "path": str(path),
             "settings": builtin_settings,
             "local": local,
-            "nodes": nodes,
+            "nodes": nodes or {},
         }
         self._process: subprocess.Popen[bytes] | None = None
         self._replies: Inbox | None = None

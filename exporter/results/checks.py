@@ -23,8 +23,10 @@ class RecordError(ValueError):
 
 def load_json(data: bytes) -> Any:
     try:
-        # Unlike msgspec, json takes a BOM and UTF-16, and lets NaN through to be named later.
-        return json.loads(data)
+        # Unlike msgspec, json lets NaN through, so that its field can be named later.
+        return json.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise RecordError("it is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise RecordError(f"it nests deeper than {MAX_DEPTH} levels") from None
     except ValueError as error:

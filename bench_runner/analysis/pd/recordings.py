@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 from bench_runner.analysis.pd.common import LARGEST_READING, Floats, Warnings, to_floats
 from bench_runner.input_files import line_blocks
 from bench_runner.telemetry.lines import WORD_BYTES
+from bench_runner.telemetry.ranges import GPU_RANGES
 from exporter.errors import UsageError
 
 _Value = float | str | None  # other samplers write nvidia-smi's "[N/A]"
@@ -158,6 +159,9 @@ def _columns(
         for rows, matrix in parts.pop(key):
             for column, values in zip(columns.values(), matrix.T, strict=True):
                 column[rows] = values
+        for field in GPU_RANGES.keys() & columns.keys():
+            (least, most), column = GPU_RANGES[field], columns[field]
+            column[(column < least) | (column > most)] = np.nan
         columns.pop("index", None)
         found[key] = columns
     return found

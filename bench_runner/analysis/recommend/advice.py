@@ -68,6 +68,7 @@ def measurements(records: Iterable[Record]) -> dict[tuple[str, str], Measured]:
             record.kind == "ollama"
             and record.status == "ok"
             and positive(figure_of(record, _SPEED))
+            and dig(record.params, "claimed_on_gpu_ratio") is None  # where it ran is in doubt
         ):
             runs[host_id_of(record), str(dig(record.params, "model") or record.subject)].append(
                 record

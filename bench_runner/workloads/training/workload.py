@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from bench_runner.files import has_content
 from bench_runner.workloads.base import Job, Measurement, Workload
 from bench_runner.workloads.optional import with_torch
 from bench_runner.workloads.training.launcher import own_place
@@ -56,6 +57,19 @@ def _check_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise UsageError(f"Cannot write a file at {path}. Choose another --output.")
+    if has_content(path) and not _is_summary(path):
+        raise UsageError(
+            f"{path} exists, and is not a summary that `rigscope train` wrote. "
+            "Choose another --output."
+        )
+
+
+def _is_summary(path: Path) -> bool:
+    try:
+        summary = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
+    except (OSError, ValueError):
+        return False
+    return {"gpu_info", "estimates", "total_high_hours"} <= summary.keys()
 
 
 TRAIN = Workload(kind="train", settings=TrainSettings, plan=plan, measure=measure, check=_models_in)

@@ -1,5 +1,6 @@
 """Versions and tuning variables, found without importing or running anything."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -7,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from exporter.probes.sysfs import first_match
-from exporter.redact import redact
+from exporter.redact import MASK, redact
 
 MORE_VARIABLES = "RIGSCOPE_INVENTORY_ENV"
 
@@ -33,6 +34,8 @@ _VARIABLES = (
     "ENABLE_V1_KVCACHE_SCHEDULER",
 )
 _MOST_VARIABLES, _MOST_CHARACTERS = 200, 500
+# A word, a list, an address or a path. Longer text, such as a command line, could hold any secret.
+_PLAIN_VALUE = re.compile(r"(?:\w+://(?:\*\*\*@)?)?[\w.,:^=*+\[\]-]*/?|/[\w./+-]*")
 _TOOLKIT_FILES = {
     "version.json": r'"cuda"\s*:\s*\{[^}]*?"version"\s*:\s*"([\d.]+)"',
     "version.txt": r"CUDA Version ([\d.]+)",
@@ -56,7 +59,10 @@ def tuning_variables(environ: Mapping[str, str]) -> dict[str, str]:
     patterns = (*_VARIABLES, *environ.get(MORE_VARIABLES, "").replace(",", " ").split())
     names = [name for name in sorted(environ) if any(fnmatchcase(name, p) for p in patterns)]
     chosen = {_valid(name): _valid(environ[name]) for name in names[:_MOST_VARIABLES]}
-    return {name: value[:_MOST_CHARACTERS] for name, value in redact(chosen).items()}
+    return {
+        name: text[:_MOST_CHARACTERS] if _PLAIN_VALUE.fullmatch(text) else MASK
+        for name, text in redact(chosen).items()
+    }
 
 
 def cuda_toolkit_version(rootfs: str, environ: Mapping[str, str]) -> str | None:

@@ -2,16 +2,15 @@ FROM python:3.12.11-slim-bookworm AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 COPY constraints.txt ./
-RUN python -m venv /opt/rigscope \
-    && /opt/rigscope/bin/pip install -c constraints.txt \
-        aiohttp bcrypt msgspec nvidia-ml-py platformdirs prometheus-client psutil PyYAML
-COPY pyproject.toml README.md LICENSE ./
 COPY exporter exporter
-COPY bench_runner bench_runner
-COPY rigscope rigscope
-RUN /opt/rigscope/bin/pip install --no-deps .
+RUN python -m venv /opt/rigscope
+
+FROM build AS build-exporter
+RUN /opt/rigscope/bin/pip install -c constraints.txt ./exporter
 
 FROM build AS build-runner
+COPY pyproject.toml hatch_build.py README.md LICENSE ./
+COPY bench_runner bench_runner
 # --build-arg EXTRAS=train adds PyTorch, which is several gigabytes.
 ARG EXTRAS=
 RUN /opt/rigscope/bin/pip install -c constraints.txt ".${EXTRAS:+[$EXTRAS]}"
@@ -29,7 +28,7 @@ ENTRYPOINT ["rigscope"]
 CMD ["--help"]
 
 FROM base AS exporter
-COPY --from=build /opt/rigscope /opt/rigscope
+COPY --from=build-exporter /opt/rigscope /opt/rigscope
 ENV RIGSCOPE_WEB_LISTEN_ADDRESS=0.0.0.0:24835
 EXPOSE 24835
 ENTRYPOINT ["rigscope-exporter"]

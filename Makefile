@@ -38,10 +38,10 @@ $(BIN)/pip:
 		{ echo "Python 3.11 or later is needed. Name one: make PYTHON=python3.12" >&2; exit 2; }
 	$(PYTHON) -m venv .venv
 
-.venv/product: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/product: pyproject.toml exporter/pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e .
 	@touch $@
 
-.venv/development: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/development: pyproject.toml exporter/pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[dev,train]'
 	@touch $@ .venv/product

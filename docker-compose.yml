@@ -106,7 +106,7 @@ services:
       - --cluster.listen-address= # alone, it needs no gossip
     ports: ["127.0.0.1:9093:9093"]
     volumes:
-      - ./alertmanager:/etc/alertmanager:ro
+      - ./prometheus/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
       - alertmanager:/alertmanager
     healthcheck:
       <<: *health

@@ -18,9 +18,9 @@ from pathlib import Path
 
 from benchmarks.rig import Rig, check
 from benchmarks.scrape_cost import Cost, Target, measure, started
-from exporter.results.database import Database
-from exporter.results.record import parse_record
-from exporter.results.store import Store
+from rigscope_exporter.records.record import parse_record
+from rigscope_exporter.store.database import Database
+from rigscope_exporter.store.runs import Store
 from tests.rig.exporter import a_record
 from tests.rig.fleet import traffic
 from tests.rig.processes import COMMANDS, REPOSITORY, free_port

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import psutil
 
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish
-from bench_runner.telemetry.session import Session
 from benchmarks.rig import Rig, check
 from benchmarks.scrape_cost import Family
-from exporter.probes.base import ProbeSettings
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.session import Session
+from rigscope_exporter.probes.base import ProbeSettings
 from tests.rig.fleet import traffic
 
 # Faster than any flag allows, so that a day's samples take minutes.

@@ -14,9 +14,9 @@ import time
 import timeit
 from typing import Any
 
-from bench_runner.workloads.training.settings import MODELS
 from benchmarks.rig import check
 from rigscope import measure
+from rigscope.workloads.train.settings import MODELS
 from tests.rig.processes import COMMANDS
 
 _FACTOR = 10

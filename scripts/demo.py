@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from bench_runner import interrupts
+from rigscope.system import interrupts
 from scripts.get_servers import find_program
 from tests.rig.fleet import fleet
 from tests.rig.processes import REPOSITORY, eventually, rigscope

@@ -9,18 +9,18 @@ from typing import Any
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from bench_runner.analysis.findings import DESCRIPTIONS
-from exporter.config import OPTIONS
-from exporter.metrics.deployments import DEPLOYMENT_METRICS
-from exporter.metrics.hardware import EXPORTER_METRICS
-from exporter.metrics.render import PREFIX, is_counter
-from exporter.metrics.results import RESULT_METRICS
-from exporter.probes.gpu_metrics import GPU_METRICS
-from exporter.probes.hca.tables import HCA_METRICS
-from exporter.probes.host import HOST_METRICS
-from exporter.probes.readings import REASONS, Metric
-from exporter.results.catalogue import CATALOGUE
 from grafana.source import fabric, fleet, inventory, node, ollama, run, serving, training
+from rigscope.findings import DESCRIPTIONS
+from rigscope_exporter.config.options import OPTIONS
+from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS
+from rigscope_exporter.metrics.hardware import EXPORTER_METRICS
+from rigscope_exporter.metrics.render import PREFIX, is_counter
+from rigscope_exporter.metrics.results import RESULT_METRICS
+from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
+from rigscope_exporter.probes.hca.tables import HCA_METRICS
+from rigscope_exporter.probes.host import HOST_METRICS
+from rigscope_exporter.probes.readings import REASONS, Metric
+from rigscope_exporter.records.catalogue import CATALOGUE
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -71,7 +71,7 @@ def _alerts_page() -> list[str]:
         "`prometheus/rules/` has the rules. `critical` means drain the node, `warning` means look "
         "today, and `info` is not sent. A healthy idle node, an unused port and a laptop raise "
         "none.",
-        "To have them sent, put your receiver in `alertmanager/alertmanager.yml`, and run `docker "
+        "To have them sent, put your receiver in `prometheus/alertmanager.yml`, and run `docker "
         "compose --profile alerts up`. For an Alertmanager of your own, copy that file's route for "
         "`info` and its inhibit rule, which match only these alerts.",
     ]

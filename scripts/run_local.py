@@ -9,13 +9,13 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from bench_runner import interrupts
-from bench_runner.workloads.ollama.address import server_url
-from bench_runner.workloads.ollama.client import Client, OllamaError
-from exporter.addresses import join_host_port
-from exporter.config import load_config
-from exporter.config_values import listen_address
-from exporter.errors import UsageError
+from rigscope.system import interrupts
+from rigscope.workloads.ollama.address import server_url
+from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope_exporter.common.addresses import join_host_port
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.values import listen_address
+from rigscope_exporter.config.options import load_config
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _COMMANDS = Path(sys.executable).parent

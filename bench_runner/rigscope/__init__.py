@@ -1,23 +1,23 @@
-"""rigscope's public Python interface. The packages beside this one are internal."""
+"""rigscope's public Python interface. Its subpackages are internal."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from exporter import __version__
+from rigscope_exporter import __version__
 
 if TYPE_CHECKING:
-    from bench_runner.announce.handle import announce
-    from bench_runner.gpu_monitor import GPUMonitor, should_monitor
-    from bench_runner.own_loop import measure
+    from rigscope.api.gpu_monitor import GPUMonitor, should_monitor
+    from rigscope.api.own_loop import measure
+    from rigscope.tools.announce.handle import announce
 
 __all__ = ["GPUMonitor", "__version__", "announce", "measure", "should_monitor"]
 
 # Imported when first used, so that `import rigscope` costs a host program nothing.
 _HOMES = {
-    "announce": "bench_runner.announce.handle",
-    "GPUMonitor": "bench_runner.gpu_monitor",
-    "measure": "bench_runner.own_loop",
-    "should_monitor": "bench_runner.gpu_monitor",
+    "announce": "rigscope.tools.announce.handle",
+    "GPUMonitor": "rigscope.api.gpu_monitor",
+    "measure": "rigscope.api.own_loop",
+    "should_monitor": "rigscope.api.gpu_monitor",
 }
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from bench_runner.cli import main
+from rigscope.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -12,14 +12,14 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from exporter.addresses import join_host_port
-from exporter.archive import Archive
-from exporter.config import Config, load_config, mistyped_variables
-from exporter.errors import UsageError
-from exporter.probes.registry import PROBES
-from exporter.sampling.sampler import Sampler
-from exporter.web.app import make_app
-from exporter.web.security import WebSecurity, load_web_security
+from rigscope_exporter.common.addresses import join_host_port
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.config.options import Config, load_config, mistyped_variables
+from rigscope_exporter.probes.registry import PROBES
+from rigscope_exporter.sampling.sampler import Sampler
+from rigscope_exporter.web.app import make_app
+from rigscope_exporter.web.archive import Archive
+from rigscope_exporter.web.security import WebSecurity, load_web_security
 
 _FIRST_READING_SECONDS = 1.0
 _SHUTDOWN_SECONDS = 1.0

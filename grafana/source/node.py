@@ -2,7 +2,6 @@
 
 from grafana_foundation_sdk.builders import dashboard
 
-from exporter.probes.readings import REASONS
 from grafana.source import hardware
 from grafana.source.boards import board, node_variables, run_regions
 from grafana.source.hardware import NO_GPU, by_gpu
@@ -21,6 +20,7 @@ from grafana.source.panels import (
 from grafana.source.problems import problem_count, problem_table
 from grafana.source.queries import HERE, here, joined, latest, rate_here
 from grafana.source.runs import run_table
+from rigscope_exporter.probes.readings import REASONS
 
 _BASELINES = 'hostname="$hostname", kind="baseline", subject="cpu", case="matrix=2048"'
 _COLOURS = {"ok": GOOD, "no_device": QUIET, "disabled": QUIET, "starting": QUIET}

@@ -2,13 +2,13 @@
 
 from grafana_foundation_sdk.builders import dashboard
 
-from bench_runner.analysis.findings import DESCRIPTIONS
-from exporter.results.catalogue import CATALOGUE
 from grafana.source import hardware
 from grafana.source.boards import board, exporter_variable, result_variable, run_regions
 from grafana.source.panels import BAD, FIGURE, QUIET, WARNING, About, Column, Panel, listing
 from grafana.source.queries import joined, of_run, renamed
 from grafana.source.runs import NODE, STATUSES, TO_RUN, span_columns
+from rigscope.findings import DESCRIPTIONS
+from rigscope_exporter.records.catalogue import CATALOGUE
 
 _NO_RUN = "No run yet: run rigscope baseline"
 _SEVERITIES = {

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.pd.common import Warnings
-from bench_runner.analysis.pd.logs import Logs
+from rigscope.tools.analyze.common import Warnings
+from rigscope.tools.analyze.logs import Logs
 from tests.rig import pdrun
 from tests.rig.processes import REPOSITORY, records_of, rigscope
 

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from bench_runner.analysis.distributions import distribution
+from rigscope.stats.distributions import distribution
+from tests.integration.test_analyze import experiment
 from tests.rig.commands import STEADY, compare, in_process, verdicts
 from tests.rig.processes import REPOSITORY, rigscope
 from tests.rig.runs import SPEED, a_machine, a_run, save
-from tests.test_analyze import experiment
 
 RECORDED = REPOSITORY / "tests/data/suite-runs"
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.config import load_config, mistyped_variables
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.config.options import load_config, mistyped_variables
 from tests.rig.processes import COMMANDS
 
 CLEAN = "# Settings\nhostname: nœud\nsample:\n  interval: 2\nno-collector.hca: true\n"

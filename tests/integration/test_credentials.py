@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.commands import in_process
 from tests.rig.processes import rigscope
 from tests.rig.runs import a_run, save

@@ -14,13 +14,13 @@ import psutil
 import pytest
 
 import rigscope as library
-from bench_runner.announce.sender import MAX_FILE_BYTES, Sender, Subject
-from bench_runner.workloads.engines import describe_server
-from exporter.deployments.message import Message
-from exporter.deployments.registry import MAX_DEPLOYMENTS, Registry
-from exporter.errors import UsageError
-from exporter.metrics.deployments import MAX_VALUES, deployment_series
-from exporter.results.database import Database
+from rigscope.servers.engines import describe_server
+from rigscope.tools.announce.sender import MAX_FILE_BYTES, Sender, Subject
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.metrics.deployments import MAX_VALUES, deployment_series
+from rigscope_exporter.records.deployment import Message
+from rigscope_exporter.store.database import Database
+from rigscope_exporter.store.deployments import MAX_DEPLOYMENTS, Registry
 from tests.rig.processes import COMMANDS, eventually, http, is_gone, rigscope, running
 from tests.rig.servers import promtool
 
@@ -114,7 +114,7 @@ def test_a_host_that_freezes_or_dies_falls_silent_though_its_forked_worker_lives
     """
     with running([sys.executable, "-c", code], tmp_path / "log") as host:
         exporter.until(lambda s: s.find("deployment_info"))
-        tail = ["bench_runner.announce.helper", str(host.pid)]
+        tail = ["rigscope.tools.announce.helper", str(host.pid)]
         (helper,) = (
             p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[-2:] == tail
         )

@@ -8,10 +8,10 @@ import re
 import pandas as pd
 import pytest
 
-from bench_runner.cli import parse_arguments
-from bench_runner.datasets import reading
-from bench_runner.datasets.reading import read_table
-from exporter.errors import UsageError
+from rigscope.cli.main import parse_arguments
+from rigscope.results.tables import reading
+from rigscope.results.tables.reading import read_table
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.processes import REPOSITORY, rigscope
 from tests.rig.runs import SPEED, a_machine, a_run, save
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.metrics.render import Renderer
-from exporter.probes.readings import Metric, Sample
-from exporter.web.compression import PrefixGzip
+from rigscope_exporter.metrics.render import Renderer
+from rigscope_exporter.probes.readings import Metric, Sample
+from rigscope_exporter.web.compression import PrefixGzip
 from tests.rig.exporter import Scrape, a_record
 from tests.rig.servers import promtool
 
-GOLDEN = Path(__file__).parent / "data/scrape.prom"
+GOLDEN = Path(__file__).parents[1] / "data/scrape.prom"
 GROWS_WITH_TIME = re.compile(
     r"^(rigscope_gpu_(?:busy_seconds|energy_joules|\w+_bytes)_total\S+|\w+_xid_last\S+) \S+$"
 )

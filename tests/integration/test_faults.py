@@ -5,13 +5,13 @@ import time
 import psutil
 import pytest
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.readings import Reading, Report, Sample
-from exporter.sampling.sampler import withdraw_stale
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.readings import Reading, Report, Sample
+from rigscope_exporter.sampling.sampler import withdraw_stale
+from tests.integration.test_hardware import all_up
 from tests.rig import fakesys
 from tests.rig.exporter import a_record
 from tests.rig.processes import eventually, is_gone
-from tests.test_hardware import all_up
 
 
 @pytest.mark.parametrize("fault", ["HANG", "LOST"])

@@ -9,17 +9,17 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.findings import find, scenes_of
-from bench_runner.analysis.pd.experiment import read_experiment
-from bench_runner.analysis.pd.records import records_of
-from bench_runner.analysis.pd.summary import summarise_experiment
-from bench_runner.commands.suites.reading import read_suite
-from bench_runner.datasets.reading import read_table
-from bench_runner.output.folders import read_records
-from bench_runner.telemetry.lines import measured_lines
-from bench_runner.telemetry.summarise import summarise_nodes
-from exporter.errors import UsageError
-from exporter.results.record import parse_record
+from rigscope.findings import find, scenes_of
+from rigscope.results.folders import read_records
+from rigscope.results.tables.reading import read_table
+from rigscope.telemetry.lines import measured_lines
+from rigscope.telemetry.summarise import summarise_nodes
+from rigscope.tools.analyze.experiment import read_experiment
+from rigscope.tools.analyze.records import records_of
+from rigscope.tools.analyze.summary import summarise_experiment
+from rigscope.tools.suite.reading import read_suite
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import parse_record
 from tests.rig import pdrun
 from tests.rig.processes import REPOSITORY
 

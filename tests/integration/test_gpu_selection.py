@@ -7,18 +7,18 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from bench_runner import own_loop
-from bench_runner.analysis.findings import forbidden, scenes_of
-from bench_runner.analysis.gates import Evidence, parse_gate
-from bench_runner.telemetry.lines import GpuLine, Line
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish, choose_gpus
-from bench_runner.telemetry.summary import GpuSummary, NodeSummary
-from bench_runner.telemetry.visibility import CUDA, HIP, ROCR
 from rigscope import GPUMonitor, measure
+from rigscope.api import own_loop
+from rigscope.findings import forbidden, scenes_of
+from rigscope.run.gates import Evidence, parse_gate
+from rigscope.telemetry.lines import GpuLine, Line
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import Wish, choose_gpus
+from rigscope.telemetry.summary import GpuSummary, NodeSummary
+from rigscope.telemetry.visibility import CUDA, HIP, ROCR
+from tests.integration.test_other_gpus import MI300, add_card
 from tests.rig import fakesys
 from tests.rig.processes import records_of
-from tests.test_other_gpus import MI300, add_card
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.probes.hca.port import HcaPort
+from rigscope_exporter.probes.hca.port import HcaPort
 from tests.rig import fakesys
 
 NAMES = ("transmit_bytes", "receive_bytes", "transmit_packets")

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.gates import evidence_of, parse_gate
-from bench_runner.telemetry.lines import LOCAL, Line, fill, measured_lines
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish
-from exporter.probes.gpu_history import GpuHistory
-from exporter.probes.ranges import possible_samples
-from exporter.probes.readings import Reading, Report, Sample
+from rigscope.run.gates import evidence_of, parse_gate
+from rigscope.telemetry.lines import LOCAL, Line, fill, measured_lines
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import Wish
+from rigscope_exporter.probes.gpu.history import GpuHistory
+from rigscope_exporter.probes.ranges import possible_samples
+from rigscope_exporter.probes.readings import Reading, Report, Sample
+from tests.integration.test_other_gpus import MI300, add_card
 from tests.rig import fakesys
-from tests.test_other_gpus import MI300, add_card
 
 
 @pytest.mark.parametrize(

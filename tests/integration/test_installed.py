@@ -8,8 +8,8 @@ import sysconfig
 
 import pytest
 
-from bench_runner.cli import COMMANDS
-from exporter import __version__
+from rigscope.cli.main import COMMANDS
+from rigscope_exporter import __version__
 from tests.rig import pdrun
 from tests.rig.pacer import pacer
 from tests.rig.processes import REPOSITORY, eventually, free_port, http, rigscope, running
@@ -107,7 +107,7 @@ def test_bash_completes_commands_and_flags(typed, offered):
 
 
 def test_help_loads_nothing_slow():
-    code = "import sys; from bench_runner import cli; cli._overview(); print(*sys.modules)"
+    code = "import sys; from rigscope.cli import main; main._overview(); print(*sys.modules)"
 
     loaded = set(call(sys.executable, "-c", code).split())
 

@@ -4,10 +4,10 @@ import socket
 
 import pytest
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory import describe_machine
-from exporter.probes.inventory.host_id import host_id
-from exporter.probes.inventory.mac import describe_mac
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory import describe_machine
+from rigscope_exporter.probes.inventory.host_id import host_id
+from rigscope_exporter.probes.inventory.mac import describe_mac
 from tests.rig import fakesys
 from tests.rig.processes import records_of, rigscope
 

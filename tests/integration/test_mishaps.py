@@ -12,7 +12,7 @@ import time
 import psutil
 import pytest
 
-from bench_runner.cli import COMMANDS as SUBCOMMANDS
+from rigscope.cli.main import COMMANDS as SUBCOMMANDS
 from tests.rig import pdrun
 from tests.rig.exporter import a_record
 from tests.rig.pacer import pacer

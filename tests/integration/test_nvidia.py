@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from exporter.probes.gpu_history import GpuHistory
-from exporter.probes.gpu_owners import MAX_OWNERS, workload_of
+from rigscope_exporter.probes.gpu.history import GpuHistory
+from rigscope_exporter.probes.gpu.owners import MAX_OWNERS, workload_of
+from tests.integration.test_hardware import all_up
 from tests.rig import fakesys
-from tests.test_hardware import all_up
 
 CONTAINER = "0123456789ab" + "c" * 52
 POD = "11111111-2222-3333-4444-555555555555"

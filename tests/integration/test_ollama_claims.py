@@ -2,13 +2,13 @@
 
 import pytest
 
-from bench_runner.telemetry.session import Session
-from bench_runner.workloads.base import Measurement
-from bench_runner.workloads.ollama.api import Chunk, Reply
-from bench_runner.workloads.ollama.client import Client
-from bench_runner.workloads.ollama.measure import measure
-from bench_runner.workloads.ollama.settings import OllamaSettings
-from exporter.probes.base import ProbeSettings
+from rigscope.run.workload import Measurement
+from rigscope.telemetry.session import Session
+from rigscope.workloads.ollama.api import Chunk, Reply
+from rigscope.workloads.ollama.client import Client
+from rigscope.workloads.ollama.measure import measure
+from rigscope.workloads.ollama.settings import OllamaSettings
+from rigscope_exporter.probes.base import ProbeSettings
 from tests.rig import fake_ollama as truth
 from tests.rig.processes import records_of, rigscope
 

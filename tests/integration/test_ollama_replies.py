@@ -12,15 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.locality import remote_host
-from bench_runner.workloads.ollama.address import server_url
-from bench_runner.workloads.ollama.client import read_stream
-from bench_runner.workloads.ollama.prompts import MadeUpPrompts
-from bench_runner.workloads.ollama.validity import Expectation, figures, why_invalid
-from exporter.errors import UsageError
+from rigscope.servers.locality import remote_host
+from rigscope.workloads.ollama.address import server_url
+from rigscope.workloads.ollama.client import read_stream
+from rigscope.workloads.ollama.prompts import MadeUpPrompts
+from rigscope.workloads.ollama.validity import Expectation, figures, why_invalid
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.processes import eventually, free_port, http, running
 
-CAPTURES = Path(__file__).parent / "data/ollama"
+CAPTURES = Path(__file__).parents[1] / "data/ollama"
 
 
 def captured(name):

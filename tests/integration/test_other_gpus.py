@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.probes.kunlun import parse_rows
+from rigscope_exporter.probes.gpu.kunlun import parse_rows
 from tests.rig import fakesys
 from tests.rig.processes import eventually, is_gone, records_of
 from tests.rig.servers import promtool

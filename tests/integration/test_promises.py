@@ -8,9 +8,9 @@ import shutil
 import subprocess
 
 import rigscope as public
-from bench_runner.cli import COMMANDS as SUBCOMMANDS
-from bench_runner.cli import command_parser
-from exporter.results.catalogue import CATALOGUE
+from rigscope.cli.main import COMMANDS as SUBCOMMANDS
+from rigscope.cli.main import command_parser
+from rigscope_exporter.records.catalogue import CATALOGUE
 from scripts.generate import generated_files
 from tests.rig.exporter import Exporter, Scrape
 from tests.rig.processes import COMMANDS, REPOSITORY, http, records_of, rigscope

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from bench_runner.analysis.recommend.models import from_facts
-from bench_runner.workloads.ollama.anatomy import model_facts_of
-from bench_runner.workloads.ollama.api import Listed, Shown, Tensor
+from rigscope.tools.recommend.models import from_facts
+from rigscope.workloads.ollama.anatomy import model_facts_of
+from rigscope.workloads.ollama.api import Listed, Shown, Tensor
 from scripts.get_servers import MODEL_DIR
+from tests.integration.test_export import PLAIN
 from tests.rig.processes import records_of, rigscope
 from tests.rig.runs import SPEED, a_machine, a_run, save
 from tests.rig.servers import MODEL
-from tests.test_export import PLAIN
 
 EFFICIENCY = 0.7
 SIZES = {"small": 2e9, "large": 9e9}

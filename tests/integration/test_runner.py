@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from bench_runner.workloads import baseline
+from rigscope.workloads.baseline import measure
 from tests.rig.exporter import a_record
 from tests.rig.processes import COMMANDS, free_port, records_of, rigscope
 
@@ -56,8 +56,8 @@ def test_the_kernels_count_the_work_that_they_do(monkeypatch):
     monkeypatch.setattr(np, "matmul", lambda *_, **__: products.append(1))
     started = time.perf_counter()
 
-    flops, seconds = baseline.matmul_kernel(100)(0.01)
-    read_bytes, _ = baseline.reading_kernel(1 << 20, threads=2)(1e-9)
+    flops, seconds = measure.matmul_kernel(100)(0.01)
+    read_bytes, _ = measure.reading_kernel(1 << 20, threads=2)(1e-9)
 
     assert flops == len(products) * 2_000_000
     assert 0.01 <= seconds <= time.perf_counter() - started

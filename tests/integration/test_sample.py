@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
+from tests.integration.test_analyze import analyze
 from tests.rig import fakesys
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, rigscope, running
-from tests.test_analyze import analyze
 
 GPU_FIELDS = "index timestamp gpu_util_pct memory_used_mib power_w sm_clock_mhz pcie_gen pcie_width"
 COUNTERS = "port_xmit_data port_rcv_data port_xmit_wait port_rcv_errors port_xmit_discards"
@@ -42,8 +42,8 @@ def test_every_line_has_the_raw_counters_and_keeps_the_beat(tmp_path, fake_gpus,
 
 
 def test_a_slow_reader_loses_beats_and_does_not_drift(monkeypatch, tmp_path):
-    from bench_runner.telemetry import standalone  # noqa: PLC0415
-    from exporter.probes.base import ProbeSettings  # noqa: PLC0415
+    from rigscope.tools.sample import recording  # noqa: PLC0415
+    from rigscope_exporter.probes.base import ProbeSettings  # noqa: PLC0415
 
     class Clock:
         now = 0.0
@@ -56,11 +56,11 @@ def test_a_slow_reader_loses_beats_and_does_not_drift(monkeypatch, tmp_path):
 
         time = monotonic
 
-    monkeypatch.setattr(standalone, "time", clock := Clock())
-    monkeypatch.setattr(standalone, "PROBES", ())
+    monkeypatch.setattr(recording, "time", clock := Clock())
+    monkeypatch.setattr(recording, "PROBES", ())
     times = []
 
-    for beat, line in standalone.samples(ProbeSettings(), 1, 7, lambda _: None):
+    for beat, line in recording.samples(ProbeSettings(), 1, 7, lambda _: None):
         times.append(json.loads(line)["monotonic"])
         clock.sleep(2.7 if beat == 2 else 0.3)
 

@@ -6,8 +6,8 @@ import bcrypt
 import pytest
 import requests
 
-from exporter.errors import UsageError
-from exporter.web.security import load_web_security
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.web.security import load_web_security
 from tests.rig.exporter import a_record
 from tests.rig.processes import certify, rigscope
 

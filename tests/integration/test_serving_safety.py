@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bench_runner.workloads.engines import describe_server
-from bench_runner.workloads.serving import dataset
-from bench_runner.workloads.serving.plan import checked
-from bench_runner.workloads.serving.refusals import Refusals, retry_after_seconds
-from bench_runner.workloads.serving.replies import Row
-from bench_runner.workloads.serving.settings import ServingSettings
-from bench_runner.workloads.serving.target import key_variable
-from exporter.errors import UsageError
+from rigscope.servers.engines import describe_server
+from rigscope.workloads.serving.inputs import dataset
+from rigscope.workloads.serving.load.refusals import Refusals, retry_after_seconds
+from rigscope.workloads.serving.load.target import key_variable
+from rigscope.workloads.serving.plan import checked
+from rigscope.workloads.serving.replies import Row
+from rigscope.workloads.serving.settings import ServingSettings
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.fake_openai import FakeOpenAI, event
 from tests.rig.pacer import pacer
 from tests.rig.processes import COMMANDS, eventually, running

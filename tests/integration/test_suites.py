@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from bench_runner.commands.suites.reading import read_suite
-from exporter.errors import UsageError
+from rigscope.tools.suite.reading import read_suite
+from rigscope_exporter.common.errors import UsageError
 from tests.rig import fakesys
 from tests.rig.pacer import pacer
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, records_of, rigscope, running

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from bench_runner.output import tables
-from exporter.results.record import parse_record
+from rigscope.terminal import tables
+from rigscope_exporter.records.record import parse_record
 from tests.rig.exporter import a_record
 from tests.rig.processes import COMMANDS, REPOSITORY, rigscope
 

@@ -9,11 +9,11 @@ import time
 import numpy as np
 import pytest
 
-from bench_runner.analysis.findings import find, scenes_of
-from bench_runner.analysis.projection import Prices, pace, running_costs, verdict
-from bench_runner.workloads.training.step_log import StepLog
-from exporter.results.record import Stat
 from rigscope import measure
+from rigscope.findings import find, scenes_of
+from rigscope.workloads.train.projection import Prices, pace, running_costs, verdict
+from rigscope.workloads.train.step_log import StepLog
+from rigscope_exporter.records.record import Stat
 from tests.rig.processes import COMMANDS, eventually, free_port, records_of, rigscope, running
 
 QUICK = "--epochs 2 --steps-per-epoch 3 --batch-size 4 --sequence-length 8 --no-push".split()
@@ -27,7 +27,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 def script(tmp_path, patch):
     """The command, with a fault put into it first."""
-    ending = "\nimport sys\nfrom bench_runner.cli import main\nsys.exit(main())\n"
+    ending = "\nimport sys\nfrom rigscope.cli.main import main\nsys.exit(main())\n"
     (tmp_path / "patched.py").write_text(textwrap.dedent(patch) + ending)
     return tmp_path / "patched.py"
 
@@ -85,7 +85,7 @@ def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus):
 def test_out_of_memory_and_a_bad_loss_fail_their_models_and_the_rest_go_on(tmp_path):
     patch = """
         import torch
-        from bench_runner.workloads.training.models import dqn, mamba2
+        from rigscope.workloads.train.models import dqn, mamba2
         mamba2.Task.collect = lambda _: torch.empty(1 << 40)
         dqn.Task.learning_rate = 1e30
     """
@@ -121,7 +121,7 @@ def on_two_ranks(tmp_path, patch, *models):
 def test_two_ranks_make_one_record_and_the_slow_one_is_named(tmp_path):
     patch = """
         import os, time
-        from bench_runner.workloads.training.models import dqn, tft
+        from rigscope.workloads.train.models import dqn, tft
         if os.environ["RANK"] == "1":
             collect = dqn.Task.collect
             dqn.Task.collect = lambda task: time.sleep(0.5) or collect(task)
@@ -141,8 +141,8 @@ def test_two_ranks_make_one_record_and_the_slow_one_is_named(tmp_path):
 def test_a_failure_on_one_rank_is_named_and_the_other_models_go_on(tmp_path):
     patch = """
         import itertools, os
-        from bench_runner.workloads.training import team
-        from bench_runner.workloads.training.models import dqn
+        from rigscope.workloads.train import team
+        from rigscope.workloads.train.models import dqn
         team._STEP_SECONDS, steps, collect = 8, itertools.count(), dqn.Task.collect
         def fail(task):
             if os.environ["RANK"] == "1" and next(steps) == 2:

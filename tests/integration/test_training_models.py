@@ -6,12 +6,12 @@ import pytest
 import torch
 from torch import nn
 
-from bench_runner.workloads import gpu_baseline
-from bench_runner.workloads.training.models import dqn, mamba2, ppo, tft
-from bench_runner.workloads.training.models.base import Shape
-from bench_runner.workloads.training.models.cartpole import CartPoles
-from bench_runner.workloads.training.settings import TrainSettings
-from bench_runner.workloads.training.trainer import Trainer
+from rigscope.workloads.baseline import gpu_kernels
+from rigscope.workloads.train.models import dqn, mamba2, ppo, tft
+from rigscope.workloads.train.models.base import Shape
+from rigscope.workloads.train.models.cartpole import CartPoles
+from rigscope.workloads.train.settings import TrainSettings
+from rigscope.workloads.train.trainer import Trainer
 
 CPU = torch.device("cpu")
 
@@ -184,7 +184,7 @@ def test_the_gpu_kernels_count_the_work_that_torch_counts():
     from torch.utils.flop_counter import FlopCounterMode  # noqa: PLC0415
 
     with FlopCounterMode(display=False) as counter:
-        work, seconds = gpu_baseline.matmul_kernel(CPU, 64, torch.float32)(0.05)
+        work, seconds = gpu_kernels.matmul_kernel(CPU, 64, torch.float32)(0.05)
 
     assert work == counter.get_total_flops()
     assert seconds >= 0.05

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.workloads.command_identity import identify, program_of
-from exporter.errors import UsageError
-from exporter.probes.inventory.software import tuning_variables
-from exporter.redact import anonymise, redact_text
+from rigscope.workloads.watch.identity import identify, program_of
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import anonymise, redact_text
+from rigscope_exporter.probes.inventory.software import tuning_variables
 from tests.rig.processes import REPOSITORY, rigscope
 
 LEAKS = {

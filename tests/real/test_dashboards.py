@@ -38,7 +38,7 @@ def webhook(tmp_path_factory):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as hook:
         threading.Thread(target=hook.serve_forever, daemon=True).start()
-        config = (REPOSITORY / "alertmanager/alertmanager.yml").read_text()
+        config = (REPOSITORY / "prometheus/alertmanager.yml").read_text()
         assert "127.0.0.1:5001" in config
         config = config.replace("127.0.0.1:5001", f"127.0.0.1:{hook.server_port}")
         (folder / "config.yml").write_text(config.replace("group_wait: 30s", "group_wait: 1s"))

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from bench_runner.cli import parse_arguments
-from exporter.config import load_config
+from rigscope.cli.main import parse_arguments
+from rigscope_exporter.config.options import load_config
 from scripts.generate import generated_files
 from tests.rig.processes import COMMANDS, REPOSITORY, real_program
 from tests.rig.servers import promtool

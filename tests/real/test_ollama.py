@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bench_runner.workloads.ollama.memory import MemoryWatch
+from rigscope.workloads.ollama.memory import MemoryWatch
 from tests.rig.processes import eventually, records_of
 from tests.rig.servers import MODEL
 

@@ -9,10 +9,10 @@ import pytest
 
 from rigscope import measure
 from scripts.get_servers import find_browser
+from tests.integration.test_analyze import experiment
+from tests.integration.test_compare import RECORDED
 from tests.rig.processes import rigscope, unavailable
 from tests.rig.runs import a_machine, a_run, save
-from tests.test_analyze import experiment
-from tests.test_compare import RECORDED
 
 HOSTILE = '<img src=x onerror="document.title=1"></svg>$x^2$'
 

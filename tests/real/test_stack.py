@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bench_runner.cli import parse_arguments
-from exporter.config import OPTIONS, load_config
-from exporter.web.access import AccessRule
+from rigscope.cli.main import parse_arguments
+from rigscope_exporter.config.options import OPTIONS, load_config
+from rigscope_exporter.web.access import AccessRule
 from scripts.generate import generated_files
 from tests.rig.processes import REPOSITORY, real_program
 from tests.rig.servers import promtool
@@ -102,8 +102,8 @@ def test_the_images_run_our_commands_as_a_plain_user(stack):
 def test_the_exporters_image_has_all_that_it_imports():
     code = """if True:
         import importlib, pathlib, pkgutil, sys
-        import exporter
-        for module in pkgutil.walk_packages(exporter.__path__, "exporter."):
+        import rigscope_exporter
+        for module in pkgutil.walk_packages(rigscope_exporter.__path__, "rigscope_exporter."):
             importlib.import_module(module.name)
         print(*sys.modules)
     """
@@ -111,9 +111,10 @@ def test_the_exporters_image_has_all_that_it_imports():
     text = "".join(path.read_text() for path in REPOSITORY.glob("exporter/**/*.py"))
     named = set(re.findall(r"^\s*(?:from|import) (\w+)", text, re.MULTILINE))
 
-    assert not {"bench_runner", "numpy", "pandas", "torch", "requests", "rich"} & set(loaded)
-    installed = re.search(r"constraints.txt \\\n(.+)", DOCKERFILE)[1].split()
-    for module in named - sys.stdlib_module_names - {"exporter"}:
+    assert not {"rigscope", "numpy", "pandas", "torch", "requests", "rich"} & set(loaded)
+    project = tomllib.loads((REPOSITORY / "exporter/pyproject.toml").read_text())["project"]
+    installed = [requirement.partition(">=")[0] for requirement in project["dependencies"]]
+    for module in named - sys.stdlib_module_names - {"rigscope_exporter"}:
         assert packages_distributions()[module][0].replace("_", "-") in installed
 
 

@@ -5,7 +5,7 @@ import json
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
-from bench_runner.cli import parse_arguments
+from rigscope.cli.main import parse_arguments
 
 STEADY = (49.5, 50, 50.5, 50.2, 49.8)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from exporter.web.access import AccessRule
+from rigscope_exporter.web.access import AccessRule
 
 LOCAL = {"Host": "127.0.0.1:24835"}
 IN_COMPOSE = AccessRule(published_address="127.0.0.1")

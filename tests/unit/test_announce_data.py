@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.configs.facts import model_facts
-from bench_runner.configs.harmless import harmless_config
-from bench_runner.configs.objects import plain
-from exporter.config_file import read_document
-from exporter.deployments.message import parse_message
-from exporter.errors import UsageError
+from rigscope.servers.configs.facts import model_facts
+from rigscope.servers.configs.objects import plain
+from rigscope.system.harmless_text import harmless_config
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.config.file import read_document
+from rigscope_exporter.records.deployment import parse_message
 
 HUGGING_FACE = {
     "architectures": ["Qwen3VLForConditionalGeneration"],

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.commands import STEADY, compare, in_process
 from tests.rig.runs import a_machine, a_run, in_the_future, save
 

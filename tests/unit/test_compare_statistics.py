@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench_runner.analysis.compare.change import Figure, measure_change
-from bench_runner.analysis.compare.outliers import find_outliers
-from bench_runner.analysis.compare.verdicts import judge
-from bench_runner.analysis.statistics import student_t
-from exporter.results.record import Stat
+from rigscope.stats.repeats import student_t
+from rigscope.tools.compare.change import Figure, measure_change
+from rigscope.tools.compare.outliers import find_outliers
+from rigscope.tools.compare.verdicts import judge
+from rigscope_exporter.records.record import Stat
 
 TRIALS = 600
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from bench_runner.cli import parse_arguments
+from rigscope.cli.main import parse_arguments
 from tests.rig.processes import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

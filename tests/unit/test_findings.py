@@ -9,22 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.findings import RULES, find, scenes_of, serving, training
-from bench_runner.telemetry.lines import (
-    LOCAL,
-    GpuLine,
-    HostLine,
-    Line,
-    PortLine,
-    ProcessLine,
-    TreeLine,
-)
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish
-from bench_runner.telemetry.tallies import nearest_sample
-from exporter.results.record import Stat
+from rigscope.findings import RULES, find, scenes_of
+from rigscope.telemetry.lines import LOCAL, GpuLine, HostLine, Line, PortLine, ProcessLine, TreeLine
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.tallies import nearest_sample
+from rigscope.workloads.serving import findings as serving
+from rigscope.workloads.train import findings as training
+from rigscope_exporter.records.record import Stat
 
-RECORDED = Path(__file__).parent / "data/telemetry"
+RECORDED = Path(__file__).parents[1] / "data/telemetry"
 HEALTHY = {
     "vendor": "nvidia",
     "gpu_util_pct": 90,

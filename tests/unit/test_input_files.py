@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner import files, json_stream
-from bench_runner.datasets.reading import read_table
-from bench_runner.dates import parse_moment
-from bench_runner.input_files import json_items, line_blocks
-from bench_runner.workloads.serving.dataset import read_dataset
-from exporter.config_file import read_config_file, read_document, read_yaml_nodes
-from exporter.errors import UsageError
+from rigscope.results.tables.reading import read_table
+from rigscope.system import files, json_stream
+from rigscope.system.dates import parse_moment
+from rigscope.system.input_files import json_items, line_blocks
+from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.config.file import read_config_file, read_document, read_yaml_nodes
 
 TEXTS = st.text('aN"\\,[}é😀\n') | st.sampled_from(["NaN", "a Infinity", "\\ud800"])
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXTS

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.results.checks import RecordError
-from exporter.results.record import parse_record
+from rigscope_exporter.records.record import parse_record
+from rigscope_exporter.records.validation import RecordError
 from tests.rig.exporter import a_record
 
 JSON_VALUES = st.recursive(

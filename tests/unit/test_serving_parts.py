@@ -10,15 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.distributions import Histogram, distribution
-from bench_runner.workloads.serving.dataset import read_dataset
-from bench_runner.workloads.serving.figures import peak_concurrency
-from bench_runner.workloads.serving.replies import Replies, Row
-from bench_runner.workloads.serving.search import search
-from bench_runner.workloads.serving.server_metrics import parse_scrape
-from bench_runner.workloads.serving.stream import Stream
-from bench_runner.workloads.serving.wire import Exchange
-from exporter.errors import UsageError
+from rigscope.stats.distributions import Histogram, distribution
+from rigscope.workloads.serving.endpoints.stream import Stream
+from rigscope.workloads.serving.figures import peak_concurrency
+from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope.workloads.serving.load.wire import Exchange
+from rigscope.workloads.serving.replies import Replies, Row
+from rigscope.workloads.serving.search import search
+from rigscope.workloads.serving.server_metrics import parse_scrape
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.fake_openai import event
 from tests.rig.processes import REPOSITORY
 

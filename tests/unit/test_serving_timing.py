@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.findings import find, scenes_of
-from bench_runner.workloads.base import Measurement
-from bench_runner.workloads.serving.figures import add_figures
-from bench_runner.workloads.serving.replies import Replies
-from bench_runner.workloads.serving.server_metrics import Reading, summarise_gauges
-from bench_runner.workloads.serving.wire import Exchange
-from exporter.results.record import Stat
+from rigscope.findings import find, scenes_of
+from rigscope.run.workload import Measurement
+from rigscope.workloads.serving.figures import add_figures
+from rigscope.workloads.serving.load.wire import Exchange
+from rigscope.workloads.serving.replies import Replies
+from rigscope.workloads.serving.server_metrics import Reading, summarise_gauges
+from rigscope_exporter.records.record import Stat
 from tests.rig.fake_openai import event
 
 BETWEEN_TOKENS = {"tpot_seconds", "itl_seconds", "chunk_gap_seconds"}

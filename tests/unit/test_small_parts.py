@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench_runner.analysis.statistics import summarise
-from exporter.redact import redact, redact_text
-from exporter.results.units import format_quantity
+from rigscope.stats.repeats import summarise
+from rigscope_exporter.common.redact import redact, redact_text
+from rigscope_exporter.records.units import format_quantity
 
 
 def test_the_interval_is_students():

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory import describe_machine
-from exporter.probes.inventory.limits import read_limits
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory import describe_machine
+from rigscope_exporter.probes.inventory.limits import read_limits
 from tests.rig import fakesys
 
 GIB = 2**30

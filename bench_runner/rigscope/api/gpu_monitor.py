@@ -11,14 +11,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from bench_runner.analysis.gates import Evidence, evidence_of, gates_in
-from bench_runner.files import write_atomically
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish
-from bench_runner.telemetry.session import ENDED_EARLY, Session
-from bench_runner.telemetry.tallies import nearest_sample
-from bench_runner.telemetry.torch_gpus import wait_for_gpus
-from exporter.probes.base import ProbeSettings
+from rigscope.run.gates import Evidence, evidence_of, gates_in
+from rigscope.system.files import write_atomically
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.session import ENDED_EARLY, Session
+from rigscope.telemetry.tallies import nearest_sample
+from rigscope.telemetry.torch_gpus import wait_for_gpus
+from rigscope_exporter.probes.base import ProbeSettings
 
 _PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
 _LEAST_INTERVAL_SECONDS = 0.05

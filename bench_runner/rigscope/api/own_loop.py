@@ -12,22 +12,22 @@ from typing import Any, Self, SupportsFloat
 
 import msgspec
 
-from bench_runner import environment
-from bench_runner.analysis.projection import Prices
-from bench_runner.lifecycle import Runner, RunOptions
-from bench_runner.output.terminal import Terminal
-from bench_runner.output.training import report
-from bench_runner.settings import Settings
-from bench_runner.telemetry.torch_gpus import gpu_name, used_devices, wait_for_gpus
-from bench_runner.workloads.base import Job, Measurement
-from bench_runner.workloads.training.figures import Timings, add_figures
-from bench_runner.workloads.training.launcher import own_place, ranks_in_case
-from bench_runner.workloads.training.step_log import StepLog
-from exporter import config_values
-from exporter.config import default_data_dir
-from exporter.errors import UsageError
-from exporter.probes.base import ProbeSettings
-from exporter.redact import redact
+from rigscope.run.lifecycle import Runner, RunOptions
+from rigscope.run.settings import Settings
+from rigscope.run.workload import Job, Measurement
+from rigscope.servers import environment
+from rigscope.telemetry.torch_gpus import gpu_name, used_devices, wait_for_gpus
+from rigscope.terminal.console import Terminal
+from rigscope.workloads.train.figures import Timings, add_figures
+from rigscope.workloads.train.launcher import own_place, ranks_in_case
+from rigscope.workloads.train.projection import Prices
+from rigscope.workloads.train.step_log import StepLog
+from rigscope.workloads.train.view import report
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact
+from rigscope_exporter.config.options import default_data_dir
+from rigscope_exporter.probes.base import ProbeSettings
 
 _clock = time.perf_counter
 
@@ -216,7 +216,7 @@ def measure(  # noqa: PLR0913 - the rest are keywords
     folder = Path(data_dir or default_data_dir(os.environ)).expanduser().absolute()
     try:
         for label in (name, load.case(), variant or ""):
-            config_values.label(label)
+            values.label(label)
         options = RunOptions(
             data_dir=folder,
             machine=ProbeSettings(hostname=environment.hostname(None), state_dir=str(folder)),

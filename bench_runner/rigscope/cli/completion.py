@@ -5,7 +5,8 @@ import sys
 
 import shtab
 
-from bench_runner.cli import COMMANDS, EXIT_OK, command_parser
+from rigscope.cli.main import COMMANDS, command_parser
+from rigscope.system.exits import EXIT_OK
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,13 +5,12 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from bench_runner import helpers, interrupts
-from bench_runner.output.streams import forgiving
-from exporter import __version__
-from exporter.errors import UsageError, did_you_mean
-from exporter.redact import redact_text
-
-EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 0, 1, 2, 130
+from rigscope.system import interrupts, subprocesses
+from rigscope.system.exits import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_USAGE
+from rigscope.terminal.streams import forgiving
+from rigscope_exporter import __version__
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.common.redact import redact_text
 
 COMMANDS = {
     "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
@@ -32,6 +31,14 @@ COMMANDS = {
     "push": "Send runs to an exporter.",
     "completion": "Print a script that completes commands and flags in a shell.",
 }
+_HOMES = {
+    "run": "rigscope.tools.suite.command",
+    "completion": "rigscope.cli.completion",
+    **{
+        name: f"rigscope.workloads.{name}.command"
+        for name in ("baseline", "ollama", "serving", "train", "watch")
+    },
+}
 _EXAMPLES = """examples:
   rigscope baseline
   rigscope ollama llama3.2:3b --prompt-tokens 128 2048
@@ -48,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     try:
         if arguments[:1] == ["serving"]:  # whose first request is to leave within a second
-            helpers.start_early(helpers.RECORDER)
+            subprocesses.start_early(subprocesses.RECORDER)
         options = parse_arguments(arguments)
         status: int = options.run(options)
         sys.stdout.flush()
@@ -105,7 +112,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    command = importlib.import_module(f"bench_runner.commands.{name}")
+    command = importlib.import_module(_HOMES.get(name, f"rigscope.tools.{name}.command"))
     parser = _Parser(f"rigscope {name}", description=COMMANDS[name], allow_abbrev=False)
     command.configure(parser)
     parser.add_argument("--debug", action="store_true", help="Show tracebacks.")

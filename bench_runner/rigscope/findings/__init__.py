@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bench_runner.analysis.findings import fabric, gpus, host, serving, training
-from bench_runner.analysis.findings.base import Scene
-from bench_runner.telemetry.summary import NodeSummary
-from exporter.results.record import Finding, Record, Stat
+from rigscope.findings import fabric, gpus, host
+from rigscope.findings.base import Scene
+from rigscope.telemetry.summary import NodeSummary
+from rigscope.workloads.serving import findings as serving
+from rigscope.workloads.train import findings as training
+from rigscope_exporter.records.record import Finding, Record, Stat
 
 RULES = {
     rule.code: rule

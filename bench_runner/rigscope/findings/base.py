@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from bench_runner.telemetry.summary import NodeSummary
-from exporter.results.record import Stat
+from rigscope.telemetry.summary import NodeSummary
+from rigscope_exporter.records.record import Stat
 
 LEAST_SECONDS = 1.0  # a shorter look says nothing about shares of time
 # Keys of `params`.

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
-from bench_runner.telemetry.summary import PortSummary
-from exporter.results.units import format_quantity
+from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from rigscope.telemetry.summary import PortSummary
+from rigscope_exporter.records.units import format_quantity
 
 # A healthy fabric under load has a little of both.
 _WAIT_TICKS_PER_SECOND, _NOTICES_PER_SECOND = 10_000, 10

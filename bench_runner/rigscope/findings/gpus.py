@@ -4,16 +4,10 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from bench_runner.analysis.facts import ALL_ON_GPU
-from bench_runner.analysis.findings.base import (
-    CLAIMED_ON_GPU,
-    LEAST_SECONDS,
-    Observation,
-    Rule,
-    Scene,
-)
-from bench_runner.telemetry.summary import GpuSummary, Throttle
-from exporter.results.units import format_quantity
+from rigscope.findings.base import CLAIMED_ON_GPU, LEAST_SECONDS, Observation, Rule, Scene
+from rigscope.results.facts import ALL_ON_GPU
+from rigscope.telemetry.summary import GpuSummary, Throttle
+from rigscope_exporter.records.units import format_quantity
 
 _THERMAL_SHARE = 0.1
 _CAPPED_SHARE, _CAPPED_CLOCK = 0.25, 0.9  # a busy GPU often touches its cap and loses nothing

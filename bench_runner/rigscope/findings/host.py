@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
-from exporter.results.catalogue import describe
-from exporter.results.record import Stat
-from exporter.results.units import format_quantity
+from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Stat
+from rigscope_exporter.records.units import format_quantity
 
 _OTHERS_SHARE, _FULL_SHARE = 0.2, 0.75
 _SWAP_BYTES, _SWAP_BYTES_PER_SECOND = 32 << 20, 1 << 20

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.telemetry.summary import Telemetry
-from exporter.results.record import Record
+from rigscope.telemetry.summary import Telemetry
+from rigscope_exporter.records.record import Record
 
 UNVERIFIED = "unverified"  # in `params`: it came as plain columns, with no record behind them
 ALL_ON_GPU = 0.995  # a model's share on the GPU, from which the rest is rounding

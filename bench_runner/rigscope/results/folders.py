@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bench_runner.files import write_all, write_atomically
-from exporter.errors import UsageError
-from exporter.redact import redact
-from exporter.results.checks import RecordError
-from exporter.results.record import Document, Record, parse_records, parse_saved
+from rigscope.system.files import write_all, write_atomically
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact
+from rigscope_exporter.records.record import Document, Record, parse_records, parse_saved
+from rigscope_exporter.records.validation import RecordError
 
 RECORD_FILE = "run.json"
 ANALYSIS_FILE = "records.json"  # beside the summary of an analysed experiment

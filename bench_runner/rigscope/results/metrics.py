@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from exporter.results.catalogue import CATALOGUE
-from exporter.results.record import Record
+from rigscope_exporter.records.catalogue import CATALOGUE
+from rigscope_exporter.records.record import Record
 
 _HEADLINES = {
     "baseline": ("memory_bandwidth_bytes_per_second", "matmul_flops_per_second"),

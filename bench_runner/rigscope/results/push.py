@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 import requests
 
-from bench_runner import environment
-from bench_runner.delivery import Delivery
-from bench_runner.files import write_atomically
-from bench_runner.http import call_exporter, cause_of, error_text, json_field, refusal_text
-from bench_runner.output.folders import RunFolders
-from exporter.errors import UsageError
-from exporter.results.record import RUN_ID, Document
+from rigscope.results.folders import RunFolders
+from rigscope.servers import environment
+from rigscope.servers.exporters import Delivery
+from rigscope.servers.http import call_exporter, cause_of, error_text, json_field, refusal_text
+from rigscope.system.files import write_atomically
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import RUN_ID, Document
 
 _PAGE_RUNS = 500
 _CURES = {

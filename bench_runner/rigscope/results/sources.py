@@ -7,13 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from bench_runner import environment
-from bench_runner.analysis.pd import SPARE_PREFIX
-from bench_runner.datasets.reading import TABLE_SUFFIXES, read_table
-from bench_runner.delivery import exporter_url
-from bench_runner.output.folders import ANALYSIS_FILE, RECORD_FILE, Found, RunFolders, read_records
-from exporter.errors import UsageError, did_you_mean
-from exporter.results.record import Record
+from rigscope.results.folders import ANALYSIS_FILE, RECORD_FILE, Found, RunFolders, read_records
+from rigscope.results.tables.reading import TABLE_SUFFIXES, read_table
+from rigscope.servers import environment
+from rigscope.servers.exporters import exporter_url
+from rigscope.tools.analyze import SPARE_PREFIX
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.records.record import Record
 
 HELP = "a run id, KEY=VALUE, a host, a subject, a file, a folder or an exporter's URL"
 
@@ -148,7 +148,7 @@ class Sources:
         return merged(found), folders.without_record(readable)
 
     def _in_exporter(self, url: str) -> list[Found]:
-        from bench_runner.output.push import stored_runs  # noqa: PLC0415 - requests is slow to load
+        from rigscope.results.push import stored_runs  # noqa: PLC0415 - requests is slow to load
 
         token = environment.token_for(url, environment.push_url(None), self._token_variable)
         try:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from bench_runner import environment, interrupts
-from bench_runner.output.folders import RunFolders
-from bench_runner.output.terminal import Terminal
-from exporter.errors import UsageError
-from exporter.results.record import Document, Record, parse_record
+from rigscope.results.folders import RunFolders
+from rigscope.servers import environment
+from rigscope.system import interrupts
+from rigscope.terminal.console import Terminal
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import Document, Record, parse_record
 
 
 class Keeper:
@@ -17,7 +18,7 @@ class Keeper:
         self.folders, self._url, self._terminal = RunFolders(data_dir), push_url, terminal
         self.kept: dict[str, Document] = {}  # by id, in order
         if push_url:
-            from bench_runner.output import push  # noqa: PLC0415 - requests is slow to load
+            from rigscope.results import push  # noqa: PLC0415 - requests is slow to load
 
             self._outbox = push.Outbox(self.folders)
             self._send = functools.partial(push.send, url=push_url, token=environment.token())

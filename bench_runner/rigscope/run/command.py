@@ -6,26 +6,25 @@ from contextlib import contextmanager
 
 from rich.console import RenderableType
 
-from bench_runner import settings
-from bench_runner.analysis.findings import missed_gates
-from bench_runner.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
-from bench_runner.commands import common, watching
-from bench_runner.lifecycle import Runner, RunOptions
-from bench_runner.output import tables
-from bench_runner.output.terminal import Terminal
-from bench_runner.settings import S
-from bench_runner.workloads.base import Job, Workload
-from exporter.errors import UsageError
-from exporter.results.record import Record
+from rigscope.findings import missed_gates
+from rigscope.run import flags, settings, telemetry_flags
+from rigscope.run.lifecycle import Runner, RunOptions
+from rigscope.run.settings import S
+from rigscope.run.workload import Job, Workload
+from rigscope.system.exits import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
+from rigscope.terminal import tables
+from rigscope.terminal.console import Terminal
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import Record
 
 Report = Callable[[Sequence[Record], int], Iterable[RenderableType]]  # given the width
 
 
 def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
     settings.add_flags(parser, workload.settings)
-    common.add_run_flags(parser)
-    common.add_machine(parser)
-    watching.configure(parser)
+    flags.add_run_flags(parser)
+    flags.add_machine(parser)
+    telemetry_flags.configure(parser)
     parser.set_defaults(
         check=lambda options: list(
             map(workload.check, settings.from_flags(options, workload.settings))
@@ -36,7 +35,7 @@ def configure(parser: argparse.ArgumentParser, workload: Workload[S]) -> None:
 def run(options: argparse.Namespace, workload: Workload[S]) -> int:
     with benchmarking(options, workload) as (runner, jobs):
         runner.run(workload, jobs)
-    return exit_status(runner.records, only_reports=watching.only_reports(options))
+    return exit_status(runner.records, only_reports=telemetry_flags.only_reports(options))
 
 
 @contextmanager
@@ -49,7 +48,7 @@ def benchmarking(
     jobs = workload.plan(settings.from_flags(options, workload.settings), terminal.note)
     if options.name and len({job.subject for job in jobs}) > 1:
         raise UsageError("--name would make several subjects look like one. Measure one at a time.")
-    jobs = watching.check(options, run_options.watching, jobs)
+    jobs = telemetry_flags.check(options, run_options.watching, jobs)
     runner = Runner(run_options, terminal)
     try:
         yield runner, jobs
@@ -76,14 +75,14 @@ def exit_status(records: Sequence[Record], *, only_reports: bool = False) -> int
 def _run_options(options: argparse.Namespace) -> RunOptions:
     return RunOptions(
         data_dir=options.data_dir,
-        push_url=common.push_url(options),
+        push_url=flags.push_url(options),
         name=options.name,
         variant=options.variant,
         group_id=options.group,
         hostname=options.hostname,
         tags=dict(options.tag or ()),
-        machine=common.probe_settings(options),
-        watching=watching.from_flags(options),
+        machine=flags.probe_settings(options),
+        watching=telemetry_flags.from_flags(options),
         owns_stdout=not options.json,
         debug=options.debug,
     )

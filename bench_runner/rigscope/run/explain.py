@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from bench_runner.analysis.findings import GATE_MISSED, find, forbidden, scenes_of
-from bench_runner.analysis.findings.base import CLAIMED_ON_GPU, LEAST_SECONDS, WITHHELD
-from bench_runner.analysis.findings.gpus import FOREIGN_BUSY
-from bench_runner.analysis.gates import Gate, evidence_of
-from bench_runner.analysis.statistics import summarise
-from bench_runner.telemetry.lines import LOCAL
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import Wish
-from bench_runner.telemetry.session import Session
-from bench_runner.telemetry.summary import NodeSummary, Telemetry
-from bench_runner.telemetry.tallies import nearest_sample
-from bench_runner.telemetry.visibility import CUDA, UNKNOWN_ORDER
-from bench_runner.workloads.base import Measurement
-from exporter.results.record import MAX_FINDINGS, Finding, Stat
+from rigscope.findings import GATE_MISSED, find, forbidden, scenes_of
+from rigscope.findings.base import CLAIMED_ON_GPU, LEAST_SECONDS, WITHHELD
+from rigscope.findings.gpus import FOREIGN_BUSY
+from rigscope.run.gates import Gate, evidence_of
+from rigscope.run.workload import Measurement
+from rigscope.stats.repeats import summarise
+from rigscope.telemetry.lines import LOCAL
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.session import Session
+from rigscope.telemetry.summary import NodeSummary, Telemetry
+from rigscope.telemetry.tallies import nearest_sample
+from rigscope.telemetry.visibility import CUDA, UNKNOWN_ORDER
+from rigscope_exporter.records.record import MAX_FINDINGS, Finding, Stat
 
 _ENERGIES = ("gpu_energy_joules", "cpu_energy_joules")
 _GPU_ENERGIES = ("gpu_energy_joules", "output_token_energy_joules")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_runner import environment
-from exporter import config_values
-from exporter.config import default_data_dir
-from exporter.probes.base import ProbeSettings
+from rigscope.servers import environment
+from rigscope_exporter.common import values
+from rigscope_exporter.config.options import default_data_dir
+from rigscope_exporter.probes.base import ProbeSettings
 
 
 def path(text: str) -> Path:
@@ -21,7 +21,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
     add_data_dir(parser)
     add_push(parser)
-    label = flag_type(config_values.label)
+    label = flag_type(values.label)
     parser.add_argument("--no-push", action="store_true", help="Keep the runs on disk only.")
     parser.add_argument("--name", type=label, help="The subject to record.")
     parser.add_argument("--variant", type=label, help="Names this set-up, such as tp8.")
@@ -81,7 +81,7 @@ def add_push(parser: argparse.ArgumentParser) -> None:
 def add_hostname(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hostname",
-        type=flag_type(config_values.label),
+        type=flag_type(values.label),
         metavar="NAME",
         help="The name of the machine measured. RIGSCOPE_HOSTNAME names this one.",
     )
@@ -94,7 +94,7 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--path.{name}",
             dest=name,
-            type=flag_type(config_values.folder),
+            type=flag_type(values.folder),
             default=os.environ.get(variable) or None,
             metavar="DIR",
             help=f"Where the host's {what} is mounted ({variable}).",
@@ -113,14 +113,14 @@ def add_pairs(parser: Any, flag: str, help_text: str) -> None:
         key, equals, value = text.partition("=")
         if not (key and equals):
             raise ValueError("KEY=VALUE")
-        return config_values.label(key), config_values.label(value)
+        return values.label(key), values.label(value)
 
     how: dict[str, Any] = {"type": flag_type(pair), "action": "append", "metavar": "KEY=VALUE"}
     parser.add_argument(flag, help=f"{help_text} May be repeated.", **how)
 
 
 def flag_type(parse: Callable[[str], Any]) -> Callable[[str], Any]:
-    """Lets argparse use a parser from `exporter.config_values`."""
+    """Lets argparse use a parser from `rigscope_exporter.common.values`."""
 
     def convert(text: str) -> Any:
         try:

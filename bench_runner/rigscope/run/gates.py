@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bench_runner.telemetry.overall import Recording
-from bench_runner.telemetry.selection import cards
-from bench_runner.telemetry.summary import NodeSummary
-from bench_runner.telemetry.tallies import nearest_sample
-from exporter.config_values import as_share, in_seconds
-from exporter.errors import did_you_mean
-from exporter.results.catalogue import CATALOGUE
-from exporter.results.record import Stat
-from exporter.results.units import MEBIBYTE, format_metric
+from rigscope.telemetry.overall import Recording
+from rigscope.telemetry.selection import cards
+from rigscope.telemetry.summary import NodeSummary
+from rigscope.telemetry.tallies import nearest_sample
+from rigscope_exporter.common.errors import did_you_mean
+from rigscope_exporter.common.values import as_share, in_seconds
+from rigscope_exporter.records.catalogue import CATALOGUE
+from rigscope_exporter.records.record import Stat
+from rigscope_exporter.records.units import MEBIBYTE, format_metric
 
 # Each figure's field of Evidence, its words, and its unit.
 _FIGURES = {

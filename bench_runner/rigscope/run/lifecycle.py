@@ -10,22 +10,19 @@ from pathlib import Path
 
 import msgspec
 
-from bench_runner import interrupts
-from bench_runner.explain import Watching, explain
-from bench_runner.output.folders import TELEMETRY_FILE
-from bench_runner.output.keeper import Keeper
-from bench_runner.output.terminal import Terminal
-from bench_runner.settings import S
-from bench_runner.telemetry.session import Session
-from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
-from exporter import __version__
-from exporter.probes.base import ProbeSettings
-from exporter.redact import redact, redact_text
-from exporter.results.checks import MAX_LABEL_CHARACTERS
-from exporter.results.record import (
-    SCHEMA_VERSION,
-    Record,
-)
+from rigscope.results.folders import TELEMETRY_FILE
+from rigscope.results.writer import Keeper
+from rigscope.run.explain import Watching, explain
+from rigscope.run.settings import S
+from rigscope.run.workload import Job, Measurement, RunFailedError, Workload
+from rigscope.system import interrupts
+from rigscope.telemetry.session import Session
+from rigscope.terminal.console import Terminal
+from rigscope_exporter import __version__
+from rigscope_exporter.common.redact import redact, redact_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.records.record import SCHEMA_VERSION, Record
+from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 _MAX_ERROR_CHARACTERS = 2000
 

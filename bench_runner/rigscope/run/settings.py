@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import inspect
 
-from exporter.config_values import as_share, in_seconds
+from rigscope_exporter.common.values import as_share, in_seconds
 
 _WITHOUT_UNIT: dict[str, Callable[[str], str]] = {"S": in_seconds, "SHARE": as_share}
 

@@ -4,20 +4,20 @@ import argparse
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from bench_runner import environment
-from bench_runner.analysis.findings import RULES
-from bench_runner.analysis.gates import EXAMPLES, parse_gate
-from bench_runner.commands import common
-from bench_runner.delivery import exporter_url
-from bench_runner.explain import Watching
-from bench_runner.machine import inventory_now
-from bench_runner.settings import S
-from bench_runner.telemetry.lines import LOCAL, Line, fill
-from bench_runner.telemetry.remote import read_node
-from bench_runner.telemetry.selection import is_named
-from bench_runner.workloads.base import Job
-from exporter import config_values
-from exporter.errors import UsageError, did_you_mean
+from rigscope.findings import RULES
+from rigscope.run import flags
+from rigscope.run.explain import Watching
+from rigscope.run.gates import EXAMPLES, parse_gate
+from rigscope.run.settings import S
+from rigscope.run.workload import Job
+from rigscope.servers import environment
+from rigscope.servers.exporters import exporter_url
+from rigscope.telemetry.lines import LOCAL, Line, fill
+from rigscope.telemetry.machine import inventory_now
+from rigscope.telemetry.remote import read_node
+from rigscope.telemetry.selection import is_named
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError, did_you_mean
 
 NEVER = "never"
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("telemetry and gates")
     group.add_argument(
         "--interval",
-        type=common.flag_type(config_values.seconds(0.05, 3600)),
+        type=flags.flag_type(values.seconds(0.05, 3600)),
         default=1.0,
         metavar="S",
         help="Seconds between samples of the hardware. Default: %(default)g",
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             flag, action="append", metavar=metavar, help=f"{help_text} May be repeated."
         )
-    common.add_token_env(parser)
+    flags.add_token_env(parser)
 
 
 def only_reports(options: argparse.Namespace) -> bool:
@@ -84,7 +84,7 @@ def check(options: argparse.Namespace, watching: Watching, jobs: Sequence[Job[S]
         lines = [fill(Line(LOCAL, "", 0, 0), node.probes) for node in nodes.values()]
         known = [(gpu.index, gpu.uuid) for line in lines for gpu in line.gpus]
         if any(job.remote_host is None for job in jobs):
-            own = inventory_now(common.probe_settings(options)).gpus
+            own = inventory_now(flags.probe_settings(options)).gpus
             known = [(-1, uuid) for _, uuid in known] + [(g.index, g.uuid or "") for g in own]
         for name in watching.gpus:
             if not any(is_named(name, index, [uuid]) for index, uuid in known):

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
-from bench_runner.analysis.findings.base import WITHHELD
-from bench_runner.settings import S
-from bench_runner.telemetry.session import Session
-from exporter.results.record import Stat, Status
+from rigscope.findings.base import WITHHELD
+from rigscope.run.settings import S
+from rigscope.telemetry.session import Session
+from rigscope_exporter.records.record import Stat, Status
 
 # Works for at least the seconds given. It returns the work done and the seconds taken.
 Kernel = Callable[[float], tuple[float, float]]

@@ -8,11 +8,11 @@ from typing import Any
 
 import requests
 
-from bench_runner.configs.facts import model_facts
-from bench_runner.http import cause_of, session_for
-from bench_runner.workloads.ollama.client import Client, OllamaError
-from bench_runner.workloads.ollama.describe import describe_model
-from exporter.errors import UsageError
+from rigscope.servers.configs.facts import model_facts
+from rigscope.servers.http import cause_of, session_for
+from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope.workloads.ollama.describe import describe_model
+from rigscope_exporter.common.errors import UsageError
 
 _TIMEOUT_SECONDS = (3, 10)
 _Facts = dict[str, Any]

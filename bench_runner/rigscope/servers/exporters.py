@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 
 
 class Delivery(NamedTuple):

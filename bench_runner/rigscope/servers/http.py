@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from exporter import __version__
-from exporter.addresses import is_loopback
+from rigscope_exporter import __version__
+from rigscope_exporter.common.addresses import is_loopback
 
 _EXPORTER_TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
 

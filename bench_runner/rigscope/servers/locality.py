@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from exporter.addresses import is_loopback, parse_ip
+from rigscope_exporter.common.addresses import is_loopback, parse_ip
 
 _FORWARDERS = {"ssh", "sshd", "sshd-session", "kubectl", "cloudflared"}
 _PROXIES = (

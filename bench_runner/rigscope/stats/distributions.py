@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench_runner.analysis.statistics import summarise
-from exporter.results.record import Stat
+from rigscope.stats.repeats import summarise
+from rigscope_exporter.records.record import Stat
 
 BLOCKS = 5
 

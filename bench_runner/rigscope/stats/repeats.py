@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from exporter.results.record import Stat
+from rigscope_exporter.records.record import Stat
 
 CONFIDENCE = 0.95
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 
 _ACCESS_LIST = "system.posix_acl_access"
 

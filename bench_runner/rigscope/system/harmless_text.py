@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from exporter.redact import MASK, name_words
+from rigscope_exporter.common.redact import MASK, name_words
 
 
 def _words(text: str) -> frozenset[str]:

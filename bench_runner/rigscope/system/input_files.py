@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from bench_runner import json_stream
-from exporter.errors import UsageError
+from rigscope.system import json_stream
+from rigscope_exporter.common.errors import UsageError
 
 _BLOCK_BYTES = 1 << 20
 _LONGEST_LINE_BYTES = 4 << 20

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-RECORDER = "bench_runner.telemetry.recorder"
+RECORDER = "rigscope.telemetry.recorder"
 
 _PARENT_CHECK_SECONDS = 1.0
 _started_early: dict[str, subprocess.Popen[bytes]] = {}

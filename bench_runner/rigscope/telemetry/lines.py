@@ -9,10 +9,10 @@ from typing import Literal
 
 import msgspec
 
-from bench_runner.telemetry.ranges import GPU_RANGES, PROCESS_RANGES, drop_impossible
-from exporter.probes.ranges import if_possible
-from exporter.probes.readings import Reading, Snapshot, devices_with
-from exporter.results.units import MEBIBYTE
+from rigscope.telemetry.ranges import GPU_RANGES, PROCESS_RANGES, drop_impossible
+from rigscope_exporter.probes.ranges import if_possible
+from rigscope_exporter.probes.readings import Reading, Snapshot, devices_with
+from rigscope_exporter.records.units import MEBIBYTE
 
 LOCAL = "local"
 WORD_BYTES = 4  # the unit of port_xmit_data and port_rcv_data

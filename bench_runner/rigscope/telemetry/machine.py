@@ -2,12 +2,12 @@
 
 import psutil
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory import take_inventory
-from exporter.probes.inventory.limits import read_limits
-from exporter.probes.inventory.model import Inventory
-from exporter.probes.registry import DEVICE_PROBES
-from exporter.sampling.sampler import Sampler
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory import take_inventory
+from rigscope_exporter.probes.inventory.limits import read_limits
+from rigscope_exporter.probes.inventory.model import Inventory
+from rigscope_exporter.probes.registry import DEVICE_PROBES
+from rigscope_exporter.sampling.sampler import Sampler
 
 FIRST_READING_SECONDS = 6.0  # just past the point where the sampler calls a driver hung
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from bench_runner.telemetry.lines import LOCAL, GpuLine, Line, measured_lines
-from bench_runner.telemetry.selection import Wish, choose_gpus
-from bench_runner.telemetry.summarise import summarise_nodes
-from bench_runner.telemetry.summary import GpuSummary, NodeSummary, Telemetry
+from rigscope.telemetry.lines import LOCAL, GpuLine, Line, measured_lines
+from rigscope.telemetry.selection import Wish, choose_gpus
+from rigscope.telemetry.summarise import summarise_nodes
+from rigscope.telemetry.summary import GpuSummary, NodeSummary, Telemetry
 
 
 class Recording:

@@ -1,7 +1,7 @@
 """The exporter's limits on a reading, for recordings and for other nodes' readings."""
 
-from exporter.probes.ranges import RANGES, Range
-from exporter.results.units import MEBIBYTE
+from rigscope_exporter.probes.ranges import RANGES, Range
+from rigscope_exporter.records.units import MEBIBYTE
 
 # Each stored field's metric, and how many of the metric's units make one of the field's.
 _METRICS = {

@@ -11,16 +11,16 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from bench_runner.helpers import Inbox, tell
-from bench_runner.machine import FIRST_READING_SECONDS
-from bench_runner.telemetry.lines import LOCAL, Line, Mark, Repeats, fill
-from bench_runner.telemetry.tree import ProcessTree, is_alive, sees_host_pids
-from exporter.errors import UsageError
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory import take_inventory
-from exporter.probes.readings import devices_with
-from exporter.probes.registry import PROBES
-from exporter.sampling.sampler import Sampler
+from rigscope.system.subprocesses import Inbox, tell
+from rigscope.telemetry.lines import LOCAL, Line, Mark, Repeats, fill
+from rigscope.telemetry.machine import FIRST_READING_SECONDS
+from rigscope.telemetry.tree import ProcessTree, is_alive, sees_host_pids
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory import take_inventory
+from rigscope_exporter.probes.readings import devices_with
+from rigscope_exporter.probes.registry import PROBES
+from rigscope_exporter.sampling.sampler import Sampler
 
 _NICENESS = 10  # low, but it must still get its turn beside a CPU hog
 _FRESH_SECONDS = 1.5
@@ -42,7 +42,7 @@ class _RemoteNode:
         return done
 
     def _run(self) -> None:
-        from bench_runner.telemetry.remote import read_node  # noqa: PLC0415 - requests is large
+        from rigscope.telemetry.remote import read_node  # noqa: PLC0415 - requests is large
 
         mark: Mark | None = None
         done, repeats = threading.Event(), Repeats()

@@ -5,9 +5,9 @@ from http import HTTPStatus
 import msgspec
 import requests
 
-from bench_runner.http import call_exporter, cause_of, refusal_text
-from exporter.errors import UsageError
-from exporter.probes.readings import Snapshot
+from rigscope.servers.http import call_exporter, cause_of, refusal_text
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.probes.readings import Snapshot
 
 
 class NodeSnapshot(msgspec.Struct):

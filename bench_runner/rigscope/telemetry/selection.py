@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from bench_runner.telemetry.summary import GpuSummary
-from bench_runner.telemetry.visibility import CUDA, gpu_variables_of, has_name, visible_gpus
+from rigscope.telemetry.summary import GpuSummary
+from rigscope.telemetry.visibility import CUDA, gpu_variables_of, has_name, visible_gpus
 
 CPU_ONLY = "cpu_only"
 _WORKING_RATIO = 0.05

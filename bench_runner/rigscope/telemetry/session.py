@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import msgspec
 
-from bench_runner.helpers import RECORDER, Inbox, start_helper, tell
-from bench_runner.telemetry.lines import Mark
-from bench_runner.telemetry.visibility import gpu_variables_of
-from exporter.probes.base import ProbeSettings
+from rigscope.system.subprocesses import RECORDER, Inbox, start_helper, tell
+from rigscope.telemetry.lines import Mark
+from rigscope.telemetry.visibility import gpu_variables_of
+from rigscope_exporter.probes.base import ProbeSettings
 
 ENDED_EARLY = "The sampling process ended early. Is the disk full?"
 

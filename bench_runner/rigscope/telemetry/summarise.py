@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bench_runner.telemetry.lines import LOCAL, GpuLine, Line, PortLine
-from bench_runner.telemetry.summary import (
+from rigscope.telemetry.lines import LOCAL, GpuLine, Line, PortLine
+from rigscope.telemetry.summary import (
     GpuSummary,
     HostSummary,
     NodeSummary,
@@ -12,10 +12,10 @@ from bench_runner.telemetry.summary import (
     Stranger,
     Throttle,
 )
-from bench_runner.telemetry.tallies import Clock, Growth, Growths, Level
-from exporter.probes.ranges import MOST_GPU_WATTS
-from exporter.results.units import MEBIBYTE
-from exporter.sampling.poller import NOT_READ_YET
+from rigscope.telemetry.tallies import Clock, Growth, Growths, Level
+from rigscope_exporter.probes.ranges import MOST_GPU_WATTS
+from rigscope_exporter.records.units import MEBIBYTE
+from rigscope_exporter.sampling.poller import NOT_READ_YET
 
 _LOADED_PERCENT = 30
 _MOST_STRANGERS = 8

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import psutil
 
-from bench_runner.telemetry.lines import ProcessLine, TreeLine
-from bench_runner.telemetry.visibility import gpu_variables_of
-from exporter.probes.gpu_owners import workload_of
-from exporter.probes.ranges import if_possible
-from exporter.probes.readings import GpuProcess
-from exporter.probes.sysfs import read_text
-from exporter.results.units import MEBIBYTE
+from rigscope.telemetry.lines import ProcessLine, TreeLine
+from rigscope.telemetry.visibility import gpu_variables_of
+from rigscope_exporter.probes.gpu.owners import workload_of
+from rigscope_exporter.probes.ranges import if_possible
+from rigscope_exporter.probes.readings import GpuProcess
+from rigscope_exporter.probes.sysfs import read_text
+from rigscope_exporter.records.units import MEBIBYTE
 
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's constant for the first one
 _MOST_VARIABLE_SETS = 64

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench_runner.telemetry.summary import GpuSummary
+from rigscope.telemetry.summary import GpuSummary
 
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 UNKNOWN_ORDER = "unknown_order"

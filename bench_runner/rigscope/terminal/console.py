@@ -11,10 +11,10 @@ import msgspec
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from bench_runner.delivery import Delivery
-from exporter.redact import redact_text
-from exporter.results.record import Document
-from exporter.results.units import counted
+from rigscope.servers.exporters import Delivery
+from rigscope_exporter.common.redact import redact_text
+from rigscope_exporter.records.record import Document
+from rigscope_exporter.records.units import counted
 
 _PIPE_WIDTH = 200
 _WAITING = "Saved, and waiting for the next push or `rigscope push`; --no-push would not try."

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bench_runner.analysis.facts import dig, figure_of
-from bench_runner.analysis.findings.base import WITHHELD
-from exporter.results.catalogue import describe
-from exporter.results.record import Record
-from exporter.results.units import format_metric
+from rigscope.findings.base import WITHHELD
+from rigscope.results.facts import dig, figure_of
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import format_metric
 
 CLIENT_CLOCK = "client_clock"
 _NOTABLE_WAIT_SECONDS = 0.05

@@ -5,7 +5,7 @@ import io
 import os
 from typing import Any, TextIO
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 
 _STDERR = 2  # losing the notes is no reason to stop
 

@@ -10,14 +10,14 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from bench_runner.analysis.facts import figure_of, flatten, telemetry_of
-from bench_runner.analysis.findings import missed_gates
-from bench_runner.analysis.metrics import columns, headlines
-from bench_runner.output.remarks import CLIENT_CLOCK, remarks
-from bench_runner.output.terminal import plain
-from exporter.results.catalogue import describe
-from exporter.results.record import Finding, Record, Stat
-from exporter.results.units import format_metric
+from rigscope.findings import missed_gates
+from rigscope.results.facts import figure_of, flatten, telemetry_of
+from rigscope.results.metrics import columns, headlines
+from rigscope.terminal.console import plain
+from rigscope.terminal.remarks import CLIENT_CLOCK, remarks
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Finding, Record, Stat
+from rigscope_exporter.records.units import format_metric
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "interrupted": "yellow", "gate missed": "red"}
 _ESTIMATED = "api"

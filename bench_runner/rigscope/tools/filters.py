@@ -5,9 +5,9 @@ import functools
 from datetime import date, datetime, time
 from typing import get_args
 
-from bench_runner.commands import common
-from bench_runner.sources import has
-from exporter.results.record import Record, Status
+from rigscope.results.sources import has
+from rigscope.run import flags as common
+from rigscope_exporter.records.record import Record, Status
 
 _FIELDS = ("kind", "subject", "variant", "hostname", "status")
 

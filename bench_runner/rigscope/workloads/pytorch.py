@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 
 
 def with_torch(module: str) -> ModuleType:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from exporter.results.checks import MAX_LABEL_CHARACTERS
+from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 TIME_UNITS = {
     "us": 1e-6,

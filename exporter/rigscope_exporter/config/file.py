@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 
 MAX_SETTINGS_BYTES = 64 << 10
 MAX_DOCUMENT_BYTES = 4 << 20

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import msgspec
 import platformdirs
 
-from exporter import DEFAULT_ADDRESS, __version__
-from exporter import config_values as values
-from exporter.config_file import read_config_file
-from exporter.errors import UsageError, did_you_mean
-from exporter.probes.base import ProbeSettings
-from exporter.probes.registry import PROBES
+from rigscope_exporter import DEFAULT_ADDRESS, __version__
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.config.file import read_config_file
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.registry import PROBES
 
 
 class Option(NamedTuple):

@@ -5,10 +5,10 @@ from itertools import islice
 
 from msgspec.structs import asdict
 
-from exporter.deployments.message import Model
-from exporter.deployments.registry import Deployment
-from exporter.metrics.render import Group
-from exporter.probes.readings import Metric, Sample
+from rigscope_exporter.metrics.render import Group
+from rigscope_exporter.probes.readings import Metric, Sample
+from rigscope_exporter.records.deployment import Model
+from rigscope_exporter.store.deployments import Deployment
 
 MAX_VALUES = 50
 

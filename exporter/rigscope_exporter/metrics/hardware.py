@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from exporter import __version__
-from exporter.config import Config
-from exporter.metrics.render import Group
-from exporter.probes.readings import Metric, Sample, Snapshot, known
-from exporter.probes.registry import PROBES
+from rigscope_exporter import __version__
+from rigscope_exporter.config.options import Config
+from rigscope_exporter.metrics.render import Group
+from rigscope_exporter.probes.readings import Metric, Sample, Snapshot, known
+from rigscope_exporter.probes.registry import PROBES
 
 EXPORTER_METRICS = (
     Metric("exporter_info", "The exporter's version.", ("version",)),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric as MetricFamily
 
-from exporter.probes.readings import Labels, Metric, Sample
+from rigscope_exporter.probes.readings import Labels, Metric, Sample
 
 PREFIX = "rigscope_"
 # Prometheus 3 refuses a scrape whose type it does not know.

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from exporter.metrics.render import Group
-from exporter.probes.readings import Metric, Sample
-from exporter.results import catalogue
-from exporter.results.record import Case, Record, Stat
-from exporter.results.store import EARLIER_RUNS, CaseHistory
+from rigscope_exporter.metrics.render import Group
+from rigscope_exporter.probes.readings import Metric, Sample
+from rigscope_exporter.records import catalogue
+from rigscope_exporter.records.record import Case, Record, Stat
+from rigscope_exporter.store.runs import EARLIER_RUNS, CaseHistory
 
 _CASE = Case._fields
 _BENCH = "bench_"

@@ -2,10 +2,15 @@
 
 from collections import defaultdict
 
-from exporter.metrics.render import header_of, lines_of
-from exporter.metrics.results import case_series, count_series, describe_result_series, run_series
-from exporter.results.record import Case, Record
-from exporter.results.store import Store
+from rigscope_exporter.metrics.render import header_of, lines_of
+from rigscope_exporter.metrics.results import (
+    case_series,
+    count_series,
+    describe_result_series,
+    run_series,
+)
+from rigscope_exporter.records.record import Case, Record
+from rigscope_exporter.store.runs import Store
 
 _PAGE_RUNS = 20
 

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import msgspec
 
-from exporter.probes.pci import PciScan
-from exporter.probes.readings import GpuProcess, Labels, Metric, Reason, Sample
+from rigscope_exporter.probes.pci import PciScan
+from rigscope_exporter.probes.readings import GpuProcess, Labels, Metric, Reason, Sample
 
 
 class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 
-from exporter.probes.base import Device, Probe, ProbeSettings
-from exporter.probes.host_identity import IDENTITY_METRICS, Identity
-from exporter.probes.rapl import CpuEnergy
-from exporter.probes.readings import Metric, Sample
+from rigscope_exporter.probes.base import Device, Probe, ProbeSettings
+from rigscope_exporter.probes.host_identity import IDENTITY_METRICS, Identity
+from rigscope_exporter.probes.rapl import CpuEnergy
+from rigscope_exporter.probes.readings import Metric, Sample
 
 HOST_METRICS = (
     *IDENTITY_METRICS,

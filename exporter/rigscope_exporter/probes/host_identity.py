@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from exporter.probes.base import Device, ProbeSettings
-from exporter.probes.inventory import describe_machine
-from exporter.probes.inventory.model import Inventory
-from exporter.probes.readings import Metric, Sample, known
+from rigscope_exporter.probes.base import Device, ProbeSettings
+from rigscope_exporter.probes.inventory import describe_machine
+from rigscope_exporter.probes.inventory.model import Inventory
+from rigscope_exporter.probes.readings import Metric, Sample, known
 
 _HOST = ("hostname", "host_id", "os", "kernel", "architecture", "cloud", "instance_type")
 _CPU = ("brand", "family", "model", "stepping", "vector_extensions", "governor")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from exporter.probes.readings import Sample, known
-from exporter.probes.sysfs import list_names, read_count, read_text
+from rigscope_exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.sysfs import list_names, read_count, read_text
 
 ADDRESS = re.compile(r"([0-9a-f]{4,}):([0-9a-f]{2}):[0-9a-f]{2}\.[0-7]")
 

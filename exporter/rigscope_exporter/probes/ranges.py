@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterable
 
-from exporter.probes.gpu_metrics import GPU_METRICS
-from exporter.probes.readings import Sample
+from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
+from rigscope_exporter.probes.readings import Sample
 
 Range = tuple[float, float]  # both ends are possible
 

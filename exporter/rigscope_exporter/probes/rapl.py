@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from exporter.probes.base import Device, ProbeSettings
-from exporter.probes.readings import Sample
-from exporter.probes.sysfs import list_folder, read_count, read_text
+from rigscope_exporter.probes.base import Device, ProbeSettings
+from rigscope_exporter.probes.readings import Sample
+from rigscope_exporter.probes.sysfs import list_folder, read_count, read_text
 
 
 class CpuEnergy(Device):

@@ -1,11 +1,11 @@
 """Every probe. A new one is one module and one entry here."""
 
-from exporter.probes.amd import AmdProbe
-from exporter.probes.base import Probe
-from exporter.probes.hca import HcaProbe
-from exporter.probes.host import HostProbe
-from exporter.probes.kunlun import KunlunProbe
-from exporter.probes.nvidia import NvidiaProbe
+from rigscope_exporter.probes.base import Probe
+from rigscope_exporter.probes.gpu.amd import AmdProbe
+from rigscope_exporter.probes.gpu.kunlun import KunlunProbe
+from rigscope_exporter.probes.gpu.nvidia import NvidiaProbe
+from rigscope_exporter.probes.hca import HcaProbe
+from rigscope_exporter.probes.host import HostProbe
 
 _ALL: tuple[type[Probe], ...] = (HostProbe, NvidiaProbe, AmdProbe, KunlunProbe, HcaProbe)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from exporter.redact import redact
-from exporter.results.checks import Label, Name, check_object, convert, load_json
+from rigscope_exporter.common.redact import redact
+from rigscope_exporter.records.validation import Label, Name, check_object, convert, load_json
 
 SCHEMA_VERSION = 1
 MAX_RUNTIME_KEYS = 200

@@ -8,7 +8,14 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 import msgspec
 from msgspec import Meta
 
-from exporter.results.checks import Label, Name, RecordError, check_object, convert, load_json
+from rigscope_exporter.records.validation import (
+    Label,
+    Name,
+    RecordError,
+    check_object,
+    convert,
+    load_json,
+)
 
 # 1: the first format. Readers keep unknown fields, so adding one needs no new version.
 SCHEMA_VERSION = 1

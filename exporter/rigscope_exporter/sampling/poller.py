@@ -8,9 +8,9 @@ from typing import Literal
 
 import msgspec
 
-from exporter.probes.base import Device, Probe, ProbeDownError
-from exporter.probes.ranges import possible_samples
-from exporter.probes.readings import Reading, Reason, Report, Sample
+from rigscope_exporter.probes.base import Device, Probe, ProbeDownError
+from rigscope_exporter.probes.ranges import possible_samples
+from rigscope_exporter.probes.readings import Reading, Reason, Report, Sample
 
 NOT_READ_YET = "not read yet"
 

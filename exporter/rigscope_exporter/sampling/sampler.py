@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterable
 from typing import Self
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.readings import Reading, Report, Sample, Snapshot
-from exporter.probes.registry import PROBES
-from exporter.sampling.poller import NOT_READ_YET, Poller
-from exporter.sampling.supervisor import Supervisor
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.readings import Reading, Report, Sample, Snapshot
+from rigscope_exporter.probes.registry import PROBES
+from rigscope_exporter.sampling.poller import NOT_READ_YET, Poller
+from rigscope_exporter.sampling.supervisor import Supervisor
 
 _SILENT = "does not answer"
 _HUNG = "The driver does not answer. Look for its errors in `dmesg`; it may take a reboot."

@@ -11,9 +11,9 @@ from contextlib import suppress
 
 import msgspec
 
-from exporter.probes.base import Probe
-from exporter.probes.readings import Reading, Report
-from exporter.sampling.wire import REFRESH_ALL, REFRESH_FAST, Decoder
+from rigscope_exporter.probes.base import Probe
+from rigscope_exporter.probes.readings import Reading, Report
+from rigscope_exporter.sampling.wire import REFRESH_ALL, REFRESH_FAST, Decoder
 
 _RESTART_SECONDS = 3.0
 _FROZEN_SECONDS = 30.0
@@ -25,7 +25,7 @@ class Supervisor:
     def __init__(self, probe: Probe, publish: Callable[[Report], None]) -> None:
         settings = msgspec.json.encode(probe.settings).decode()
         # -P: a file named exporter.py in the user's folder must not shadow this package.
-        module = "exporter.sampling.worker"
+        module = "rigscope_exporter.sampling.worker"
         home = f"{type(probe).__module__}:{type(probe).__name__}"
         self._command = [sys.executable, "-P", "-m", module, home, settings]
         self._frozen_seconds = _FROZEN_SECONDS + probe.settings.interval_seconds

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from exporter.probes.readings import Report, Sample
+from rigscope_exporter.probes.readings import Report, Sample
 
 _decode = msgspec.json.Decoder(tuple[Report, set[int]]).decode
 

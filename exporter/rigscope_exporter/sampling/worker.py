@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import msgspec
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.readings import Report
-from exporter.sampling.poller import Poller
-from exporter.sampling.wire import REFRESH_ALL, Encoder
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.readings import Report
+from rigscope_exporter.sampling.poller import Poller
+from rigscope_exporter.sampling.wire import REFRESH_ALL, Encoder
 
 # A process keeps the library that it first loaded, so only a new one can get past these.
 NEEDS_NEW_PROCESS = {"version_mismatch", "error"}

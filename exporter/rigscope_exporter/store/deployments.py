@@ -6,8 +6,8 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from exporter.deployments.message import Message
-from exporter.results.database import Database
+from rigscope_exporter.records.deployment import Message
+from rigscope_exporter.store.database import Database
 
 MAX_DEPLOYMENTS = 200  # past this, the one that has been silent longest makes room
 _MISSED_HEARTBEATS = 3

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from exporter.results.database import Database
-from exporter.results.record import Case, Document, Record
+from rigscope_exporter.records.record import Case, Document, Record
+from rigscope_exporter.store.database import Database
 
 FILTERS = (*Case._fields, "status", "group_id")
 EARLIER_RUNS = 5

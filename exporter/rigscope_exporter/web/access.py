@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from exporter.addresses import is_loopback, parse_ip
+from rigscope_exporter.common.addresses import is_loopback, parse_ip
 
 _CURE = "Set RIGSCOPE_TOKEN to the same secret for the exporter and for the caller."
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")

@@ -8,9 +8,9 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.results.database import StoreError
-from exporter.results.record import MAX_RECORD_BYTES
-from exporter.web.access import AccessRule
+from rigscope_exporter.records.record import MAX_RECORD_BYTES
+from rigscope_exporter.store.database import StoreError
+from rigscope_exporter.web.access import AccessRule
 
 _UPLOAD_SECONDS = 60
 _TOO_LARGE = "The body is over 1 MiB. Keep raw samples out of it."

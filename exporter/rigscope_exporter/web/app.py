@@ -7,21 +7,21 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.archive import Archive
-from exporter.config import Config
-from exporter.metrics.deployments import DEPLOYMENT_METRICS, deployment_series
-from exporter.metrics.hardware import HARDWARE_METRICS, moving_series, steady_series
-from exporter.metrics.render import CONTENT_TYPE, Renderer
-from exporter.probes.readings import Reading, Report, Snapshot
-from exporter.results.record import MAX_RECORD_BYTES
-from exporter.sampling.sampler import Sampler
-from exporter.web.access import AccessRule
-from exporter.web.api import json_response
-from exporter.web.compression import PrefixGzip
-from exporter.web.deployments_api import DeploymentsApi
-from exporter.web.page import render_page
-from exporter.web.runs_api import RunsApi
-from exporter.web.security import WebSecurity
+from rigscope_exporter.config.options import Config
+from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS, deployment_series
+from rigscope_exporter.metrics.hardware import HARDWARE_METRICS, moving_series, steady_series
+from rigscope_exporter.metrics.render import CONTENT_TYPE, Renderer
+from rigscope_exporter.probes.readings import Reading, Report, Snapshot
+from rigscope_exporter.records.record import MAX_RECORD_BYTES
+from rigscope_exporter.sampling.sampler import Sampler
+from rigscope_exporter.web.access import AccessRule
+from rigscope_exporter.web.api import json_response
+from rigscope_exporter.web.archive import Archive
+from rigscope_exporter.web.compression import PrefixGzip
+from rigscope_exporter.web.deployments_api import DeploymentsApi
+from rigscope_exporter.web.page import render_page
+from rigscope_exporter.web.runs_api import RunsApi
+from rigscope_exporter.web.security import WebSecurity
 
 _LOG_IN = {"error": "This exporter needs a password. For a runner, set RIGSCOPE_TOKEN on both."}
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}

@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from exporter.config import Config
-from exporter.deployments.registry import Registry
-from exporter.metrics.window import ResultsWindow
-from exporter.probes.readings import Report
-from exporter.results.database import Database, StoreError
-from exporter.results.record import Document
-from exporter.results.store import Store
+from rigscope_exporter.config.options import Config
+from rigscope_exporter.metrics.window import ResultsWindow
+from rigscope_exporter.probes.readings import Report
+from rigscope_exporter.records.record import Document
+from rigscope_exporter.store.database import Database, StoreError
+from rigscope_exporter.store.deployments import Registry
+from rigscope_exporter.store.runs import Store
 
 _T = TypeVar("_T")
 _REFRESH_WAIT_SECONDS = 1.0

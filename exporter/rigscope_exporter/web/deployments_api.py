@@ -5,12 +5,12 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from exporter.archive import Archive
-from exporter.deployments.message import parse_message
-from exporter.results.checks import RecordError
-from exporter.results.record import RUN_ID
-from exporter.web.access import AccessRule
-from exporter.web.api import RefusedError, guarded, json_response, read_body
+from rigscope_exporter.records.deployment import parse_message
+from rigscope_exporter.records.record import RUN_ID
+from rigscope_exporter.records.validation import RecordError
+from rigscope_exporter.web.access import AccessRule
+from rigscope_exporter.web.api import RefusedError, guarded, json_response, read_body
+from rigscope_exporter.web.archive import Archive
 
 _UNKNOWN = "There is no such deployment. One that is running must send its description again."
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from html import escape
 
-from exporter import __version__
-from exporter.config import Config
-from exporter.deployments.registry import Deployment
-from exporter.probes.readings import Reading, Snapshot, devices_with
-from exporter.results.catalogue import Unit, describe
-from exporter.results.record import Record
-from exporter.results.units import format_metric, format_quantity
+from rigscope_exporter import __version__
+from rigscope_exporter.config.options import Config
+from rigscope_exporter.probes.readings import Reading, Snapshot, devices_with
+from rigscope_exporter.records.catalogue import Unit, describe
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import format_metric, format_quantity
+from rigscope_exporter.store.deployments import Deployment
 
 _FIGURES_PER_RUN = 3
 _HARMLESS = {"no_device", "disabled", "starting", "closed"}

@@ -7,13 +7,13 @@ from typing import get_args
 import msgspec
 from aiohttp import web
 
-from exporter.archive import Archive
-from exporter.errors import did_you_mean
-from exporter.results.checks import RecordError
-from exporter.results.record import Status, parse_record
-from exporter.results.store import FILTERS
-from exporter.web.access import AccessRule
-from exporter.web.api import RefusedError, guarded, json_response, read_body
+from rigscope_exporter.common.errors import did_you_mean
+from rigscope_exporter.records.record import Status, parse_record
+from rigscope_exporter.records.validation import RecordError
+from rigscope_exporter.store.runs import FILTERS
+from rigscope_exporter.web.access import AccessRule
+from rigscope_exporter.web.api import RefusedError, guarded, json_response, read_body
+from rigscope_exporter.web.archive import Archive
 
 _PAGING = {"limit": (100, 1000), "offset": (0, 10**12)}  # default, most
 

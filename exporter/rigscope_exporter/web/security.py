@@ -9,8 +9,8 @@ import ssl
 from pathlib import Path
 from typing import NamedTuple
 
-from exporter.config_file import read_config_file
-from exporter.errors import UsageError, did_you_mean
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.config.file import read_config_file
 
 _USERS, _HEADERS, _TLS = "basic_auth_users.", "http_server_config.headers.", "tls_server_config."
 _TLS_FILES = ("cert_file", "key_file", "client_ca_file")

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench_runner.analysis.facts import UNVERIFIED, dig, host_id_of
-from bench_runner.datasets import harmless
-from bench_runner.datasets.pseudonyms import Pseudonyms, is_pseudonym
-from exporter.redact import MASK, own_name_pattern
-from exporter.results.checks import MAX_LABEL_CHARACTERS
-from exporter.results.record import Finding, Record
+from rigscope.results.anonymous import harmless
+from rigscope.results.anonymous.pseudonyms import Pseudonyms, is_pseudonym
+from rigscope.results.facts import UNVERIFIED, dig, host_id_of
+from rigscope_exporter.common.redact import MASK, own_name_pattern
+from rigscope_exporter.records.record import Finding, Record
+from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 # Other ids are typed, or are digests of a folder's or a host's name.
 _RANDOM_RUN_ID = re.compile(r"\d{8}T\d{6}-[0-9a-f]{6}")

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.analysis.facts import UNVERIFIED
-from bench_runner.datasets.cells import decimal_marks, moment_of, number_of, text_of
-from bench_runner.datasets.rows import OLLAMA_FIGURES
-from exporter.results.checks import MAX_LABEL_CHARACTERS
-from exporter.results.record import SCHEMA_VERSION, Record, parse_record
-from exporter.results.units import GIBIBYTE
+from rigscope.results.facts import UNVERIFIED
+from rigscope.results.tables.cells import decimal_marks, moment_of, number_of, text_of
+from rigscope.results.tables.rows import OLLAMA_FIGURES
+from rigscope_exporter.records.record import SCHEMA_VERSION, Record, parse_record
+from rigscope_exporter.records.units import GIBIBYTE
+from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 Row = dict[str, Any]
 

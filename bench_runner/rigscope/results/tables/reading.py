@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench_runner.datasets.plain_rows import PlainRows, Row
-from bench_runner.input_files import json_items, open_text
-from exporter.errors import UsageError
-from exporter.results.checks import RecordError
-from exporter.results.record import MAX_RECORD_BYTES, Record, parse_records, parse_saved
+from rigscope.results.tables.plain_rows import PlainRows, Row
+from rigscope.system.input_files import json_items, open_text
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import MAX_RECORD_BYTES, Record, parse_records, parse_saved
+from rigscope_exporter.records.validation import RecordError
 
 TABLE_SUFFIXES = (".parquet", ".csv", ".jsonl", ".tsv", ".gz")
 MOST_ROWS = 1_000_000

@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.analysis.facts import UNVERIFIED, dig, figure_of, gpus_of, host_id_of, positive
-from bench_runner.analysis.recommend.models import parameter_label
-from exporter.results.record import Record
-from exporter.results.units import GIBIBYTE, MEBIBYTE
+from rigscope.results.facts import UNVERIFIED, dig, figure_of, gpus_of, host_id_of, positive
+from rigscope.tools.recommend.models import parameter_label
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import GIBIBYTE, MEBIBYTE
 
 # A column, the metric that it repeats, and the column's unit.
 OLLAMA_FIGURES = (

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from bench_runner.configs.objects import members, plain, scalar
-from bench_runner.configs.quantization import described_format, named_format
+from rigscope.servers.configs.objects import members, plain, scalar
+from rigscope.servers.configs.quantization import described_format, named_format
 
 _MOST_OBJECTS = 2000
 _MOST_DEPTH = 5

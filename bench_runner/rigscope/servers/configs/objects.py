@@ -11,7 +11,7 @@ from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from exporter.redact import redact
+from rigscope_exporter.common.redact import redact
 
 _MOST_DEPTH = 8
 _MOST_ITEMS = 200

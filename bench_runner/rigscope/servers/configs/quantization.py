@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bench_runner.configs.objects import members, scalar
+from rigscope.servers.configs.objects import members, scalar
 
 # Each of these writes several formats, so its name does not say which.
 _TOOLS = {

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench_runner.analysis.pd.common import Json, Warnings
-from bench_runner.analysis.pd.server_args import allowed_args
-from bench_runner.input_files import json_items
-from exporter.errors import UsageError
-from exporter.redact import redact_text
+from rigscope.system.input_files import json_items
+from rigscope.tools.analyze.common import Json, Warnings
+from rigscope.tools.analyze.server_args import allowed_args
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact_text
 
 LATENCIES = ("ttft", "tpot", "itl", "e2e_latency")
 STATS = {"mean": "value", "median": "p50", "std": "stdev", "p90": "p90", "p95": "p95", "p99": "p99"}

@@ -6,38 +6,38 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.analysis.pd.experiment import read_experiment
-from bench_runner.analysis.pd.records import records_of, supersedes
-from bench_runner.analysis.pd.summary import summarise_experiment
-from bench_runner.analysis.pd.timeline import parse_moment
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common
-from bench_runner.commands.analyze_files import choose_outputs, write_summary
-from bench_runner.files import write_output
-from bench_runner.output import pd
-from bench_runner.output.folders import RunFolders, read_records
-from bench_runner.output.keeper import Keeper
-from bench_runner.output.terminal import Terminal
-from exporter.errors import UsageError
-from exporter.redact import redact
-from exporter.results.record import Record
+from rigscope.results.folders import RunFolders, read_records
+from rigscope.results.writer import Keeper
+from rigscope.run import flags
+from rigscope.system.exits import EXIT_OK
+from rigscope.system.files import write_output
+from rigscope.terminal.console import Terminal
+from rigscope.tools.analyze import view
+from rigscope.tools.analyze.experiment import read_experiment
+from rigscope.tools.analyze.output_files import choose_outputs, write_summary
+from rigscope.tools.analyze.records import records_of, supersedes
+from rigscope.tools.analyze.summary import summarise_experiment
+from rigscope.tools.analyze.timeline import parse_moment
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact
+from rigscope_exporter.records.record import Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    folder: dict[str, Any] = {"type": common.path, "metavar": "DIR"}
+    folder: dict[str, Any] = {"type": flags.path, "metavar": "DIR"}
     parser.add_argument("root", nargs="?", help="Holds bench/, logs/ and telemetry/.", **folder)
     parser.add_argument("--result-root", help="The same.", **folder)
     parser.add_argument(
         "--output-dir", help="For summary.json and summary.csv. Default: the same.", **folder
     )
-    moment: dict[str, Any] = {"type": common.flag_type(parse_moment), "metavar": "TIME"}
+    moment: dict[str, Any] = {"type": flags.flag_type(parse_moment), "metavar": "TIME"}
     parser.add_argument(
         "--since", help="Only what was logged from then on, by the log's clock.", **moment
     )
     parser.add_argument("--until", help="Only what was logged until then.", **moment)
     parser.add_argument("--print-summary", action="store_true", help="Print only summary.json.")
-    common.add_run_flags(parser)
-    common.add_hostname(parser)
+    flags.add_run_flags(parser)
+    flags.add_hostname(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
     if bool(options.root) == bool(options.result_root):
         raise UsageError("Name one folder, as in `rigscope analyze --result-root DIR`.")
     terminal, root = Terminal(), options.root or options.result_root
-    keeper = Keeper(options.data_dir, common.push_url(options), terminal)
+    keeper = Keeper(options.data_dir, flags.push_url(options), terminal)
     with terminal.progress(str(root), "Reading") as progress:
         try:
             experiment = read_experiment(root, (options.since, options.until), progress)
@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
     if options.print_summary:
         terminal.show_json(summary)
     elif not options.json:
-        terminal.show(pd.report(summary, outputs.summary.name))
+        terminal.show(view.report(summary, outputs.summary.name))
     terminal.note(outputs.message())
 
     # A file's date, and with it the start of an id, changes when the folder is copied.

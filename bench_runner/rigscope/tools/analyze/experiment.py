@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from bench_runner.analysis.findings import find, scenes_of
-from bench_runner.analysis.pd import stages, timeline
-from bench_runner.analysis.pd.benchmarks import Benchmark, read_benchmarks
-from bench_runner.analysis.pd.common import Floats, Json, Warnings, known
-from bench_runner.analysis.pd.grammar import RID
-from bench_runner.analysis.pd.logs import Logs, Table, rows
-from bench_runner.analysis.pd.node_summary import summarise_loaded
-from bench_runner.analysis.pd.nodes import Node
-from bench_runner.analysis.pd.recordings import read_recording
-from bench_runner.analysis.pd.timeline import Load, Moment, Span
-from bench_runner.telemetry.summary import NodeSummary
-from exporter.errors import UsageError
-from exporter.results.record import Finding
+from rigscope.findings import find, scenes_of
+from rigscope.telemetry.summary import NodeSummary
+from rigscope.tools.analyze import stages, timeline
+from rigscope.tools.analyze.benchmarks import Benchmark, read_benchmarks
+from rigscope.tools.analyze.common import Floats, Json, Warnings, known
+from rigscope.tools.analyze.grammar import RID
+from rigscope.tools.analyze.logs import Logs, Table, rows
+from rigscope.tools.analyze.node_summary import summarise_loaded
+from rigscope.tools.analyze.nodes import Node
+from rigscope.tools.analyze.recordings import read_recording
+from rigscope.tools.analyze.timeline import Load, Moment, Span
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import Finding
 
 _FOLDERS = ("bench", "logs", "telemetry")
 _LEFT_OUT = (

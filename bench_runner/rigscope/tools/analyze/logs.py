@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench_runner.analysis.pd import grammar
-from bench_runner.analysis.pd.common import Floats, Json, Mask, Warnings, to_floats
-from bench_runner.analysis.pd.grammar import LOGGED_AT, RID, ROLES, ROOM, Shape, shape_of
-from bench_runner.analysis.pd.server_args import args_in_log
-from bench_runner.input_files import line_blocks
-from exporter.errors import UsageError
+from rigscope.system.input_files import line_blocks
+from rigscope.tools.analyze import grammar
+from rigscope.tools.analyze.common import Floats, Json, Mask, Warnings, to_floats
+from rigscope.tools.analyze.grammar import LOGGED_AT, RID, ROLES, ROOM, Shape, shape_of
+from rigscope.tools.analyze.server_args import args_in_log
+from rigscope_exporter.common.errors import UsageError
 
 Table = dict[str, NDArray[Any]]  # columns of equal length; NaN where a line lacks a field
 

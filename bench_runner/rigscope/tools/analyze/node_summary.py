@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bench_runner.analysis.pd.common import LARGEST_READING, Json, Mask
-from bench_runner.analysis.pd.nodes import BUSY_PERCENT, Node
-from bench_runner.input_files import line_blocks
-from bench_runner.telemetry.lines import WORD_BYTES, Line
-from bench_runner.telemetry.summarise import summarise_nodes
-from bench_runner.telemetry.summary import NodeSummary
-from exporter.errors import UsageError
+from rigscope.system.input_files import line_blocks
+from rigscope.telemetry.lines import WORD_BYTES, Line
+from rigscope.telemetry.summarise import summarise_nodes
+from rigscope.telemetry.summary import NodeSummary
+from rigscope.tools.analyze.common import LARGEST_READING, Json, Mask
+from rigscope.tools.analyze.nodes import BUSY_PERCENT, Node
+from rigscope_exporter.common.errors import UsageError
 
 _MOST_LINES = 300
 _EVENTS = (b'"faults"', b'"error"')  # these may be in one line only, so none is skipped

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench_runner.analysis.pd.common import Floats, Json, Mask, Warnings
-from bench_runner.analysis.pd.recordings import Recording
-from bench_runner.analysis.pd.timeline import Span, on_log_clock
+from rigscope.tools.analyze.common import Floats, Json, Mask, Warnings
+from rigscope.tools.analyze.recordings import Recording
+from rigscope.tools.analyze.timeline import Span, on_log_clock
 
 BUSY_PERCENT = 10
 

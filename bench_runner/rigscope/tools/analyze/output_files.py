@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bench_runner.analysis.pd import SPARE_PREFIX
-from bench_runner.analysis.pd.common import Json
-from bench_runner.datasets.spreadsheets import as_text
-from bench_runner.files import write_output
-from bench_runner.output.folders import ANALYSIS_FILE, read_records
-from exporter.errors import UsageError
+from rigscope.results.folders import ANALYSIS_FILE, read_records
+from rigscope.results.tables.spreadsheets import as_text
+from rigscope.system.files import write_output
+from rigscope.tools.analyze import SPARE_PREFIX
+from rigscope.tools.analyze.common import Json
+from rigscope_exporter.common.errors import UsageError
 
 _COLUMNS = {
     "input_tps": "input_throughput",

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from bench_runner.analysis.pd.common import LARGEST_READING, Floats, Warnings, to_floats
-from bench_runner.input_files import line_blocks
-from bench_runner.telemetry.lines import WORD_BYTES
-from bench_runner.telemetry.ranges import GPU_RANGES
-from exporter.errors import UsageError
+from rigscope.system.input_files import line_blocks
+from rigscope.telemetry.lines import WORD_BYTES
+from rigscope.telemetry.ranges import GPU_RANGES
+from rigscope.tools.analyze.common import LARGEST_READING, Floats, Warnings, to_floats
+from rigscope_exporter.common.errors import UsageError
 
 _Value = float | str | None  # other samplers write nvidia-smi's "[N/A]"
 _STUCK_WORDS = 2**32 - 1

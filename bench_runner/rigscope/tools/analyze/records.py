@@ -9,18 +9,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bench_runner.analysis.distributions import distribution
-from bench_runner.analysis.findings import BOTTLENECK
-from bench_runner.analysis.pd.benchmarks import LATENCIES, STATS, Benchmark
-from bench_runner.analysis.pd.common import Json
-from bench_runner.analysis.pd.experiment import Experiment
-from bench_runner.analysis.pd.stages import OTHER, STAGES, TOTAL
-from bench_runner.analysis.pd.summary import logged_requests
-from bench_runner.analysis.pd.timeline import Span
-from bench_runner.telemetry.summary import Telemetry
-from exporter import __version__
-from exporter.results.checks import MAX_LABEL_CHARACTERS
-from exporter.results.record import MAX_FINDINGS, SCHEMA_VERSION, Finding, Record, Stat
+from rigscope.findings import BOTTLENECK
+from rigscope.stats.distributions import distribution
+from rigscope.telemetry.summary import Telemetry
+from rigscope.tools.analyze.benchmarks import LATENCIES, STATS, Benchmark
+from rigscope.tools.analyze.common import Json
+from rigscope.tools.analyze.experiment import Experiment
+from rigscope.tools.analyze.stages import OTHER, STAGES, TOTAL
+from rigscope.tools.analyze.summary import logged_requests
+from rigscope.tools.analyze.timeline import Span
+from rigscope_exporter import __version__
+from rigscope_exporter.records.record import MAX_FINDINGS, SCHEMA_VERSION, Finding, Record, Stat
+from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 STAGE_METRICS = {name: f"{name}_seconds" for name in STAGES} | {
     OTHER: "other_stages_seconds",

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from bench_runner.analysis.pd.common import Json
+from rigscope.tools.analyze.common import Json
 
 _ALLOWED = (
     *("tp_size", "dp_size", "pp_size", "ep_size", "nnodes", "enable_dp_attention"),

@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from bench_runner.analysis.pd.common import Floats, Json, known
-from bench_runner.analysis.pd.grammar import KV_GIB_PER_SECOND, KV_MIB, RID, ROOM
-from bench_runner.analysis.pd.logs import Table, is_duration
-from exporter.results.units import MEBIBYTE
+from rigscope.tools.analyze.common import Floats, Json, known
+from rigscope.tools.analyze.grammar import KV_GIB_PER_SECOND, KV_MIB, RID, ROOM
+from rigscope.tools.analyze.logs import Table, is_duration
+from rigscope_exporter.records.units import MEBIBYTE
 
 OTHER, TOTAL = "other", "total"
 # fmt: off

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bench_runner.analysis.pd.common import Json
-from bench_runner.analysis.pd.experiment import Experiment
-from bench_runner.analysis.pd.stages import OTHER, TOTAL, attribute
-from exporter.results.units import format_quantity
+from rigscope.tools.analyze.common import Json
+from rigscope.tools.analyze.experiment import Experiment
+from rigscope.tools.analyze.stages import OTHER, TOTAL, attribute
+from rigscope_exporter.records.units import format_quantity
 
 _LEAST_JOINED_SHARE, _MOST_OTHER_SHARE = 0.9, 0.2
 _CARRIED_LOW, _CARRIED_HIGH = 0.5, 1.5

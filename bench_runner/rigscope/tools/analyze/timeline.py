@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench_runner.analysis.pd.common import Floats, known
-from bench_runner.analysis.pd.grammar import ENTRY, LOGGED_AT
-from bench_runner.analysis.pd.logs import Table
-from bench_runner.analysis.pd.stages import seconds_in_server
-from exporter.errors import UsageError
+from rigscope.tools.analyze.common import Floats, known
+from rigscope.tools.analyze.grammar import ENTRY, LOGGED_AT
+from rigscope.tools.analyze.logs import Table
+from rigscope.tools.analyze.stages import seconds_in_server
+from rigscope_exporter.common.errors import UsageError
 
 Moment = datetime | time
 

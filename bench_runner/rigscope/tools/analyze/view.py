@@ -6,10 +6,10 @@ from typing import Any
 from rich.console import RenderableType
 from rich.table import Table
 
-from bench_runner.output.tables import new_table
-from bench_runner.output.terminal import plain
-from exporter.results.catalogue import Unit
-from exporter.results.units import format_quantity
+from rigscope.terminal.console import plain
+from rigscope.terminal.tables import new_table
+from rigscope_exporter.records.catalogue import Unit
+from rigscope_exporter.records.units import format_quantity
 
 _Json = dict[str, Any]
 _BAR_CELLS = 20

@@ -7,27 +7,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bench_runner import environment
-from bench_runner.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
-from bench_runner.announce.sender import Sender, Subject
-from bench_runner.cli import EXIT_OK, EXIT_USAGE
-from bench_runner.commands import common
-from bench_runner.configs.facts import model_facts
-from bench_runner.configs.harmless import harmless_config
-from bench_runner.configs.objects import plain
-from bench_runner.locality import remote_host
-from bench_runner.output.tables import pairs
-from bench_runner.output.terminal import Terminal
-from bench_runner.workloads.engines import describe_server
-from bench_runner.workloads.ollama.address import server_url
-from exporter import config_values
-from exporter.config_file import read_document
-from exporter.deployments.message import LONGEST_INTERVAL_SECONDS
-from exporter.errors import UsageError
+from rigscope.run import flags
+from rigscope.servers import environment
+from rigscope.servers.configs.facts import model_facts
+from rigscope.servers.configs.objects import plain
+from rigscope.servers.engines import describe_server
+from rigscope.servers.locality import remote_host
+from rigscope.system.exits import EXIT_OK, EXIT_USAGE
+from rigscope.system.harmless_text import harmless_config
+from rigscope.terminal.console import Terminal
+from rigscope.terminal.tables import pairs
+from rigscope.tools.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
+from rigscope.tools.announce.sender import Sender, Subject
+from rigscope.workloads.ollama.address import server_url
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.config.file import read_document
+from rigscope_exporter.records.deployment import LONGEST_INTERVAL_SECONDS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    label = common.flag_type(config_values.label)
+    label = flags.flag_type(values.label)
     parser.add_argument("name", type=label, help="Unique on this host.")
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="A Hugging Face config.json, or any YAML."
@@ -38,22 +38,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="Ask this Ollama, vLLM, SGLang or llama-server. RIGSCOPE_API_KEY is its key.",
     )
     parser.add_argument("--model", help="Which of an Ollama's models to describe.")
-    common.add_pairs(parser, "--set", "Runtime data. A number becomes a series.")
+    flags.add_pairs(parser, "--set", "Runtime data. A number becomes a series.")
     parser.add_argument(
         "--source", type=label, default="command", help="A tag for where this came from."
     )
     parser.add_argument(
         "--interval",
-        type=common.flag_type(config_values.seconds(0.05, LONGEST_INTERVAL_SECONDS)),
+        type=flags.flag_type(values.seconds(0.05, LONGEST_INTERVAL_SECONDS)),
         metavar="S",
         help=(
             f"Seconds between heartbeats. Default: {DEFAULT_INTERVAL_SECONDS:g}; with --once, a day"
         ),
     )
     parser.add_argument("--once", action="store_true", help="Send the description, and stop.")
-    common.add_push(parser)
-    common.add_data_dir(parser)
-    common.add_machine(parser)
+    flags.add_push(parser)
+    flags.add_data_dir(parser)
+    flags.add_machine(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
         environment.token(),
         options.data_dir,
     )
-    sender.probe_settings = common.probe_settings(options)
+    sender.probe_settings = flags.probe_settings(options)
     sender.beat(runtime)
     terminal.show([pairs({"deployment": sender.subject.name} | sender.subject.model)])
     if sender.journal_problem:

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import msgspec
 from scipy.special import stdtr
 
-from bench_runner.analysis.compare.noise import Error, between_runs, within_runs
-from bench_runner.analysis.statistics import CONFIDENCE, student_t
-from exporter.results.record import Stat
+from rigscope.stats.repeats import CONFIDENCE, student_t
+from rigscope.tools.compare.noise import Error, between_runs, within_runs
+from rigscope_exporter.records.record import Stat
 
 Verdict = Literal["better", "worse", "same", "inconclusive"]
 Direction = Literal["higher", "lower"] | None

@@ -8,23 +8,24 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from bench_runner.analysis.compare.figures import Wanted
-from bench_runner.analysis.compare.fleet import HostFailure, failures_of, rank_hosts
-from bench_runner.analysis.compare.gate import detectable_slowdown, objections
-from bench_runner.analysis.compare.history import against_history
-from bench_runner.analysis.compare.latest import doubts, is_in_future
-from bench_runner.analysis.compare.pairs import Pair, pair_up
-from bench_runner.analysis.compare.verdicts import judge
-from bench_runner.cli import EXIT_FAILED, EXIT_OK
-from bench_runner.commands import common, filters
-from bench_runner.output import comparison
-from bench_runner.output.comparison import Section
-from bench_runner.output.folders import Found
-from bench_runner.output.terminal import Terminal
-from bench_runner.sources import HELP, NothingFoundError, Sources, merged
-from exporter.errors import UsageError, did_you_mean
-from exporter.redact import redact_text
-from exporter.results.record import Record
+from rigscope.results.folders import Found
+from rigscope.results.sources import HELP, NothingFoundError, Sources, merged
+from rigscope.run import flags
+from rigscope.system.exits import EXIT_FAILED, EXIT_OK
+from rigscope.terminal.console import Terminal
+from rigscope.tools import filters
+from rigscope.tools.compare import view
+from rigscope.tools.compare.figures import Wanted
+from rigscope.tools.compare.fleet import HostFailure, failures_of, rank_hosts
+from rigscope.tools.compare.gate import detectable_slowdown, objections
+from rigscope.tools.compare.history import against_history
+from rigscope.tools.compare.latest import doubts, is_in_future
+from rigscope.tools.compare.pairs import Pair, pair_up
+from rigscope.tools.compare.verdicts import judge
+from rigscope.tools.compare.view import Section
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.common.redact import redact_text
+from rigscope_exporter.records.record import Record
 
 _STATS = ("value", "p50", "p90", "p95", "p99", "min", "max")
 
@@ -46,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="store_true", help=help_text)
     parser.add_argument(
         "--threshold",
-        type=common.flag_type(_threshold),
+        type=flags.flag_type(_threshold),
         default=0.05,
         metavar="PERCENT",
         help="The least change that matters. Default: 5%%",
@@ -67,8 +68,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "`inconclusive`. `outlier` is the default of --fleet. `never` only reports.",
     )
     filters.configure(parser)
-    common.add_token_env(parser)
-    common.add_data_dir(parser)
+    flags.add_token_env(parser)
+    flags.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -80,9 +81,9 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         terminal.show_json({"threshold": options.threshold, **data})
     elif options.markdown:
-        sys.stdout.write(comparison.as_markdown(sections))
+        sys.stdout.write(view.as_markdown(sections))
     else:
-        terminal.show(comparison.for_terminal(sections))
+        terminal.show(view.for_terminal(sections))
     return EXIT_OK if data["passed"] or "never" in options.fail_on else EXIT_FAILED
 
 
@@ -126,7 +127,7 @@ def _sides(sources: Sources, options: argparse.Namespace, terminal: Terminal) ->
     if unclear:
         against.append("it is not certain which run is the latest")
     detectable = detectable_slowdown(pairs, options.threshold)
-    conclusion = comparison.conclusion(pairs, against, detectable, [*unclear, *advice])
+    conclusion = view.conclusion(pairs, against, detectable, [*unclear, *advice])
     data = {
         "passed": not against,
         "objections": against,
@@ -135,7 +136,7 @@ def _sides(sources: Sources, options: argparse.Namespace, terminal: Terminal) ->
         "doubts": unclear,
         "cases": pairs,
     }
-    return [*comparison.pair_sections(pairs), conclusion], data
+    return [*view.pair_sections(pairs), conclusion], data
 
 
 def _history(
@@ -188,9 +189,9 @@ def _fleet(sources: Sources, options: argparse.Namespace, _: Terminal) -> _Outco
     has_slow_host = any(host.odd == "worse" for ranking in rankings for host in ranking.hosts)
     has_compared = any(len(ranking.hosts) > 1 for ranking in rankings)
     has_passed = has_compared and not (has_slow_host or failures or unclear)
-    conclusion = comparison.fleet_conclusion(rankings, failures, unclear, has_passed=has_passed)
+    conclusion = view.fleet_conclusion(rankings, failures, unclear, has_passed=has_passed)
     data = {"passed": has_passed, "rankings": rankings, "failed": failures, "doubts": unclear}
-    return [*comparison.fleet_sections(rankings, failures), conclusion], data
+    return [*view.fleet_sections(rankings, failures), conclusion], data
 
 
 def _threshold(text: str) -> float:

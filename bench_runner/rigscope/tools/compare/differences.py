@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from bench_runner.analysis.facts import dicts_in, dig, flatten, gpus_of, telemetry_of
-from exporter.results.record import Record
+from rigscope.results.facts import dicts_in, dig, flatten, gpus_of, telemetry_of
+from rigscope_exporter.records.record import Record
 
 _INVENTORY = (
     "os",

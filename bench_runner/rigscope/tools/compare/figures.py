@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bench_runner.analysis.compare.change import Figure
-from bench_runner.analysis.metrics import better, headlines, judged
-from exporter.results.record import Record
+from rigscope.results.metrics import better, headlines, judged
+from rigscope.tools.compare.change import Figure
+from rigscope_exporter.records.record import Record
 
 Wanted = Sequence[tuple[str, str]]  # metrics, each with its stat
 

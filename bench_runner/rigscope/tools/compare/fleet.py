@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from bench_runner.analysis.compare.differences import Difference, differences
-from bench_runner.analysis.compare.figures import Wanted
-from bench_runner.analysis.compare.outliers import Oddness, find_outliers
-from bench_runner.analysis.compare.pairs import as_compared, by_case, has_outcome
-from bench_runner.analysis.facts import figure_of
-from bench_runner.analysis.findings import missed_gates
-from bench_runner.analysis.metrics import better, headlines
-from exporter.results.record import Record
+from rigscope.findings import missed_gates
+from rigscope.results.facts import figure_of
+from rigscope.results.metrics import better, headlines
+from rigscope.tools.compare.differences import Difference, differences
+from rigscope.tools.compare.figures import Wanted
+from rigscope.tools.compare.outliers import Oddness, find_outliers
+from rigscope.tools.compare.pairs import as_compared, by_case, has_outcome
+from rigscope_exporter.records.record import Record
 
 _LATEST_RUNS = 5
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from bench_runner.analysis.compare.pairs import Pair
+from rigscope.tools.compare.pairs import Pair
 
 
 def objections(

@@ -8,19 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from bench_runner.analysis.compare.figures import Wanted
-from bench_runner.analysis.compare.gate import objections
-from bench_runner.analysis.compare.pairs import (
-    Pair,
-    as_compared,
-    explain_pair,
-    has_outcome,
-    measure_pair,
-)
-from bench_runner.analysis.compare.verdicts import judge
-from bench_runner.analysis.facts import hardware_of
-from exporter.results.record import Record
-from exporter.results.units import counted
+from rigscope.results.facts import hardware_of
+from rigscope.tools.compare.figures import Wanted
+from rigscope.tools.compare.gate import objections
+from rigscope.tools.compare.pairs import Pair, as_compared, explain_pair, has_outcome, measure_pair
+from rigscope.tools.compare.verdicts import judge
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import counted
 
 HISTORY_RUNS = 20
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from exporter.results.record import Record
+from rigscope_exporter.records.record import Record
 
 _CLOCK_SKEW = timedelta(hours=1)
 _TIME_IN_ID = re.compile(r"\d{8}T\d{6}")

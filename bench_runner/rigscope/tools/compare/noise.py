@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bench_runner.analysis.distributions import BLOCKS
-from bench_runner.analysis.statistics import student_t
-from exporter.results.record import Stat
+from rigscope.stats.distributions import BLOCKS
+from rigscope.stats.repeats import student_t
+from rigscope_exporter.records.record import Stat
 
 # A lone run cannot show how the next one would differ. This much is assumed beside its own spread.
 UNSEEN_NOISE = 0.01

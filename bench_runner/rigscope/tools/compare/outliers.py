@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from bench_runner.analysis.compare.noise import UNSEEN_NOISE
-from bench_runner.analysis.compare.verdicts import FAR_FACTOR
-from bench_runner.analysis.statistics import CONFIDENCE, student_t
+from rigscope.stats.repeats import CONFIDENCE, student_t
+from rigscope.tools.compare.noise import UNSEEN_NOISE
+from rigscope.tools.compare.verdicts import FAR_FACTOR
 
 _MAD_TO_SIGMA, _MAD_EFFICIENCY = 1.4826, 0.37
 _LEAST_SCORE, _MOST_SCORE = 3.5, 10  # in standard deviations; a few hosts say little about those

@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from bench_runner.analysis.compare.change import Change, Figure, measure_change
-from bench_runner.analysis.compare.differences import Difference, differences
-from bench_runner.analysis.compare.figures import Wanted, figures_of
-from bench_runner.analysis.facts import dig, figure_of, hardware_of
-from bench_runner.analysis.metrics import headlines
-from exporter.results.catalogue import describe
-from exporter.results.record import Record, Stat
-from exporter.results.units import counted, format_metric
+from rigscope.results.facts import dig, figure_of, hardware_of
+from rigscope.results.metrics import headlines
+from rigscope.tools.compare.change import Change, Figure, measure_change
+from rigscope.tools.compare.differences import Difference, differences
+from rigscope.tools.compare.figures import Wanted, figures_of
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Record, Stat
+from rigscope_exporter.records.units import counted, format_metric
 
 _MOST_SPREAD = 1.25  # of the highest run of a side over its lowest
 # Findings that say that something other than the subject set a run's speed.

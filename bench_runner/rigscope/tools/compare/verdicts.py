@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from bench_runner.analysis.compare.change import Change, is_worse, worsening_p
-from bench_runner.analysis.statistics import CONFIDENCE, student_t
+from rigscope.stats.repeats import CONFIDENCE, student_t
+from rigscope.tools.compare.change import Change, is_worse, worsening_p
 
 # A few runs cannot prove even a halving. So a headline figure is also worse when every new run is
 # worse than every base run by this factor, or by the smaller one if there is no test at all.

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from bench_runner.analysis.compare.change import Change
-from bench_runner.analysis.compare.fleet import HostFailure, Ranking
-from bench_runner.analysis.compare.pairs import Pair
-from bench_runner.output.tables import new_table
-from bench_runner.output.terminal import plain
-from exporter.results.catalogue import describe
-from exporter.results.units import counted, format_metric
+from rigscope.terminal.console import plain
+from rigscope.terminal.tables import new_table
+from rigscope.tools.compare.change import Change
+from rigscope.tools.compare.fleet import HostFailure, Ranking
+from rigscope.tools.compare.pairs import Pair
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.units import counted, format_metric
 
 _VERDICTS = {
     "worse": "red",

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bench_runner import environment
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common, filters
-from bench_runner.datasets.anonymous import Anonymiser
-from bench_runner.files import has_content, write_output
-from bench_runner.output.terminal import Terminal
-from bench_runner.sources import HELP, Sources
-from exporter.errors import UsageError
-from exporter.results.record import Record
-from exporter.results.units import counted
+from rigscope.results.anonymous.anonymiser import Anonymiser
+from rigscope.results.sources import HELP, Sources
+from rigscope.run import flags
+from rigscope.servers import environment
+from rigscope.system.exits import EXIT_OK
+from rigscope.system.files import has_content, write_output
+from rigscope.terminal.console import Terminal
+from rigscope.tools import filters
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import counted
 
 _SUFFIXES = (".parquet", ".csv", ".jsonl")
 
@@ -24,18 +25,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         required=True,
-        type=common.path,
+        type=flags.path,
         metavar="FILE",
         help=f"One of {', '.join(_SUFFIXES)}.",
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="Replace a file that rigscope did not write."
     )
-    common.add_from(parser, "The same as RUNS.")
+    flags.add_from(parser, "The same as RUNS.")
     filters.configure(parser)
-    common.add_anonymous(parser)
-    common.add_token_env(parser)
-    common.add_data_dir(parser)
+    flags.add_anonymous(parser)
+    flags.add_token_env(parser)
+    flags.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -54,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
         records = list(map(anonymiser.record, records))
     if has_content(options.output):
         _check_replacing(options, named, records)
-    from bench_runner.datasets.writing import table_bytes  # noqa: PLC0415 - pandas is slow to load
+    from rigscope.tools.export.writing import table_bytes  # noqa: PLC0415 - pandas is slow to load
 
     write_output(options.output, table_bytes(records, suffix))
     terminal.note(f"Wrote {counted(len(records), 'run')} to {options.output}.")
@@ -66,7 +67,7 @@ def run(options: argparse.Namespace) -> int:
 def _check_replacing(
     options: argparse.Namespace, sources: Sequence[str], records: Sequence[Record]
 ) -> None:
-    from bench_runner.datasets import replacing  # noqa: PLC0415 - pandas is slow to load
+    from rigscope.tools.export import replacing  # noqa: PLC0415 - pandas is slow to load
 
     path = options.output
     is_input = any(_reads(source, path) for source in sources)

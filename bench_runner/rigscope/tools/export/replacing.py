@@ -11,8 +11,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bench_runner.datasets.writing import table_bytes
-from exporter.results.record import MAX_RECORD_BYTES, Record, parse_saved
+from rigscope.tools.export.writing import table_bytes
+from rigscope_exporter.records.record import MAX_RECORD_BYTES, Record, parse_saved
 
 
 def exported_records(path: Path) -> list[Record] | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 import pandas as pd
 
-from bench_runner.datasets.rows import row_of
-from bench_runner.datasets.spreadsheets import as_text
-from exporter.results.record import Record
+from rigscope.results.tables.rows import row_of
+from rigscope.results.tables.spreadsheets import as_text
+from rigscope_exporter.records.record import Record
 
 
 def table_bytes(records: Sequence[Record], suffix: str) -> bytes:

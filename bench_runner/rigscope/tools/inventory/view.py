@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.table import Table
 
-from bench_runner.output.tables import pairs
-from exporter.results.units import format_quantity
+from rigscope.terminal.tables import pairs
+from rigscope_exporter.records.units import format_quantity
 
 _SURROUNDINGS = {
     "virtual_machine": "virtual machine",

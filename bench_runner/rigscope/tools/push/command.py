@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from bench_runner import environment
-from bench_runner.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE
-from bench_runner.commands import common
-from bench_runner.output.folders import RunFolders, read_records
-from bench_runner.output.push import Outbox, send
-from bench_runner.output.terminal import Terminal
+from rigscope.results.folders import RunFolders, read_records
+from rigscope.results.push import Outbox, send
+from rigscope.run import flags
+from rigscope.servers import environment
+from rigscope.system.exits import EXIT_FAILED, EXIT_OK, EXIT_USAGE
+from rigscope.terminal.console import Terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "its own destination unless --push names another.",
     )
     parser.add_argument("--all", action="store_true", help="Every run in the data folder.")
-    common.add_push(parser)
-    common.add_data_dir(parser)
+    flags.add_push(parser)
+    flags.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from bench_runner.analysis.facts import (
+from rigscope.results.facts import (
     ALL_ON_GPU,
     UNVERIFIED,
     dig,
@@ -17,11 +17,11 @@ from bench_runner.analysis.facts import (
     host_id_of,
     positive,
 )
-from bench_runner.analysis.recommend.machines import Device, Machine, machine_from, needed_bytes
-from bench_runner.analysis.recommend.models import Model, model_of
-from bench_runner.analysis.recommend.speed import Sighting, Speeds
-from exporter.results.record import Record
-from exporter.results.units import counted
+from rigscope.tools.recommend.machines import Device, Machine, machine_from, needed_bytes
+from rigscope.tools.recommend.models import Model, model_of
+from rigscope.tools.recommend.speed import Sighting, Speeds
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import counted
 
 USUAL_CONTEXT_TOKENS = 4096
 SHORT_CONTEXT_TOKENS = 576  # half-way through the reply of `rigscope ollama`'s usual case

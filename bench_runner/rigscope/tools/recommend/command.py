@@ -8,28 +8,24 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.analysis.facts import UNVERIFIED, dig
-from bench_runner.analysis.recommend import advice, models, wishes
-from bench_runner.analysis.recommend.hardware_changes import split_by_gpus
-from bench_runner.analysis.recommend.machines import (
-    Machine,
-    machine_from,
-    machines_in,
-)
-from bench_runner.analysis.recommend.models import Model
-from bench_runner.analysis.recommend.speed import Speeds
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common
-from bench_runner.machine import inventory_now
-from bench_runner.output.advice import notes_on, report
-from bench_runner.output.terminal import Terminal
-from bench_runner.sources import Sources, merged
-from bench_runner.workloads.ollama.address import server_url
-from bench_runner.workloads.ollama.anatomy import model_facts_of
-from bench_runner.workloads.ollama.client import Client, OllamaError
-from exporter import config_values
-from exporter.errors import UsageError
-from exporter.results.units import counted
+from rigscope.results.facts import UNVERIFIED, dig
+from rigscope.results.sources import Sources, merged
+from rigscope.run import flags
+from rigscope.system.exits import EXIT_OK
+from rigscope.telemetry.machine import inventory_now
+from rigscope.terminal.console import Terminal
+from rigscope.tools.recommend import advice, models, wishes
+from rigscope.tools.recommend.hardware_changes import split_by_gpus
+from rigscope.tools.recommend.machines import Machine, machine_from, machines_in
+from rigscope.tools.recommend.models import Model
+from rigscope.tools.recommend.speed import Speeds
+from rigscope.tools.recommend.view import notes_on, report
+from rigscope.workloads.ollama.address import server_url
+from rigscope.workloads.ollama.anatomy import model_facts_of
+from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.units import counted
 
 _ASKING_SECONDS = 10
 
@@ -38,23 +34,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     def add(
         group: Any, flag: str, parse: Callable[[str], Any], metavar: str, help_text: str
     ) -> None:
-        group.add_argument(flag, type=common.flag_type(parse), metavar=metavar, help=help_text)
+        group.add_argument(flag, type=flags.flag_type(parse), metavar=metavar, help=help_text)
 
-    common.add_from(parser, "They are pooled with the data folder's.")
+    flags.add_from(parser, "They are pooled with the data folder's.")
     parser.add_argument(
         "--include-unverified", action="store_true", help="Also use rows that have no record."
     )
     add(
         parser,
         "--min-tokens-per-second",
-        config_values.number(float, 0, 1e6),
+        values.number(float, 0, 1e6),
         "N",
         "Leave out slower models.",
     )
     parser.add_argument(
         "--context",
         "--num-ctx",
-        type=common.flag_type(config_values.number(int, 1, 1 << 24)),
+        type=flags.flag_type(values.number(int, 1, 1 << 24)),
         metavar="N",
         help=f"Tokens that must fit. Default: {advice.USUAL_CONTEXT_TOKENS}",
     )
@@ -77,9 +73,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "GB/S",
             f"Its {device.upper()}'s memory bandwidth.",
         )
-    common.add_token_env(parser)
-    common.add_data_dir(parser)
-    common.add_machine(parser)
+    flags.add_token_env(parser)
+    flags.add_data_dir(parser)
+    flags.add_machine(parser)
     parser.set_defaults(min_tokens_per_second=0)
 
 
@@ -94,7 +90,7 @@ def run(options: argparse.Namespace) -> int:
     records = [r for r in pooled if options.include_unverified or not dig(r.params, UNVERIFIED)]
     here = None
     if not options.machine:
-        here = msgspec.to_builtins(inventory_now(common.probe_settings(options)))
+        here = msgspec.to_builtins(inventory_now(flags.probe_settings(options)))
     records = split_by_gpus(records, here)
     machines, measured = machines_in(records), advice.measurements(records)
     base = (
@@ -142,7 +138,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _giga(text: str) -> float:
-    return config_values.number(float, 0, 1e6)(re.sub(r"(?i)\s*g(i?b)?(/s)?$", "", text))
+    return values.number(float, 0, 1e6)(re.sub(r"(?i)\s*g(i?b)?(/s)?$", "", text))
 
 
 def _installed(url: str | None, terminal: Terminal) -> Iterator[tuple[str, Model]]:

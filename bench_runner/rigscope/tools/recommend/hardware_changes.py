@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.analysis.facts import dicts_in, dig, host_id_of, positive
-from exporter.results.record import Record
-from exporter.results.units import GIBIBYTE
+from rigscope.results.facts import dicts_in, dig, host_id_of, positive
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import GIBIBYTE
 
 
 def split_by_gpus(records: Sequence[Record], now: dict[str, Any] | None) -> list[Record]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from bench_runner.analysis.facts import dicts_in, dig, figure_of, host_id_of, positive
-from bench_runner.analysis.recommend.models import Model
-from exporter.results.record import Record
+from rigscope.results.facts import dicts_in, dig, figure_of, host_id_of, positive
+from rigscope.tools.recommend.models import Model
+from rigscope_exporter.records.record import Record
 
 Device = Literal["cpu", "gpu"]
 

@@ -4,8 +4,8 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from bench_runner.analysis.facts import dig, positive
-from exporter.results.record import Record
+from rigscope.results.facts import dig, positive
+from rigscope_exporter.records.record import Record
 
 USUAL_QUANT = "q4_k_m"
 # For a whole model, with the tensors that llama.cpp keeps more exact.

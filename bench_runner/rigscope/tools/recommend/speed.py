@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench_runner.analysis.recommend.machines import Device, Machine
+from rigscope.tools.recommend.machines import Device, Machine
 
 LEAST_HOSTS = 4
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from bench_runner.analysis.facts import ALL_ON_GPU
-from bench_runner.analysis.recommend.advice import MEMORY_UNKNOWN, Advice
-from bench_runner.analysis.recommend.machines import Machine
-from bench_runner.analysis.recommend.speed import LEAST_HOSTS, Speeds
-from bench_runner.output.tables import new_table
-from bench_runner.output.terminal import plain
-from exporter.results.units import format_quantity
+from rigscope.results.facts import ALL_ON_GPU
+from rigscope.terminal.console import plain
+from rigscope.terminal.tables import new_table
+from rigscope.tools.recommend.advice import MEMORY_UNKNOWN, Advice
+from rigscope.tools.recommend.machines import Machine
+from rigscope.tools.recommend.speed import LEAST_HOSTS, Speeds
+from rigscope_exporter.records.units import format_quantity
 
 _LONGEST_NAME, _MOST_NAMED = 40, 8
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bench_runner.analysis.recommend import models
-from bench_runner.analysis.recommend.machines import Bandwidth, Device, Machine
-from bench_runner.analysis.recommend.models import BITS_PER_WEIGHT, Model
-from exporter.errors import UsageError, did_you_mean
-from exporter.results.units import GIBIBYTE
+from rigscope.tools.recommend import models
+from rigscope.tools.recommend.machines import Bandwidth, Device, Machine
+from rigscope.tools.recommend.models import BITS_PER_WEIGHT, Model
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.records.units import GIBIBYTE
 
 
 class Changes(NamedTuple):

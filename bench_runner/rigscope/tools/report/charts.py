@@ -12,8 +12,8 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from exporter.results.catalogue import Unit
-from exporter.results.units import format_quantity, scale_of
+from rigscope_exporter.records.catalogue import Unit
+from rigscope_exporter.records.units import format_quantity, scale_of
 
 # Okabe and Ito's, which colour-blind readers can tell apart too.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")

@@ -8,19 +8,20 @@ from pathlib import Path
 
 import msgspec
 
-from bench_runner import environment
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common, filters
-from bench_runner.datasets.anonymous import Anonymiser
-from bench_runner.files import has_content, write_output
-from bench_runner.output.folders import Found
-from bench_runner.output.report.naming import set_up
-from bench_runner.output.terminal import Terminal
-from bench_runner.sources import HELP, Sources, merged
-from exporter import config_values
-from exporter.errors import UsageError
-from exporter.results.record import Record
-from exporter.results.units import counted
+from rigscope.results.anonymous.anonymiser import Anonymiser
+from rigscope.results.folders import Found
+from rigscope.results.sources import HELP, Sources, merged
+from rigscope.run import flags
+from rigscope.servers import environment
+from rigscope.system.exits import EXIT_OK
+from rigscope.system.files import has_content, write_output
+from rigscope.terminal.console import Terminal
+from rigscope.tools import filters
+from rigscope.tools.report.naming import set_up
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import counted
 
 _LATEST_RUNS, _MOST_RUNS = 50, 2000
 _ENDING = re.compile(rb"<footer>Made by rigscope [^<]*</footer>\s*(</\w+>\s*)*$")
@@ -36,13 +37,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         required=True,
-        type=common.path,
+        type=flags.path,
         metavar="FILE.html",
         help="Where the page goes.",
     )
     parser.add_argument(
         "--title",
-        type=common.flag_type(config_values.label),
+        type=flags.flag_type(values.label),
         default="Benchmark report",
         help="Default: %(default)s",
     )
@@ -50,9 +51,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--overwrite", action="store_true", help="Replace a file that rigscope did not write."
     )
     filters.configure(parser)
-    common.add_anonymous(parser)
-    common.add_token_env(parser)
-    common.add_data_dir(parser)
+    flags.add_anonymous(parser)
+    flags.add_token_env(parser)
+    flags.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -82,7 +83,7 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError(
             f"That is {len(runs):,} runs, and a page takes {_MOST_RUNS:,}. Choose fewer."
         )
-    from bench_runner.output.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
+    from rigscope.tools.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
 
     cases = {run.record.case_key[1:4] for run in runs}  # only their history is drawn
     hosts = {run.record.hostname for run in runs}  # a page names no host that was not chosen

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench_runner.output.report.charts import Axis, Chart, Series, lines
-from bench_runner.telemetry.lines import Line, measured_lines
-from exporter.results.catalogue import Unit
-from exporter.results.units import MEBIBYTE
+from rigscope.telemetry.lines import Line, measured_lines
+from rigscope.tools.report.charts import Axis, Chart, Series, lines
+from rigscope_exporter.records.catalogue import Unit
+from rigscope_exporter.records.units import MEBIBYTE
 
 _MOST_POINTS = 240
 # fmt: off

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bench_runner.output.terminal import plain
-from exporter.results.record import Record
+from rigscope.terminal.console import plain
+from rigscope_exporter.records.record import Record
 
 
 def set_up(record: Record) -> tuple[str, ...]:

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from bench_runner.analysis.facts import figure_of
-from bench_runner.analysis.metrics import columns
-from bench_runner.analysis.statistics import summarise
-from bench_runner.output.folders import TELEMETRY_FILE, Found
-from bench_runner.output.inventory import inventory_rows
-from bench_runner.output.report import results
-from bench_runner.output.report.hardware import telemetry_charts
-from bench_runner.output.report.naming import repeats, set_up, short_names
-from bench_runner.output.tables import is_estimated, margin
-from exporter import __version__
-from exporter.redact import redact_text
-from exporter.results.catalogue import describe
-from exporter.results.record import Record, Stat
-from exporter.results.units import format_metric
+from rigscope.results.facts import figure_of
+from rigscope.results.folders import TELEMETRY_FILE, Found
+from rigscope.results.metrics import columns
+from rigscope.stats.repeats import summarise
+from rigscope.terminal.tables import is_estimated, margin
+from rigscope.tools.inventory.view import inventory_rows
+from rigscope.tools.report import results
+from rigscope.tools.report.hardware import telemetry_charts
+from rigscope.tools.report.naming import repeats, set_up, short_names
+from rigscope_exporter import __version__
+from rigscope_exporter.common.redact import redact_text
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Record, Stat
+from rigscope_exporter.records.units import format_metric
 
 _ALSO = ("gpu_utilization_ratio", "output_token_energy_joules")
 _SEVERITIES = ("error", "warning", "info")

@@ -7,16 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from bench_runner.analysis.facts import dig, figure_of, positive
-from bench_runner.analysis.metrics import headlines
-from bench_runner.analysis.pd.stages import OTHER, STAGES
-from bench_runner.input_files import json_items
-from bench_runner.output.folders import SAMPLES_FILE, Found
-from bench_runner.output.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
-from bench_runner.output.report.naming import names_of, repeats, set_up, short_names
-from exporter.errors import UsageError
-from exporter.results.catalogue import describe
-from exporter.results.record import Record
+from rigscope.results.facts import dig, figure_of, positive
+from rigscope.results.folders import SAMPLES_FILE, Found
+from rigscope.results.metrics import headlines
+from rigscope.system.input_files import json_items
+from rigscope.tools.analyze.stages import OTHER, STAGES
+from rigscope.tools.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
+from rigscope.tools.report.naming import names_of, repeats, set_up, short_names
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Record
 
 _LATENCIES = ("ttft_seconds", "tpot_seconds", "e2e_latency_seconds")
 _PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "max": 1}

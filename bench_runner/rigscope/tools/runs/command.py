@@ -6,16 +6,17 @@ from itertools import islice
 
 import msgspec
 
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common, filters
-from bench_runner.output import tables
-from bench_runner.output.folders import RunFolders
-from bench_runner.output.push import Outbox
-from bench_runner.output.terminal import Terminal
-from exporter import config_values
-from exporter.errors import UsageError
-from exporter.results.record import Document, parse_record
-from exporter.results.units import counted
+from rigscope.results.folders import RunFolders
+from rigscope.results.push import Outbox
+from rigscope.run import flags
+from rigscope.system.exits import EXIT_OK
+from rigscope.terminal import tables
+from rigscope.terminal.console import Terminal
+from rigscope.tools import filters
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.record import Document, parse_record
+from rigscope_exporter.records.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,13 +35,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     filters.configure(parser)
     parser.add_argument(
         "--limit",
-        type=common.flag_type(config_values.number(int, 0, 10**9)),
+        type=flags.flag_type(values.number(int, 0, 10**9)),
         default=20,
         metavar="N",
         help="List the latest N; 0 lists all. Default: %(default)s",
     )
-    common.add_json(parser)
-    common.add_data_dir(parser)
+    flags.add_json(parser)
+    flags.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:

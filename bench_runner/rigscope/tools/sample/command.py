@@ -3,15 +3,15 @@
 import argparse
 from contextlib import closing
 
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import common
-from bench_runner.files import write_all
-from bench_runner.output.terminal import Terminal
-from bench_runner.telemetry.standalone import beats_in, open_for_appending, samples
-from exporter import config_values
-from exporter.errors import UsageError
-from exporter.probes.readings import Snapshot, devices_with
-from exporter.results.units import counted
+from rigscope.run import flags
+from rigscope.system.exits import EXIT_OK
+from rigscope.system.files import write_all
+from rigscope.terminal.console import Terminal
+from rigscope.tools.sample.recording import beats_in, open_for_appending, samples
+from rigscope_exporter.common import values
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.probes.readings import Snapshot, devices_with
+from rigscope_exporter.records.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out",
         "--output",
         required=True,
-        type=common.path,
+        type=flags.path,
         metavar="FILE",
         help="Where to append.",
     )
@@ -29,13 +29,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ):
         parser.add_argument(
             flag,
-            type=common.flag_type(config_values.seconds(least, most)),
+            type=flags.flag_type(values.seconds(least, most)),
             default=default,
             metavar="S",
             help=f"Seconds {what}. Default: %(default)g",
         )
-    common.add_machine(parser)
-    common.add_data_dir(parser)
+    flags.add_machine(parser)
+    flags.add_data_dir(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -49,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
             if report.reason not in {"ok", "no_device"}:
                 terminal.warn(f"{name}: {report.detail}")
 
-    lines = samples(common.probe_settings(options), options.interval, options.duration, on_start)
+    lines = samples(flags.probe_settings(options), options.interval, options.duration, on_start)
     try:
         with (
             open_for_appending(options.out) as file,

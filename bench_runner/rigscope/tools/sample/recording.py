@@ -9,12 +9,12 @@ from typing import BinaryIO
 
 import msgspec
 
-from bench_runner.machine import FIRST_READING_SECONDS
-from bench_runner.telemetry.lines import LOCAL, Line, Repeats, add_plain_fields, fill
-from exporter.probes.base import ProbeSettings
-from exporter.probes.readings import Snapshot
-from exporter.probes.registry import PROBES
-from exporter.sampling.sampler import Sampler
+from rigscope.telemetry.lines import LOCAL, Line, Repeats, add_plain_fields, fill
+from rigscope.telemetry.machine import FIRST_READING_SECONDS
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.readings import Snapshot
+from rigscope_exporter.probes.registry import PROBES
+from rigscope_exporter.sampling.sampler import Sampler
 
 _LONGEST_WAIT_SECONDS = 1.5
 _THOROUGH_FROM_SECONDS = 0.5  # reading every error counter takes too long for a faster beat

@@ -4,19 +4,21 @@ import argparse
 import shlex
 from collections.abc import Iterable, Iterator
 
-from bench_runner import interrupts
-from bench_runner.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE
-from bench_runner.commands import benchmark, common, watching
-from bench_runner.commands.suites.objectives import is_judged_by_suite, missed_sweeps
-from bench_runner.commands.suites.reading import Step, read_suite
-from bench_runner.commands.suites.running import Progress, run_step
-from bench_runner.configs.harmless import harmless_command
-from bench_runner.output import tables
-from bench_runner.output.folders import RunFolders
-from bench_runner.output.terminal import Terminal, plain
-from exporter.errors import UsageError
-from exporter.redact import redact
-from exporter.results.record import Document, Record
+from rigscope.results.folders import RunFolders
+from rigscope.run import command as benchmark
+from rigscope.run import flags as common
+from rigscope.run import telemetry_flags
+from rigscope.system import interrupts
+from rigscope.system.exits import EXIT_FAILED, EXIT_OK, EXIT_USAGE
+from rigscope.system.harmless_text import harmless_command
+from rigscope.terminal import tables
+from rigscope.terminal.console import Terminal, plain
+from rigscope.tools.suite.objectives import is_judged_by_suite, missed_sweeps
+from rigscope.tools.suite.reading import Step, read_suite
+from rigscope.tools.suite.running import Progress, run_step
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact
+from rigscope_exporter.records.record import Document, Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="Skip the steps that went well last time."
     )
     parser.add_argument(
-        "--fail-on", choices=[watching.NEVER], help="Only report missed gates and objectives."
+        "--fail-on",
+        choices=[telemetry_flags.NEVER],
+        help="Only report missed gates and objectives.",
     )
     common.add_run_flags(parser)
     common.add_machine(parser)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from exporter.errors import UsageError, did_you_mean
+from rigscope_exporter.common.errors import UsageError, did_you_mean
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from bench_runner.cli import parse_arguments
-from bench_runner.commands import watching
-from bench_runner.commands.suites.reading import Step
-from bench_runner.workloads.serving.objective import missed_objectives
-from exporter.results.record import Record
+from rigscope.cli.main import parse_arguments
+from rigscope.run import telemetry_flags
+from rigscope.tools.suite.reading import Step
+from rigscope.workloads.serving.objective import missed_objectives
+from rigscope_exporter.records.record import Record
 
 _LOAD_FLAGS = ("--concurrency=", "--rate=", "--trace-speed=")
 
@@ -17,7 +17,7 @@ def is_judged_by_suite(step: Step) -> bool:
     if step.arguments[0] != "serving":
         return False
     options = parse_arguments(list(step.arguments))
-    return bool(options.slo) and not (options.find_max or watching.only_reports(options))
+    return bool(options.slo) and not (options.find_max or telemetry_flags.only_reports(options))
 
 
 def missed_sweeps(runs: Mapping[Step, Sequence[Record]]) -> Iterator[tuple[list[Step], list[str]]]:

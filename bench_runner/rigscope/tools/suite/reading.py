@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench_runner.cli import command_parser, parse_arguments
-from bench_runner.commands import watching
-from bench_runner.commands.suites.nodes import Value
-from exporter import config_values
-from exporter.config_file import read_yaml_nodes
-from exporter.errors import UsageError, did_you_mean
+from rigscope.cli.main import command_parser, parse_arguments
+from rigscope.run import telemetry_flags
+from rigscope.tools.suite.nodes import Value
+from rigscope_exporter.common import values as config_values
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.config.file import read_yaml_nodes
 
 KINDS = ("baseline", "ollama", "serving", "train", "watch")
 MOST_STEPS = 2000
@@ -150,7 +150,7 @@ def _repeats(value: Value) -> int:
 def _check(place: Value, arguments: Sequence[str], *, whole: bool = False) -> None:
     try:
         options = parse_arguments(list(arguments))
-        watching.from_flags(options)
+        telemetry_flags.from_flags(options)
         if whole:
             options.check(options)
     except UsageError as error:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from bench_runner import interrupts
-from bench_runner.commands.suites.reading import Step
-from bench_runner.files import write_atomically
-from bench_runner.lifecycle import new_id
-from exporter.redact import redact
-from exporter.results.checks import RecordError
-from exporter.results.record import Document, parse_records
+from rigscope.run.lifecycle import new_id
+from rigscope.system import interrupts
+from rigscope.system.files import write_atomically
+from rigscope.tools.suite.reading import Step
+from rigscope_exporter.common.redact import redact
+from rigscope_exporter.records.record import Document, parse_records
+from rigscope_exporter.records.validation import RecordError
 
 _POLL_SECONDS = 0.1
 

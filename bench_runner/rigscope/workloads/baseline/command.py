@@ -2,16 +2,16 @@
 
 import argparse
 
-from bench_runner import environment
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import benchmark
-from bench_runner.output.push import count_stored_runs
-from bench_runner.output.terminal import Terminal
-from bench_runner.workloads.baseline import BASELINE
+from rigscope.results.push import count_stored_runs
+from rigscope.run import command
+from rigscope.servers import environment
+from rigscope.system.exits import EXIT_OK
+from rigscope.terminal.console import Terminal
+from rigscope.workloads.baseline.measure import BASELINE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    benchmark.configure(parser, BASELINE)
+    command.configure(parser, BASELINE)
     parser.add_argument(
         "--if-store-empty", action="store_true", help="Do nothing if the exporter holds any run."
     )
@@ -30,4 +30,4 @@ def run(options: argparse.Namespace) -> int:
         if options.json:
             terminal.show_records([])
         return EXIT_OK
-    return benchmark.run(options, BASELINE)
+    return command.run(options, BASELINE)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import torch
 
-from bench_runner.workloads.base import Kernel, Measurement, RunFailedError
-from bench_runner.workloads.training import devices
-from bench_runner.workloads.training.devices import synchronise
+from rigscope.run.workload import Kernel, Measurement, RunFailedError
+from rigscope.workloads.train import devices
+from rigscope.workloads.train.devices import synchronise
 
 BUFFER_BYTES = 1 << 30  # many times the largest GPU's cache
 _LEAST_BATCH_SECONDS = 0.01

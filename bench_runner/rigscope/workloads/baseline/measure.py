@@ -15,12 +15,12 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from bench_runner.machine import available_memory_bytes
-from bench_runner.settings import Settings, option
-from bench_runner.workloads.base import Job, Kernel, Measurement, RunFailedError, Workload
-from bench_runner.workloads.optional import with_torch
-from exporter.errors import UsageError
-from exporter.probes.sysfs import read_text
+from rigscope.run.settings import Settings, option
+from rigscope.run.workload import Job, Kernel, Measurement, RunFailedError, Workload
+from rigscope.telemetry.machine import available_memory_bytes
+from rigscope.workloads.pytorch import with_torch
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.probes.sysfs import read_text
 
 _MIN_BUFFER_BYTES = 512 << 20
 _CACHE_MULTIPLE = 4  # STREAM's rule for keeping the caches out of the figure
@@ -67,7 +67,7 @@ def plan(
 
 
 def _device_named(wish: str) -> str:
-    return wish if wish == "cpu" else str(with_torch("training.devices").choose_device(wish))
+    return wish if wish == "cpu" else str(with_torch("train.devices").choose_device(wish))
 
 
 def _gpus(note: Callable[[str], None]) -> list[str]:
@@ -76,7 +76,7 @@ def _gpus(note: Callable[[str], None]) -> list[str]:
     if not (is_apple or any(Path(name).exists() for name in _GPU_DEVICE_FILES)):
         return []
     try:
-        return list(with_torch("training.devices").accelerators())
+        return list(with_torch("train.devices").accelerators())
     except UsageError as error:
         note(f"The GPUs are not measured. {error}")
         return []
@@ -88,7 +88,7 @@ def measure(settings: BaselineSettings, run: Measurement) -> None:
     if settings.device == "cpu":
         _take_samples(_cpu_kernels(size, run), settings, run)
     else:
-        with with_torch("gpu_baseline").kernels(settings.device, size, run) as kernels:
+        with with_torch("baseline.gpu_kernels").kernels(settings.device, size, run) as kernels:
             _take_samples(kernels, settings, run)
 
 

@@ -1,7 +1,7 @@
 """Where the server is."""
 
-from exporter.addresses import join_host_port, parse_ip
-from exporter.errors import UsageError
+from rigscope_exporter.common.addresses import join_host_port, parse_ip
+from rigscope_exporter.common.errors import UsageError
 
 _DEFAULT_PORTS = {"": 11434, "http": 80, "https": 443}
 _CONNECTABLE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}  # noqa: S104 - not a bind

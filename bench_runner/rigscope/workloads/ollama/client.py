@@ -9,9 +9,9 @@ from typing import Any, Self, TypeVar
 import msgspec
 import requests
 
-from bench_runner.http import cause_of, error_text, session_for
-from bench_runner.workloads.base import RunFailedError
-from bench_runner.workloads.ollama.api import Chunk, Listed, Listing, Reply, Shown, Version
+from rigscope.run.workload import RunFailedError
+from rigscope.servers.http import cause_of, error_text, session_for
+from rigscope.workloads.ollama.api import Chunk, Listed, Listing, Reply, Shown, Version
 
 _T = TypeVar("_T")
 _CONNECT_SECONDS = 5.0

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bench_runner.workloads.base import Measurement
-from bench_runner.workloads.ollama.api import NANOSECONDS, Reply
+from rigscope.run.workload import Measurement
+from rigscope.workloads.ollama.api import NANOSECONDS, Reply
 
 _CLIENT_CLOCK = "client_clock"
 _PROMPT, _OUTPUT = "prompt_tokens_per_second", "output_tokens_per_second"

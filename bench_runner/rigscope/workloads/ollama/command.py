@@ -2,13 +2,13 @@
 
 import argparse
 
-from bench_runner.commands import benchmark
-from bench_runner.workloads.ollama import OLLAMA
+from rigscope.run import command
+from rigscope.workloads.ollama import OLLAMA
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    benchmark.configure(parser, OLLAMA)
+    command.configure(parser, OLLAMA)
 
 
 def run(options: argparse.Namespace) -> int:
-    return benchmark.run(options, OLLAMA)
+    return command.run(options, OLLAMA)

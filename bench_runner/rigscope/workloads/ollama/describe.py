@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bench_runner.configs.facts import model_facts
-from bench_runner.workloads.ollama.api import Listed, Shown
-from bench_runner.workloads.ollama.client import Client, OllamaError
-from exporter.errors import did_you_mean
+from rigscope.servers.configs.facts import model_facts
+from rigscope.workloads.ollama.api import Listed, Shown
+from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope_exporter.common.errors import did_you_mean
 
 
 def find_installed(name: str, installed: list[Listed]) -> Listed | None:

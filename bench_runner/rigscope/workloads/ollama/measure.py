@@ -6,18 +6,18 @@ from typing import Any
 
 import msgspec
 
-from bench_runner.locality import remote_host
-from bench_runner.workloads.base import Measurement, RunFailedError
-from bench_runner.workloads.ollama.anatomy import model_facts_of
-from bench_runner.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
-from bench_runner.workloads.ollama.client import Client, OllamaError
-from bench_runner.workloads.ollama.clocks import ClockCheck, is_too_short, untimed_seconds
-from bench_runner.workloads.ollama.describe import not_installed, ollama_facts
-from bench_runner.workloads.ollama.memory import MemoryWatch, Peaks
-from bench_runner.workloads.ollama.prompts import MadeUpPrompts, OwnPrompt, Prompts
-from bench_runner.workloads.ollama.residency import Residency
-from bench_runner.workloads.ollama.settings import OllamaSettings
-from bench_runner.workloads.ollama.validity import CURES, Expectation, figures, why_invalid
+from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.servers.locality import remote_host
+from rigscope.workloads.ollama.anatomy import model_facts_of
+from rigscope.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
+from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope.workloads.ollama.clocks import ClockCheck, is_too_short, untimed_seconds
+from rigscope.workloads.ollama.describe import not_installed, ollama_facts
+from rigscope.workloads.ollama.memory import MemoryWatch, Peaks
+from rigscope.workloads.ollama.prompts import MadeUpPrompts, OwnPrompt, Prompts
+from rigscope.workloads.ollama.residency import Residency
+from rigscope.workloads.ollama.settings import OllamaSettings
+from rigscope.workloads.ollama.validity import CURES, Expectation, figures, why_invalid
 
 # Ollama's own default grows with the VRAM, which would make memory differ between machines.
 _BASE_CONTEXT_TOKENS = 4096

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from bench_runner.locality import remote_host
-from bench_runner.workloads.base import Job
-from bench_runner.workloads.ollama.address import server_url
-from bench_runner.workloads.ollama.api import Listed
-from bench_runner.workloads.ollama.client import Client, OllamaError
-from bench_runner.workloads.ollama.describe import find_installed
-from bench_runner.workloads.ollama.settings import DEFAULT_PROMPT_TOKENS, OllamaSettings
-from exporter.errors import UsageError
+from rigscope.run.workload import Job
+from rigscope.servers.locality import remote_host
+from rigscope.workloads.ollama.address import server_url
+from rigscope.workloads.ollama.api import Listed
+from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope.workloads.ollama.describe import find_installed
+from rigscope.workloads.ollama.settings import DEFAULT_PROMPT_TOKENS, OllamaSettings
+from rigscope_exporter.common.errors import UsageError
 
 _SUGGESTED_MODEL = "llama3.2:1b"
 

@@ -3,7 +3,7 @@
 import random
 from typing import Any, Protocol
 
-from bench_runner.workloads.words import WORDS
+from rigscope.workloads.prompts import WORDS
 
 # A story just begun goes on for long, whatever the model.
 _ENDING = "\n\nA very long story with all these words\n\nChapter 1\n\nOnce upon a time"

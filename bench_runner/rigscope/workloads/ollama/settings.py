@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from bench_runner.settings import Settings, option
+from rigscope.run.settings import Settings, option
 
 DEFAULT_PROMPT_TOKENS = 512
 

@@ -6,31 +6,33 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from rich.console import RenderableType
 
-from bench_runner.cli import EXIT_FAILED, EXIT_OK
-from bench_runner.commands import benchmark, watching
-from bench_runner.lifecycle import Runner, new_id
-from bench_runner.output import serving as serving_tables
-from bench_runner.output.terminal import Terminal, plain
-from bench_runner.workloads.base import Job
-from bench_runner.workloads.serving import SERVING
-from bench_runner.workloads.serving.driver import LOST_SERVER
-from bench_runner.workloads.serving.objective import meets_objective, missed_objectives
-from bench_runner.workloads.serving.search import search
-from bench_runner.workloads.serving.settings import MOST_REQUESTS, ServingSettings
-from bench_runner.workloads.serving.target import raise_file_limit
-from exporter.results.record import Record, Stat
+from rigscope.run import command, telemetry_flags
+from rigscope.run.lifecycle import Runner, new_id
+from rigscope.run.workload import Job
+from rigscope.system.exits import EXIT_FAILED, EXIT_OK
+from rigscope.terminal.console import Terminal, plain
+from rigscope.workloads.serving import SERVING
+from rigscope.workloads.serving import view as serving_tables
+from rigscope.workloads.serving.load.driver import LOST_SERVER
+from rigscope.workloads.serving.load.target import raise_file_limit
+from rigscope.workloads.serving.objective import meets_objective, missed_objectives
+from rigscope.workloads.serving.search import search
+from rigscope.workloads.serving.settings import MOST_REQUESTS, ServingSettings
+from rigscope_exporter.records.record import Record, Stat
 
 _LEAST_REQUESTS_PER_STREAM, _LEAST_REPLY_LENGTHS = 2, 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    benchmark.configure(parser, SERVING)
+    command.configure(parser, SERVING)
 
 
 def run(options: argparse.Namespace) -> int:
     verdicts: list[str] = []
-    only_reports = watching.only_reports(options)
-    for gate in watching.from_flags(options).gates:  # a share that the user asks for is the share
+    only_reports = telemetry_flags.only_reports(options)
+    for gate in telemetry_flags.from_flags(
+        options
+    ).gates:  # a share that the user asks for is the share
         if gate.name == "slo_attainment_ratio_min" and not options.find_max:
             options.slo_attainment = options.slo_attainment or gate.limit
 
@@ -38,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
         yield from serving_tables.report(records, width)
         yield from (plain(verdict, "bold") for verdict in verdicts)
 
-    with benchmark.benchmarking(options, SERVING, report) as (runner, jobs):
+    with command.benchmarking(options, SERVING, report) as (runner, jobs):
         if options.find_max:
             best = []
             for job in jobs:
@@ -58,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         for verdict in verdicts:
             Terminal().note(verdict)
-    status = benchmark.exit_status(judged, only_reports=only_reports)
+    status = command.exit_status(judged, only_reports=only_reports)
     return status or (EXIT_FAILED if has_missed and not only_reports else EXIT_OK)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bench_runner.analysis.distributions import distribution
-from bench_runner.workloads.base import Measurement
-from bench_runner.workloads.serving.replies import TOKEN_SOURCES, Replies, Row
-from bench_runner.workloads.serving.timing import BUFFERED, HIDDEN_TOKENS, UNCOUNTED
+from rigscope.run.workload import Measurement
+from rigscope.stats.distributions import distribution
+from rigscope.workloads.serving.endpoints.timing import BUFFERED, HIDDEN_TOKENS, UNCOUNTED
+from rigscope.workloads.serving.replies import TOKEN_SOURCES, Replies, Row
 
 _PER_REQUEST = {
     "ttft_seconds": "ttft_seconds",

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from bench_runner.analysis.findings.base import LEAST_SECONDS, Observation, Rule, Scene
-from exporter.results.units import format_quantity
+from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from rigscope_exporter.records.units import format_quantity
 
 _CLIENT_CPU, _LAG_P99_SECONDS = 0.85, 0.02
 _LAG_MEAN_SECONDS, _LAG_SHARE = 0.002, 0.05

@@ -9,25 +9,25 @@ import numpy as np
 import requests
 import uvloop
 
-from bench_runner import interrupts
-from bench_runner.locality import remote_host, server_pids
-from bench_runner.workloads.base import Measurement, RunFailedError
-from bench_runner.workloads.engines import ask_server
-from bench_runner.workloads.serving.dataset import read_dataset
-from bench_runner.workloads.serving.driver import LOST_SERVER, Driver
-from bench_runner.workloads.serving.figures import add_figures
-from bench_runner.workloads.serving.prompts import Prompts
-from bench_runner.workloads.serving.refusals import is_final
-from bench_runner.workloads.serving.replies import Replies
-from bench_runner.workloads.serving.samples import appending
-from bench_runner.workloads.serving.schedule import Schedule, measured_schedule, warmup_schedule
-from bench_runner.workloads.serving.server_metrics import ServerMetrics
-from bench_runner.workloads.serving.settings import ServingSettings
-from bench_runner.workloads.serving.target import Target
-from bench_runner.workloads.serving.tokenizer import token_counter
-from bench_runner.workloads.serving.values import parse_body, parse_slo
-from exporter.errors import UsageError
-from exporter.results.units import format_quantity
+from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.servers.engines import ask_server
+from rigscope.servers.locality import remote_host, server_pids
+from rigscope.system import interrupts
+from rigscope.workloads.serving.figures import add_figures
+from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope.workloads.serving.inputs.prompts import Prompts
+from rigscope.workloads.serving.inputs.tokenizer import token_counter
+from rigscope.workloads.serving.load.driver import LOST_SERVER, Driver
+from rigscope.workloads.serving.load.refusals import is_final
+from rigscope.workloads.serving.load.schedule import Schedule, measured_schedule, warmup_schedule
+from rigscope.workloads.serving.load.target import Target
+from rigscope.workloads.serving.replies import Replies
+from rigscope.workloads.serving.samples import appending
+from rigscope.workloads.serving.server_metrics import ServerMetrics
+from rigscope.workloads.serving.settings import ServingSettings
+from rigscope.workloads.serving.values import parse_body, parse_slo
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.records.units import format_quantity
 
 _RECENT_ROWS = 100
 

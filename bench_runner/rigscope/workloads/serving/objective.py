@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from exporter.results.record import Record
+from rigscope_exporter.records.record import Record
 
 _LOAD_KEYS = {"concurrency", "rate", "speed"}  # in a case
 

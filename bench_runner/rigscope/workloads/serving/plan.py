@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from bench_runner.locality import remote_host
-from bench_runner.workloads.base import Job
-from bench_runner.workloads.serving.dataset import Dataset, read_dataset
-from bench_runner.workloads.serving.settings import (
+from rigscope.run.workload import Job
+from rigscope.servers.locality import remote_host
+from rigscope.workloads.serving.inputs.dataset import Dataset, read_dataset
+from rigscope.workloads.serving.inputs.tokenizer import token_counter
+from rigscope.workloads.serving.load.target import Target, key_variable
+from rigscope.workloads.serving.settings import (
     DEFAULT_OUTPUT_TOKENS,
     DEFAULT_PROMPT_TOKENS,
     MOST_REQUESTS,
     ServingSettings,
 )
-from bench_runner.workloads.serving.target import Target, key_variable
-from bench_runner.workloads.serving.tokenizer import token_counter
-from bench_runner.workloads.serving.values import parse_body, parse_headers, parse_slo, parse_span
-from exporter.errors import UsageError, did_you_mean
-from exporter.results.units import format_quantity
+from rigscope.workloads.serving.values import parse_body, parse_headers, parse_slo, parse_span
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.records.units import format_quantity
 
 _MOST_MODELS_SHOWN = 8
 

@@ -7,16 +7,16 @@ from collections.abc import Callable
 
 import msgspec
 
-from bench_runner.analysis.distributions import Histogram
-from bench_runner.workloads.serving.stream import Stream, error_message
-from bench_runner.workloads.serving.timing import (
+from rigscope.stats.distributions import Histogram
+from rigscope.workloads.serving.endpoints.stream import Stream, error_message
+from rigscope.workloads.serving.endpoints.timing import (
     UNCOUNTED,
     Timing,
     holds_several_tokens_a_chunk,
     time_tokens,
 )
-from bench_runner.workloads.serving.wire import Exchange
-from exporter.redact import redact_text
+from rigscope.workloads.serving.load.wire import Exchange
+from rigscope_exporter.common.redact import redact_text
 
 TOKEN_SOURCES = ("usage", "tokenizer", "chunks")  # the best first
 KEY_ADVICE = "Set RIGSCOPE_API_KEY to the server's key, or name its variable with --api-key-env."

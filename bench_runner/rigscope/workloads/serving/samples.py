@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from bench_runner.workloads.serving.replies import Row
+from rigscope.workloads.serving.replies import Row
 
 _INTERVAL_SECONDS = 0.1
 

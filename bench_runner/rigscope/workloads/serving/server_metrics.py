@@ -14,10 +14,10 @@ import msgspec
 import numpy as np
 import requests
 
-from bench_runner import interrupts
-from bench_runner.analysis.distributions import distribution
-from bench_runner.workloads.serving.target import Target
-from exporter.results.record import Stat
+from rigscope.stats.distributions import distribution
+from rigscope.system import interrupts
+from rigscope.workloads.serving.load.target import Target
+from rigscope_exporter.records.record import Stat
 
 _WAITING, _RUNNING = "server_waiting_requests", "server_running_requests"
 # fmt: off

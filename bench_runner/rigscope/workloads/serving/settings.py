@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from bench_runner.settings import Settings, option
-from bench_runner.workloads.serving.dataset import read_dataset
-from bench_runner.workloads.serving.values import parse_headers, parse_slo, slo_name
-from exporter.redact import MASK
+from rigscope.run.settings import Settings, option
+from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope.workloads.serving.values import parse_headers, parse_slo, slo_name
+from rigscope_exporter.common.redact import MASK
 
 MOST_REQUESTS = 10_000_000
 MOST_STREAMS = 50_000

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from exporter.config_values import in_seconds
-from exporter.errors import UsageError, did_you_mean
+from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.common.values import in_seconds
 
 MOST_TOKENS = 1 << 21
 

@@ -6,10 +6,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from bench_runner.output.tables import figure, new_table, notes
-from bench_runner.output.terminal import plain
-from exporter.results.catalogue import describe
-from exporter.results.record import Record
+from rigscope.terminal.console import plain
+from rigscope.terminal.tables import figure, new_table, notes
+from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.record import Record
 
 _STATS = {"value": "Mean", "p50": "p50", "p90": "p90", "p99": "p99", "max": "Max"}
 _ROWS = {

@@ -9,23 +9,22 @@ from typing import Any
 import msgspec
 from rich.console import RenderableType
 
-from bench_runner import settings
-from bench_runner.analysis.training_summary import summarise_training
-from bench_runner.cli import EXIT_OK
-from bench_runner.commands import benchmark, watching
-from bench_runner.files import write_output
-from bench_runner.output import training
-from bench_runner.output.terminal import Terminal
-from bench_runner.telemetry.session import Session
-from bench_runner.workloads.base import Measurement, RunFailedError
-from bench_runner.workloads.training.launcher import own_place
-from bench_runner.workloads.training.workload import TRAIN
-from exporter.probes.base import ProbeSettings
-from exporter.results.record import Record
+from rigscope.run import command, settings, telemetry_flags
+from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.system.exits import EXIT_OK
+from rigscope.system.files import write_output
+from rigscope.telemetry.session import Session
+from rigscope.terminal.console import Terminal
+from rigscope.workloads.train import view
+from rigscope.workloads.train.launcher import own_place
+from rigscope.workloads.train.summary import summarise_training
+from rigscope.workloads.train.workload import TRAIN
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.records.record import Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    benchmark.configure(parser, TRAIN)
+    command.configure(parser, TRAIN)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -34,10 +33,10 @@ def run(options: argparse.Namespace) -> int:
     config: dict[str, Any] = {}
 
     def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
-        yield from training.report(records, width)
-        yield from training.conclusion(summarise_training(records, config))
+        yield from view.report(records, width)
+        yield from view.conclusion(summarise_training(records, config))
 
-    with benchmark.benchmarking(options, TRAIN, report) as (runner, jobs):
+    with command.benchmarking(options, TRAIN, report) as (runner, jobs):
         given = {name: vars(options)[name] for name in ("steps_per_epoch", "target_epochs")}
         config |= msgspec.structs.asdict(jobs[0].settings) | given
         config |= {"models": [job.subject for job in jobs], "ranks": own_place().ranks}
@@ -50,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
                 summary = summarise_training(runner.records, config)
                 write_output(path, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
                 Terminal().note(f"Wrote {path}.")
-    return benchmark.exit_status(runner.records, only_reports=watching.only_reports(options))
+    return command.exit_status(runner.records, only_reports=telemetry_flags.only_reports(options))
 
 
 def _keep_step(options: argparse.Namespace) -> int:

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 import psutil
 import torch
 
-from bench_runner.machine import available_memory_bytes
-from bench_runner.telemetry.torch_gpus import gpu_name
-from bench_runner.workloads.training.launcher import own_place
-from exporter.errors import UsageError
+from rigscope.telemetry.machine import available_memory_bytes
+from rigscope.telemetry.torch_gpus import gpu_name
+from rigscope.workloads.train.launcher import own_place
+from rigscope_exporter.common.errors import UsageError
 
 _SPARED_SHARE = 0.1
 

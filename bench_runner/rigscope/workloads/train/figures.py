@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from bench_runner.analysis.distributions import distribution
-from bench_runner.analysis.projection import Prices, project, running_costs
-from bench_runner.workloads.base import Measurement
-from exporter.results.record import Stat
+from rigscope.run.workload import Measurement
+from rigscope.stats.distributions import distribution
+from rigscope.workloads.train.projection import Prices, project, running_costs
+from rigscope_exporter.records.record import Stat
 
 _MOST_EPOCHS = 2000
 

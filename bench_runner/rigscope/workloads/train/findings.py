@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Iterator
 
-from bench_runner.analysis.findings.base import Observation, Rule, Scene
-from exporter.results.units import format_quantity
+from rigscope.findings.base import Observation, Rule, Scene
+from rigscope_exporter.records.units import format_quantity
 
 _SLOW_FACTOR, _SLOW_SHARE = 1.25, 0.1
 _DRIFT, _LEAST_EPOCHS = 0.1, 4

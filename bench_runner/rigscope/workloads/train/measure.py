@@ -13,15 +13,15 @@ from contextlib import contextmanager
 
 import torch
 
-from bench_runner.analysis.distributions import distribution
-from bench_runner.analysis.projection import Prices
-from bench_runner.workloads.base import Measurement, RunFailedError
-from bench_runner.workloads.training import devices
-from bench_runner.workloads.training.figures import Timings, add_figures
-from bench_runner.workloads.training.settings import MODELS, TrainSettings
-from bench_runner.workloads.training.step_log import StepLog
-from bench_runner.workloads.training.team import join_team
-from bench_runner.workloads.training.trainer import Step, Trainer
+from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.stats.distributions import distribution
+from rigscope.workloads.train import devices
+from rigscope.workloads.train.figures import Timings, add_figures
+from rigscope.workloads.train.projection import Prices
+from rigscope.workloads.train.settings import MODELS, TrainSettings
+from rigscope.workloads.train.step_log import StepLog
+from rigscope.workloads.train.team import join_team
+from rigscope.workloads.train.trainer import Step, Trainer
 
 _LEAST_WARMUP_STEPS, _WARMUP_SHARE = 3, 0.25  # of an epoch
 _REPORTS_PER_EPOCH = 10

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from exporter.results.record import Stat
+from rigscope_exporter.records.record import Stat
 
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 JOULES_PER_KWH = 3.6e6

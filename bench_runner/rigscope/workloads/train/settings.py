@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
-from bench_runner.settings import Settings, option
-from bench_runner.workloads.training.launcher import ranks_in_case
+from rigscope.run.settings import Settings, option
+from rigscope.workloads.train.launcher import ranks_in_case
 
 
 class Reference(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from bench_runner.analysis.facts import figure_of
-from bench_runner.analysis.projection import DAY, HOUR, JOULES_PER_KWH, WEEK, pace, verdict
-from exporter.results.record import Record
-from exporter.results.units import MEBIBYTE, format_quantity
+from rigscope.results.facts import figure_of
+from rigscope.workloads.train.projection import DAY, HOUR, JOULES_PER_KWH, WEEK, pace, verdict
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import MEBIBYTE, format_quantity
 
 
 def summarise_training(records: Sequence[Record], config: dict[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from bench_runner.workloads.training.devices import synchronise
-from bench_runner.workloads.training.launcher import own_place
-from exporter.errors import UsageError
+from rigscope.workloads.train.devices import synchronise
+from rigscope.workloads.train.launcher import own_place
+from rigscope_exporter.common.errors import UsageError
 
 # How long a step waits for a rank: it may have failed, or be compiling.
 _STEP_SECONDS, _COMPILING_SECONDS = 120, 600

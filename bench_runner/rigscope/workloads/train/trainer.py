@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 from torch.nn.parallel import DistributedDataParallel
 
-from bench_runner.workloads.training.devices import synchronise
-from bench_runner.workloads.training.launcher import own_place
-from bench_runner.workloads.training.models.base import BaseTask, Shape
-from bench_runner.workloads.training.settings import SCALES, TrainSettings
+from rigscope.workloads.train.devices import synchronise
+from rigscope.workloads.train.launcher import own_place
+from rigscope.workloads.train.models.base import BaseTask, Shape
+from rigscope.workloads.train.settings import SCALES, TrainSettings
 
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -6,10 +6,10 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from bench_runner.output.tables import figure, new_table, notes
-from bench_runner.output.terminal import plain
-from exporter.results.record import Record
-from exporter.results.units import format_quantity
+from rigscope.terminal.console import plain
+from rigscope.terminal.tables import figure, new_table, notes
+from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.units import format_quantity
 
 _MEASURED = {
     "Start-up": "startup_seconds",

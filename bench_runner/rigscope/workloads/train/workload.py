@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from bench_runner.files import has_content
-from bench_runner.workloads.base import Job, Measurement, Workload
-from bench_runner.workloads.optional import with_torch
-from bench_runner.workloads.training.launcher import own_place
-from bench_runner.workloads.training.settings import MODELS, TrainSettings
-from exporter.errors import UsageError, did_you_mean
+from rigscope.run.workload import Job, Measurement, Workload
+from rigscope.system.files import has_content
+from rigscope.workloads.pytorch import with_torch
+from rigscope.workloads.train.launcher import own_place
+from rigscope.workloads.train.settings import MODELS, TrainSettings
+from rigscope_exporter.common.errors import UsageError, did_you_mean
 
 
 def plan(asked: Sequence[TrainSettings], note: Callable[[str], None]) -> list[Job[TrainSettings]]:
@@ -22,12 +22,12 @@ def plan(asked: Sequence[TrainSettings], note: Callable[[str], None]) -> list[Jo
         raise UsageError("--feasible-weeks is above --caution-weeks. Raise that too.")
     if place.rank == 0:
         _check_writable(Path(first.output).expanduser())
-    device = with_torch("training.devices").choose_device(first.device)
+    device = with_torch("train.devices").choose_device(first.device)
     if first.precision == "tf32" and not device.startswith("cuda"):
         raise UsageError(f"tf32 is CUDA's, and this runs on {device}. Use fp32 or bf16.")
     if device == "cpu" and first.device == "auto" and place.rank == 0:
         note("torch sees no GPU, so this trains on the CPU.")
-    with_torch("training.team").join_team(device)
+    with_torch("train.team").join_team(device)
     variant = "-".join([device.partition(":")[0], first.precision, *["compiled"] * first.compile])
     jobs = []
     for name in names:
@@ -42,7 +42,7 @@ def plan(asked: Sequence[TrainSettings], note: Callable[[str], None]) -> list[Jo
 
 
 def measure(settings: TrainSettings, run: Measurement) -> None:
-    with_torch("training.measure").measure(settings, run)
+    with_torch("train.measure").measure(settings, run)
 
 
 def _models_in(settings: TrainSettings) -> list[str]:

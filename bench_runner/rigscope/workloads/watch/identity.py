@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from bench_runner.configs.harmless import harmless_command
-from bench_runner.configs.objects import CUT
-from exporter.errors import UsageError
-from exporter.redact import redact
+from rigscope.servers.configs.objects import CUT
+from rigscope.system.harmless_text import harmless_command
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact
 
 KEY_VARIABLE, KEY_FILE = "RIGSCOPE_CASE_KEY", "case-key"
 

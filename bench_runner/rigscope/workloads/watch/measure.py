@@ -15,12 +15,12 @@ from typing import Annotated, Any
 import psutil
 from msgspec import Meta
 
-from bench_runner.settings import Settings, option
-from bench_runner.telemetry.selection import visible_devices_of
-from bench_runner.telemetry.tree import is_alive
-from bench_runner.workloads.base import Job, Measurement, RunFailedError, Workload
-from bench_runner.workloads.command_identity import Identity, identify, program_of
-from exporter.errors import UsageError
+from rigscope.run.settings import Settings, option
+from rigscope.run.workload import Job, Measurement, RunFailedError, Workload
+from rigscope.telemetry.selection import visible_devices_of
+from rigscope.telemetry.tree import is_alive
+from rigscope.workloads.watch.identity import Identity, identify, program_of
+from rigscope_exporter.common.errors import UsageError
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from exporter.probes import pci
-from exporter.probes.base import Device, Probe, ProbeDownError, ProbeSettings
-from exporter.probes.gpu_history import GpuHistory
-from exporter.probes.gpu_metrics import GPU_METRICS
-from exporter.probes.gpu_topology import topology_samples
-from exporter.probes.readings import Sample, known
-from exporter.probes.rocm import rocm_numbers
-from exporter.probes.sysfs import list_folder, read_count, read_text
+from rigscope_exporter.probes import pci
+from rigscope_exporter.probes.base import Device, Probe, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.gpu.history import GpuHistory
+from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
+from rigscope_exporter.probes.gpu.rocm import rocm_numbers
+from rigscope_exporter.probes.gpu.topology import topology_samples
+from rigscope_exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.sysfs import list_folder, read_count, read_text
 
 _PCI_VENDOR = "0x1002"
 _PCI_CLASSES = ("0x03", "0x12")  # display; accelerator

@@ -4,9 +4,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
-from exporter.probes.gpu_metrics import PEAK_WINDOW_SECONDS
-from exporter.probes.ranges import RANGES, if_possible
-from exporter.probes.readings import Sample
+from rigscope_exporter.probes.gpu.metrics import PEAK_WINDOW_SECONDS
+from rigscope_exporter.probes.ranges import RANGES, if_possible
+from rigscope_exporter.probes.readings import Sample
 
 
 class _Track:

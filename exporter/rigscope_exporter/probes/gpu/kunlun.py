@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from exporter.probes import pci
-from exporter.probes.base import Device, Probe, ProbeDownError, ProbeSettings
-from exporter.probes.gpu_history import GpuHistory
-from exporter.probes.gpu_metrics import GPU_METRICS
-from exporter.probes.gpu_topology import topology_samples
-from exporter.probes.readings import Sample, known
-from exporter.probes.tools import run_tool
-from exporter.results.units import MEBIBYTE
+from rigscope_exporter.probes import pci
+from rigscope_exporter.probes.base import Device, Probe, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.gpu.history import GpuHistory
+from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
+from rigscope_exporter.probes.gpu.topology import topology_samples
+from rigscope_exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.tools import run_tool
+from rigscope_exporter.records.units import MEBIBYTE
 
 _PCI_VENDOR = "0x1d22"
 _TIMEOUT_SECONDS = 4.0

@@ -1,6 +1,6 @@
 """The GPU metrics. Every vendor's probe uses these names, with the labels `gpu` and `uuid`."""
 
-from exporter.probes.readings import Metric
+from rigscope_exporter.probes.readings import Metric
 
 PEAK_WINDOW_SECONDS = 60
 OWNER_LABELS = ("user", "command", "slurm_job", "workload_pod", "workload_container")

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.gpu_metrics import OWNER_LABELS
-from exporter.probes.readings import GpuProcess, Sample, known
-from exporter.probes.sysfs import read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.gpu.metrics import OWNER_LABELS
+from rigscope_exporter.probes.readings import GpuProcess, Sample, known
+from rigscope_exporter.probes.sysfs import read_text
 
 MAX_OWNERS = 16  # on one GPU; the smallest are summed into one
 

@@ -1,7 +1,7 @@
 """The numbers that ROCm gives to AMD GPUs, which often differ from their order on the PCI bus."""
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.sysfs import first_match, list_folder, read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.sysfs import first_match, list_folder, read_text
 
 
 def rocm_numbers(settings: ProbeSettings, pci_address: str) -> list[int]:

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-from exporter.probes import pci
-from exporter.probes.base import ProbeSettings
-from exporter.probes.hca.adapters import find_adapters
-from exporter.probes.readings import Sample, known
+from rigscope_exporter.probes import pci
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.hca.adapters import find_adapters
+from rigscope_exporter.probes.readings import Sample, known
 
 
 def topology_samples(

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from exporter.probes.base import Device, Probe, ProbeDownError
-from exporter.probes.hca.adapters import FOLDER, find_adapters
-from exporter.probes.hca.port import HcaPort
-from exporter.probes.hca.tables import HCA_METRICS
-from exporter.probes.sysfs import list_names
+from rigscope_exporter.probes.base import Device, Probe, ProbeDownError
+from rigscope_exporter.probes.hca.adapters import FOLDER, find_adapters
+from rigscope_exporter.probes.hca.port import HcaPort
+from rigscope_exporter.probes.hca.tables import HCA_METRICS
+from rigscope_exporter.probes.sysfs import list_names
 
 
 class HcaProbe(Probe):

@@ -4,8 +4,8 @@ import functools
 import re
 from pathlib import Path
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.sysfs import list_names, natural_key
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.sysfs import list_names, natural_key
 
 FOLDER = "class/infiniband"
 

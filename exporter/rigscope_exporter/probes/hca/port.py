@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from exporter.probes import pci
-from exporter.probes.base import Device
-from exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, WAIT_METRIC, Source
-from exporter.probes.readings import Sample, known
-from exporter.probes.sysfs import list_names, read_count, read_text
+from rigscope_exporter.probes import pci
+from rigscope_exporter.probes.base import Device
+from rigscope_exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, WAIT_METRIC, Source
+from rigscope_exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.sysfs import list_names, read_count, read_text
 
 # Such functions, on B200 and B300, are no part of the fabric. Only root can read the mark.
 _SWITCH_MANAGER = "SMDL=SW_MNG"

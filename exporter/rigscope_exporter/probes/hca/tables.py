@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from exporter.probes.readings import Metric
+from rigscope_exporter.probes.readings import Metric
 
 _BY_FILE = ("counter",)
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory import cpu, mac, software, surroundings
-from exporter.probes.inventory.host_id import host_id
-from exporter.probes.inventory.limits import read_limits
-from exporter.probes.inventory.model import Gpu, Hca, Inventory
-from exporter.probes.readings import Reading, Snapshot, devices_with
-from exporter.probes.sysfs import first_match, read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory import cpu, mac, software, surroundings
+from rigscope_exporter.probes.inventory.host_id import host_id
+from rigscope_exporter.probes.inventory.limits import read_limits
+from rigscope_exporter.probes.inventory.model import Gpu, Hca, Inventory
+from rigscope_exporter.probes.readings import Reading, Snapshot, devices_with
+from rigscope_exporter.probes.sysfs import first_match, read_text
 
 
 def take_inventory(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory.model import Cpu, NumaNode
-from exporter.probes.sysfs import first_match, list_folder, read_count, read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory.model import Cpu, NumaNode
+from rigscope_exporter.probes.sysfs import first_match, list_folder, read_count, read_text
 
 _VECTOR_EXTENSION = re.compile(r"sse4_2|fma|f16c|avx\w*|amx\w*|asimd(?:hp|dp)?|s[vm]e2?|i8mm|bf16")
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.sysfs import read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.sysfs import read_text
 
 _MACHINE_ID_FILES = ("etc/machine-id", "var/lib/dbus/machine-id")
 _MACHINE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory.model import Limits
-from exporter.probes.sysfs import read_count, read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory.model import Limits
+from rigscope_exporter.probes.sysfs import read_count, read_text
 
 
 def read_limits(settings: ProbeSettings, host_cpus: int | None, host_memory_bytes: int) -> Limits:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import psutil
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory.host_id import host_id
-from exporter.probes.inventory.model import Cpu, Gpu, Inventory
-from exporter.probes.sysfs import first_match
-from exporter.probes.tools import run_tool
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory.host_id import host_id
+from rigscope_exporter.probes.inventory.model import Cpu, Gpu, Inventory
+from rigscope_exporter.probes.sysfs import first_match
+from rigscope_exporter.probes.tools import run_tool
 
 _VECTOR_EXTENSIONS = {
     "hw.optional.neon": "asimd",

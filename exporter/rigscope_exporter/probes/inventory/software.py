@@ -7,8 +7,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from exporter.probes.sysfs import first_match
-from exporter.redact import MASK, redact
+from rigscope_exporter.common.redact import MASK, redact
+from rigscope_exporter.probes.sysfs import first_match
 
 MORE_VARIABLES = "RIGSCOPE_INVENTORY_ENV"
 

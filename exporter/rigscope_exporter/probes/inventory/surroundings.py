@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from exporter.probes.base import ProbeSettings
-from exporter.probes.sysfs import read_text
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.sysfs import read_text
 
 _DMI_FIELDS = ("sys_vendor", "product_name", "chassis_asset_tag", "product_uuid")
 

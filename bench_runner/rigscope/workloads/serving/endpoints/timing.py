@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench_runner.workloads.serving.stream import Stream
+from rigscope.workloads.serving.endpoints.stream import Stream
 
 # Why a reply's chunks were not its tokens as they were generated.
 BUFFERED, HIDDEN_TOKENS, UNCOUNTED = "buffered", "hidden_tokens", "uncounted"

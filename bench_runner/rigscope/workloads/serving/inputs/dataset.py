@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bench_runner.dates import parse_moment
-from bench_runner.input_files import json_items
-from bench_runner.workloads.serving.values import MOST_TOKENS
-from exporter.errors import UsageError
+from rigscope.system.dates import parse_moment
+from rigscope.system.input_files import json_items
+from rigscope.workloads.serving.values import MOST_TOKENS
+from rigscope_exporter.common.errors import UsageError
 
 MOST_ENTRIES, MOST_BYTES = 200_000, 32 << 20
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from bench_runner.workloads.serving.dataset import Entry, read_dataset
-from bench_runner.workloads.serving.settings import (
+from rigscope.workloads.prompts import WORDS
+from rigscope.workloads.serving.inputs.dataset import Entry, read_dataset
+from rigscope.workloads.serving.settings import (
     DEFAULT_OUTPUT_TOKENS,
     DEFAULT_PROMPT_TOKENS,
     ServingSettings,
 )
-from bench_runner.workloads.serving.values import parse_body, parse_span
-from bench_runner.workloads.words import WORDS
+from rigscope.workloads.serving.values import parse_body, parse_span
 
 # Padded to one width, so that NumPy makes a long prompt without holding up the replies.
 _WORDS = np.array([f" {word}".encode() for word in WORDS])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from exporter.errors import UsageError
+from rigscope_exporter.common.errors import UsageError
 
 
 @functools.cache

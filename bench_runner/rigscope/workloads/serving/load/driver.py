@@ -14,21 +14,21 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from bench_runner import interrupts
-from bench_runner.analysis.distributions import Histogram
-from bench_runner.workloads.serving.pool import Pool
-from bench_runner.workloads.serving.prompts import Ask
-from bench_runner.workloads.serving.refusals import (
+from rigscope.stats.distributions import Histogram
+from rigscope.system import interrupts
+from rigscope.workloads.serving.endpoints.stream import Piece
+from rigscope.workloads.serving.inputs.prompts import Ask
+from rigscope.workloads.serving.load.pool import Pool
+from rigscope.workloads.serving.load.refusals import (
     ALL_REFUSED,
     Refusals,
     is_refusal,
     retry_after_seconds,
 )
-from bench_runner.workloads.serving.replies import Replies, Row
-from bench_runner.workloads.serving.schedule import Schedule
-from bench_runner.workloads.serving.stream import Piece
-from bench_runner.workloads.serving.target import Target
-from bench_runner.workloads.serving.wire import Exchange
+from rigscope.workloads.serving.load.schedule import Schedule
+from rigscope.workloads.serving.load.target import Target
+from rigscope.workloads.serving.load.wire import Exchange
+from rigscope.workloads.serving.replies import Replies, Row
 
 LOST_SERVER = "The server stopped taking connections."
 

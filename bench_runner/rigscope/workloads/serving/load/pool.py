@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from bench_runner.workloads.serving.stream import Piece
-from bench_runner.workloads.serving.target import Target
-from bench_runner.workloads.serving.wire import Connection, Exchange, connect_failure
+from rigscope.workloads.serving.endpoints.stream import Piece
+from rigscope.workloads.serving.load.target import Target
+from rigscope.workloads.serving.load.wire import Connection, Exchange, connect_failure
 
 _MOST_IDLE_SECONDS = 2.0  # servers drop an idle connection after five
 _CLOSING_SECONDS = 0.2  # for a server to close a connection that it has done with

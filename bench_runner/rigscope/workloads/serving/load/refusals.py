@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from bench_runner.workloads.serving.replies import Row
+from rigscope.workloads.serving.replies import Row
 
 ALL_REFUSED = "The server kept refusing every request, so the run was stopped."
 

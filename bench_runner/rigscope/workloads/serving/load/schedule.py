@@ -6,12 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench_runner.workloads.serving.dataset import read_dataset
-from bench_runner.workloads.serving.settings import (
-    DEFAULT_BURSTINESS,
-    MOST_REQUESTS,
-    ServingSettings,
-)
+from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope.workloads.serving.settings import DEFAULT_BURSTINESS, MOST_REQUESTS, ServingSettings
 
 _LEAST_REQUESTS, _REQUESTS_PER_STREAM, _DEFAULT_SECONDS = 10, 5, 30
 

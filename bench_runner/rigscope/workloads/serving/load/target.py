@@ -14,15 +14,15 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 import requests
 from urllib3.exceptions import InsecureRequestWarning
 
-from bench_runner import environment
-from bench_runner.http import cause_of, session_for
-from bench_runner.workloads.serving.replies import KEY_ADVICE
-from bench_runner.workloads.serving.settings import MOST_STREAMS, ServingSettings
-from bench_runner.workloads.serving.values import parse_headers
-from exporter import __version__
-from exporter.addresses import join_host_port
-from exporter.errors import UsageError
-from exporter.redact import MASK
+from rigscope.servers import environment
+from rigscope.servers.http import cause_of, session_for
+from rigscope.workloads.serving.replies import KEY_ADVICE
+from rigscope.workloads.serving.settings import MOST_STREAMS, ServingSettings
+from rigscope.workloads.serving.values import parse_headers
+from rigscope_exporter import __version__
+from rigscope_exporter.common.addresses import join_host_port
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import MASK
 
 _OPENAI_URL = "https://api.openai.com"
 _PORTS = {"http": 80, "https": 443}

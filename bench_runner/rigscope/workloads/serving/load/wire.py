@@ -9,7 +9,7 @@ from typing import cast
 
 import httptools
 
-from bench_runner.workloads.serving.stream import Piece, Stream
+from rigscope.workloads.serving.endpoints.stream import Piece, Stream
 
 _PIECES_PER_BATCH = 128
 _clock = time.perf_counter

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench_runner.workloads.training.models.base import BaseTask, Batch, Shape, mlp
-from bench_runner.workloads.training.models.cartpole import ACTIONS, OBSERVATIONS, CartPoles
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, mlp
+from rigscope.workloads.train.models.cartpole import ACTIONS, OBSERVATIONS, CartPoles
 
 _REPLAY_STEPS, _TARGET_STEPS = 1000, 50
 _EXPLORING_STEPS, _LEAST_EPSILON = 1000, 0.05

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench_runner.workloads.training.models.base import BaseTask, Batch, Shape
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape
 
 _VOCABULARY, _DELAY = 64, 3
 _HEAD_WIDTH, _STATE, _CONVOLUTION, _CHUNK = 32, 16, 4, 32

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench_runner.workloads.training.models.base import BaseTask, Batch, Shape, mlp
-from bench_runner.workloads.training.models.cartpole import ACTIONS, OBSERVATIONS, CartPoles
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, mlp
+from rigscope.workloads.train.models.cartpole import ACTIONS, OBSERVATIONS, CartPoles
 
 DISCOUNT, CLIP = 0.99, 0.2
 

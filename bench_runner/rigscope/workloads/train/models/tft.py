@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench_runner.workloads.training.models.base import BaseTask, Batch, Shape
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape
 
 QUANTILES = (0.1, 0.5, 0.9)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from exporter.probes.base import Device, Probe
-from exporter.probes.gpu_metrics import GPU_METRICS
+from rigscope_exporter.probes.base import Device, Probe
+from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
 
 
 class NvidiaProbe(Probe):
@@ -14,7 +14,7 @@ class NvidiaProbe(Probe):
 
     def discover(self) -> Sequence[Device]:
         # Imported here so that only the worker process holds pynvml in memory.
-        from exporter.probes.nvidia import driver, gpu  # noqa: PLC0415
+        from rigscope_exporter.probes.gpu.nvidia import driver, gpu  # noqa: PLC0415
 
         count = driver.count_gpus(self.pci_scan)
         return [gpu.NvidiaGpu(self.settings, index) for index in range(count)]

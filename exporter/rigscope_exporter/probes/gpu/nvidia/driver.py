@@ -6,10 +6,10 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.base import ProbeDownError
-from exporter.probes.inventory.surroundings import in_container
-from exporter.probes.pci import PciScan
-from exporter.probes.readings import Reason
+from rigscope_exporter.probes.base import ProbeDownError
+from rigscope_exporter.probes.inventory.surroundings import in_container
+from rigscope_exporter.probes.pci import PciScan
+from rigscope_exporter.probes.readings import Reason
 
 _PCI_VENDOR = "0x10de"
 _PCI_CLASSES = ("0x03",)  # display

@@ -8,8 +8,8 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import optional
-from exporter.probes.readings import Labels, Sample
+from rigscope_exporter.probes.gpu.nvidia.calls import optional
+from rigscope_exporter.probes.readings import Labels, Sample
 
 GPU_ACTIVITY = {
     "gpu_sm_active_ratio": pynvml.NVML_GPM_METRIC_SM_UTIL,

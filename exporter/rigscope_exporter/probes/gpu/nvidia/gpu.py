@@ -5,19 +5,25 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.base import Device, ProbeSettings
-from exporter.probes.gpu_history import GpuHistory
-from exporter.probes.gpu_owners import GpuOwners
-from exporter.probes.gpu_topology import topology_samples
-from exporter.probes.inventory.software import cuda_version
-from exporter.probes.nvidia import health, sensors
-from exporter.probes.nvidia.calls import SampleBuffer, check_answers, memory_info, optional, scaled
-from exporter.probes.nvidia.gpm import GPU_ACTIVITY, ActivityMeter
-from exporter.probes.nvidia.links import Links
-from exporter.probes.nvidia.mig import MigInstances
-from exporter.probes.nvidia.processes import read_processes
-from exporter.probes.nvidia.xids import XidLog
-from exporter.probes.readings import GpuProcess, Sample
+from rigscope_exporter.probes.base import Device, ProbeSettings
+from rigscope_exporter.probes.gpu.history import GpuHistory
+from rigscope_exporter.probes.gpu.nvidia import health, sensors
+from rigscope_exporter.probes.gpu.nvidia.calls import (
+    SampleBuffer,
+    check_answers,
+    memory_info,
+    optional,
+    scaled,
+)
+from rigscope_exporter.probes.gpu.nvidia.gpm import GPU_ACTIVITY, ActivityMeter
+from rigscope_exporter.probes.gpu.nvidia.links import Links
+from rigscope_exporter.probes.gpu.nvidia.mig import MigInstances
+from rigscope_exporter.probes.gpu.nvidia.processes import read_processes
+from rigscope_exporter.probes.gpu.nvidia.xids import XidLog
+from rigscope_exporter.probes.gpu.owners import GpuOwners
+from rigscope_exporter.probes.gpu.topology import topology_samples
+from rigscope_exporter.probes.inventory.software import cuda_version
+from rigscope_exporter.probes.readings import GpuProcess, Sample
 
 
 class NvidiaGpu(Device):

@@ -5,8 +5,8 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import field_values, optional
-from exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.gpu.nvidia.calls import field_values, optional
+from rigscope_exporter.probes.readings import Sample, known
 
 _ERROR_TYPES = {
     "corrected": pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,

@@ -6,8 +6,8 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import Field, field_values, optional
-from exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.gpu.nvidia.calls import Field, field_values, optional
+from rigscope_exporter.probes.readings import Sample, known
 
 _MOST_LINKS = 36
 _ALL_LINKS = 0xFFFFFFFF  # without this scope, a field is link 0's alone

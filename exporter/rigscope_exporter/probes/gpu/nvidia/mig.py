@@ -5,9 +5,9 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import memory_info, optional
-from exporter.probes.nvidia.gpm import MIG_ACTIVITY, ActivityMeter
-from exporter.probes.readings import Sample
+from rigscope_exporter.probes.gpu.nvidia.calls import memory_info, optional
+from rigscope_exporter.probes.gpu.nvidia.gpm import MIG_ACTIVITY, ActivityMeter
+from rigscope_exporter.probes.readings import Sample
 
 
 class MigInstances:

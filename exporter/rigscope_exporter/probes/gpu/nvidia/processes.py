@@ -6,8 +6,8 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import optional
-from exporter.probes.readings import GpuProcess
+from rigscope_exporter.probes.gpu.nvidia.calls import optional
+from rigscope_exporter.probes.readings import GpuProcess
 
 _LISTS = (pynvml.nvmlDeviceGetComputeRunningProcesses, pynvml.nvmlDeviceGetGraphicsRunningProcesses)
 _LEAST_WINDOW_SECONDS = 2.0  # the driver may take only one sample a second

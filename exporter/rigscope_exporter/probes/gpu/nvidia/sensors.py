@@ -6,8 +6,8 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import field_values, first_of, optional, scaled
-from exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.gpu.nvidia.calls import field_values, first_of, optional, scaled
+from rigscope_exporter.probes.readings import Sample, known
 
 _CLOCKS = (
     (pynvml.NVML_CLOCK_GRAPHICS, {"clock": "graphics"}),

@@ -8,8 +8,8 @@ from typing import Any
 
 import pynvml
 
-from exporter.probes.nvidia.calls import optional
-from exporter.probes.readings import Sample
+from rigscope_exporter.probes.gpu.nvidia.calls import optional
+from rigscope_exporter.probes.readings import Sample
 
 # The immediate action in NVIDIA's XID catalogue.
 _XIDS_BY_ACTION = {

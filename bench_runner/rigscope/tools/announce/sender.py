@@ -12,14 +12,14 @@ from urllib.parse import quote
 import msgspec
 import requests
 
-from bench_runner import environment
-from bench_runner.files import write_all
-from bench_runner.http import call_exporter, cause_of, error_text, json_field
-from bench_runner.machine import inventory_now
-from exporter.deployments.message import LONGEST_INTERVAL_SECONDS, SCHEMA_VERSION
-from exporter.probes.base import ProbeSettings
-from exporter.probes.inventory.model import Inventory
-from exporter.probes.inventory.software import installed_packages
+from rigscope.servers import environment
+from rigscope.servers.http import call_exporter, cause_of, error_text, json_field
+from rigscope.system.files import write_all
+from rigscope.telemetry.machine import inventory_now
+from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.probes.inventory.model import Inventory
+from rigscope_exporter.probes.inventory.software import installed_packages
+from rigscope_exporter.records.deployment import LONGEST_INTERVAL_SECONDS, SCHEMA_VERSION
 
 MAX_FILE_BYTES = 1 << 20  # then it becomes the one older file
 

@@ -12,10 +12,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
-from bench_runner.configs.facts import model_facts
-from bench_runner.configs.harmless import harmless_config
-from bench_runner.configs.objects import plain
-from bench_runner.helpers import Inbox, start_helper, tell
+from rigscope.servers.configs.facts import model_facts
+from rigscope.servers.configs.objects import plain
+from rigscope.system.harmless_text import harmless_config
+from rigscope.system.subprocesses import Inbox, start_helper, tell
 
 DEFAULT_INTERVAL_SECONDS = 600.0
 
@@ -73,7 +73,7 @@ class Handle:
                 "config": harmless_config(plain(config)),
                 "extra": plain(extra),
             }
-            with start_helper("bench_runner.announce.helper") as helper:
+            with start_helper("rigscope.tools.announce.helper") as helper:
                 helper.wait()  # it leaves a grandchild, for whom the host's own wait() never waits
                 if helper.stdin and helper.stdout:
                     orders, replies = helper.stdin.fileno(), Inbox(helper.stdout.fileno())

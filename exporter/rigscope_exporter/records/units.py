@@ -2,7 +2,7 @@
 
 import math
 
-from exporter.results.catalogue import Unit, describe
+from rigscope_exporter.records.catalogue import Unit, describe
 
 MEBIBYTE, GIBIBYTE = 2**20, 2**30
 

@@ -5,9 +5,9 @@ import os
 import socket
 from contextlib import suppress
 
-from bench_runner.delivery import exporter_url, is_same_exporter
-from exporter import DEFAULT_ADDRESS
-from exporter.errors import UsageError
+from rigscope.servers.exporters import exporter_url, is_same_exporter
+from rigscope_exporter import DEFAULT_ADDRESS
+from rigscope_exporter.common.errors import UsageError
 
 DEFAULT_PUSH_URL = f"http://{DEFAULT_ADDRESS}"
 

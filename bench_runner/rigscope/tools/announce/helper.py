@@ -9,13 +9,13 @@ from typing import Any
 
 import psutil
 
-from bench_runner import environment
-from bench_runner.announce.sender import Sender, Subject
-from bench_runner.helpers import Inbox, tell
-from bench_runner.telemetry.tree import is_alive
-from exporter.config import default_data_dir
-from exporter.errors import UsageError
-from exporter.redact import redact_text
+from rigscope.servers import environment
+from rigscope.system.subprocesses import Inbox, tell
+from rigscope.telemetry.tree import is_alive
+from rigscope.tools.announce.sender import Sender, Subject
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.redact import redact_text
+from rigscope_exporter.config.options import default_data_dir
 
 _LAST_WORDS_SECONDS = 10.0
 

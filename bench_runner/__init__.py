@@ -1,1 +1,0 @@
-"""The `rigscope` command: runs benchmarks, keeps their results and pushes them."""

@@ -1,1 +1,0 @@
-"""Data in, data out."""

@@ -1,1 +1,0 @@
-"""Where results go: the terminal, run folders and exporters."""

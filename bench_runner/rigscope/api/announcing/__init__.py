@@ -1,1 +1,0 @@
-"""Lets a model server, or a sidecar beside it, tell the exporter what it is."""

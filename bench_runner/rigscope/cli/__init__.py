@@ -1,0 +1,1 @@
+"""The `rigscope` command: finds the subcommand and runs it."""

@@ -1,0 +1,1 @@
+"""Run folders, pushing, and reading records from any source."""

@@ -1,0 +1,1 @@
+"""Makes records safe to share."""

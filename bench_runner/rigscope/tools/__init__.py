@@ -1,0 +1,1 @@
+"""The commands that work on results and machines. Each has a folder."""

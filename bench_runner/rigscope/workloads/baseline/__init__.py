@@ -1,0 +1,1 @@
+"""Measures a machine's memory bandwidth and matrix throughput."""

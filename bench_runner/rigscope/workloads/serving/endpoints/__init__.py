@@ -1,0 +1,1 @@
+"""How to build each kind of request, and how to read its reply."""

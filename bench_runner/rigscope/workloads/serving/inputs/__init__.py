@@ -1,0 +1,1 @@
+"""What is sent: made-up prompts and data sets."""

@@ -1,0 +1,1 @@
+"""Sends requests on time, and stamps the replies as they arrive."""

@@ -1,0 +1,1 @@
+"""What every part of the exporter and of the runner may use."""

@@ -1,0 +1,1 @@
+"""The exporter's settings, from flags, variables and a file."""

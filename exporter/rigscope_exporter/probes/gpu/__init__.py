@@ -1,0 +1,1 @@
+"""The GPU probes, and what all vendors share."""

@@ -1,0 +1,1 @@
+"""Runs and deployments in SQLite."""

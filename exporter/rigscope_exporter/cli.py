@@ -4,16 +4,15 @@ import asyncio
 import gc
 import logging
 import os
-import resource
 import signal
 import ssl
 import sys
-from contextlib import suppress
 
 from aiohttp import web
 
 from rigscope_exporter.common.addresses import join_host_port
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.limits import raise_file_limit
 from rigscope_exporter.config.options import Config, load_config, mistyped_variables
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.sampling.sampler import Sampler
@@ -24,7 +23,7 @@ from rigscope_exporter.web.security import WebSecurity, load_web_security
 _FIRST_READING_SECONDS = 1.0
 _SHUTDOWN_SECONDS = 1.0
 _IDLE_SECONDS = 330.0
-_OPEN_FILES = 10_240
+_OPEN_FILES = 10_240  # so that idle connections cannot use up the files that the probes need
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ def main() -> int:
             log.warning("%s", warning)
         log.info("pushes are taken %s", "with the token" if config.token else "from this machine")
         security = load_web_security(config.web_config_file)
-        _raise_file_limit()
+        raise_file_limit(_OPEN_FILES)
         probes = [name for name in PROBES if name not in config.disabled_probes]
         with Sampler(config.probe_settings(), probes) as sampler:
             sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is whole
@@ -48,14 +47,6 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     return 0
-
-
-def _raise_file_limit() -> None:
-    """So that idle connections cannot leave the probes without a descriptor."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 async def _serve(config: Config, sampler: Sampler, security: WebSecurity) -> None:

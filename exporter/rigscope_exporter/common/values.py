@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
+from rigscope_exporter.common.text import MAX_LABEL_CHARACTERS, valid_text
 
 TIME_UNITS = {
     "us": 1e-6,
@@ -79,7 +79,7 @@ def folder(text: str) -> str:
 
 
 def label(text: str) -> str:
-    if len(text) > MAX_LABEL_CHARACTERS or text.encode(errors="replace").decode() != text:
+    if len(text) > MAX_LABEL_CHARACTERS or valid_text(text) != text:
         raise ValueError(f"valid text of at most {MAX_LABEL_CHARACTERS} characters")
     return text
 

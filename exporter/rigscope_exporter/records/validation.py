@@ -8,8 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from rigscope_exporter.common import text
+
 MAX_DEPTH = 32
-MAX_LABEL_CHARACTERS = 256
+MAX_LABEL_CHARACTERS = text.MAX_LABEL_CHARACTERS
 
 Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARACTERS, pattern=r"^[^\x00]*$")]
 Name = Annotated[Label, Meta(min_length=1)]

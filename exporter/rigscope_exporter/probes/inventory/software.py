@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rigscope_exporter.common.redact import MASK, redact
+from rigscope_exporter.common.text import valid_text
 from rigscope_exporter.probes.sysfs import first_match
 
 MORE_VARIABLES = "RIGSCOPE_INVENTORY_ENV"
@@ -58,7 +59,7 @@ def installed_packages() -> dict[str, str]:
 def tuning_variables(environ: Mapping[str, str]) -> dict[str, str]:
     patterns = (*_VARIABLES, *environ.get(MORE_VARIABLES, "").replace(",", " ").split())
     names = [name for name in sorted(environ) if any(fnmatchcase(name, p) for p in patterns)]
-    chosen = {_valid(name): _valid(environ[name]) for name in names[:_MOST_VARIABLES]}
+    chosen = {valid_text(name): valid_text(environ[name]) for name in names[:_MOST_VARIABLES]}
     return {
         name: text[:_MOST_CHARACTERS] if _PLAIN_VALUE.fullmatch(text) else MASK
         for name, text in redact(chosen).items()
@@ -84,7 +85,3 @@ def _toolkit_folders(rootfs: str, environ: Mapping[str, str]) -> Iterator[Path]:
     if compiler := shutil.which("nvcc", path=environ.get("PATH", "")):
         yield Path(compiler).resolve().parent.parent
     yield Path(rootfs, "usr/local/cuda")
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="replace").decode()

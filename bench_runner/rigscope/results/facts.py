@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-import msgspec
-
-from rigscope.telemetry.summary import Telemetry
+from rigscope.results.views import telemetry_of as telemetry_of  # noqa: PLC0414
 from rigscope_exporter.records.record import Record
 
 UNVERIFIED = "unverified"  # in `params`: it came as plain columns, with no record behind them
@@ -42,12 +39,6 @@ def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def figure_of(record: Record, metric: str, stat: str = "value") -> float | None:
     return getattr(record.metrics.get(metric), stat, None)
-
-
-def telemetry_of(record: Record) -> Telemetry:
-    with suppress(msgspec.ValidationError):
-        return msgspec.convert(record.telemetry, Telemetry)
-    return Telemetry(interval_seconds=0)
 
 
 def gpus_of(record: Record) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ RECORD_FILE = "run.json"
 ANALYSIS_FILE = "records.json"  # beside the summary of an analysed experiment
 SAMPLES_FILE = "samples.jsonl"
 TELEMETRY_FILE = "telemetry.jsonl"
+SPARE_PREFIX = "rigscope-"  # for an output file whose usual name is taken by a user's file
 
 _USUAL_FILE_BYTES, _MAX_FILE_BYTES = 64 << 10, 32 << 20
 

@@ -7,11 +7,17 @@ from pathlib import Path
 
 import msgspec
 
-from rigscope.results.folders import ANALYSIS_FILE, RECORD_FILE, Found, RunFolders, read_records
+from rigscope.results.folders import (
+    ANALYSIS_FILE,
+    RECORD_FILE,
+    SPARE_PREFIX,
+    Found,
+    RunFolders,
+    read_records,
+)
 from rigscope.results.tables.reading import TABLE_SUFFIXES, read_table
 from rigscope.servers import environment
 from rigscope.servers.exporters import exporter_url
-from rigscope.tools.analyze import SPARE_PREFIX
 from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.records.record import Record
 

@@ -1,9 +1,15 @@
-"""Where runs are sent, and how that ended. Apart from `push`, whose HTTP client is slow to load."""
+"""The addresses of exporters, and the outcome of sending a run to one.
+
+This is separate from `results.push`, whose HTTP client is slow to import.
+"""
 
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
 
+from rigscope.servers.urls import parse_url
+from rigscope_exporter import DEFAULT_ADDRESS
 from rigscope_exporter.common.errors import UsageError
+
+_EXAMPLE = f"http://{DEFAULT_ADDRESS}"
 
 
 class Delivery(NamedTuple):
@@ -15,29 +21,24 @@ class Delivery(NamedTuple):
 
 def exporter_url(text: str) -> str:
     """The base URL of an exporter, from what a user typed."""
-    url = text.strip().rstrip("/")
-    url = url if "://" in url else f"http://{url}"
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or parts.query or parts.fragment:
-        raise UsageError(f"{text!r} is no exporter's URL. Give one like http://127.0.0.1:24835.")
-    if "@" in parts.netloc:
+    url = parse_url(text, _EXAMPLE)
+    if url.user is not None:
         raise UsageError(
-            "An exporter's URL is kept on disk, so it takes no password. Set RIGSCOPE_TOKEN."
+            "An exporter's URL is saved on disk, so it must not contain a password. "
+            "Set RIGSCOPE_TOKEN instead."
         )
-    return url
+    if url.query or url.fragment:
+        raise UsageError(f"An exporter's URL must not contain ? or #. Give one like {_EXAMPLE}.")
+    return f"{url.scheme}://{url.host_header}{url.path}"
 
 
 def is_same_exporter(url: str, other: str) -> bool:
     def identity(text: str) -> tuple[object, ...]:
-        parts = urlsplit(text)
-        host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
-        return parts.scheme, host, parts.port or {"http": 80}.get(parts.scheme, 443), parts.path
+        parts = parse_url(text, _EXAMPLE)
+        host = "127.0.0.1" if parts.host == "localhost" else parts.host
+        return parts.scheme, host, parts.port, parts.path
 
     try:
         return identity(url) == identity(other)
-    except ValueError:  # a damaged outbox may hold anything
+    except UsageError:  # a damaged outbox file may contain anything
         return False

@@ -2,13 +2,12 @@
 
 import pytest
 
-from rigscope.run.workload import Measurement
-from rigscope.telemetry.session import Session
+from rigscope.run.context import RunContext
+from rigscope.run.options import RunOptions
 from rigscope.workloads.ollama.api import Chunk, Reply
 from rigscope.workloads.ollama.client import Client
 from rigscope.workloads.ollama.measure import measure
 from rigscope.workloads.ollama.settings import OllamaSettings
-from rigscope_exporter.probes.base import ProbeSettings
 from tests.rig import fake_ollama as truth
 from tests.rig.processes import records_of, rigscope
 
@@ -35,10 +34,8 @@ def measured(fake_ollama, monkeypatch, tmp_path):
             return Reply(last, network + queue + prompt, network + queue + prompt + output)
 
         monkeypatch.setattr(Client, "generate", generate)
-        unwatched = Session(tmp_path, ProbeSettings(), local=False)
-        run = Measurement(lambda _: None, lambda *_: None, unwatched)
-        measure(OllamaSettings(model="alpha:latest", url=fake_ollama.url, prompt_tokens=2048), run)
-        return run
+        settings = OllamaSettings(model="alpha:latest", url=fake_ollama.url, prompt_tokens=2048)
+        return measure(settings, RunContext.unrecorded(RunOptions(debug=True)))
 
     return run_with
 
@@ -48,15 +45,15 @@ def measured(fake_ollama, monkeypatch, tmp_path):
 def test_a_server_that_times_only_the_last_batch(measured, speed, network):
     run = measured(speed, batch=512, network=network)
 
-    assert run.repeated[PROMPT] == pytest.approx([speed] * 5, rel=0.01)
+    assert run.repeats[PROMPT] == pytest.approx([speed] * 5, rel=0.01)
     assert run.sources[PROMPT] == "client_clock"
-    assert "server_wait_seconds" not in run.repeated
+    assert "server_wait_seconds" not in run.repeats
 
 
 def test_a_server_that_times_only_part_of_the_reply(measured):
     run = measured(timed_share=0.5)
 
-    assert run.repeated[OUTPUT] == pytest.approx([50] * 5)
+    assert run.repeats[OUTPUT] == pytest.approx([50] * 5)
     assert (run.sources[OUTPUT], run.sources.get(PROMPT)) == ("client_clock", None)
 
 
@@ -64,7 +61,7 @@ def test_a_server_that_times_only_part_of_the_reply(measured):
 def test_a_delay_is_not_held_against_an_honest_server(measured, delay):
     run = measured(10_000, **delay)
 
-    assert run.repeated[PROMPT] == pytest.approx([10_000] * 5)
+    assert run.repeats[PROMPT] == pytest.approx([10_000] * 5)
     assert not {PROMPT, OUTPUT} & run.sources.keys()
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from rigscope import measure
 from rigscope.findings import find, scenes_of
+from rigscope.workloads.train.findings import RULES
 from rigscope.workloads.train.projection import Prices, pace, running_costs, verdict
 from rigscope.workloads.train.step_log import StepLog
 from rigscope_exporter.records.record import Stat
@@ -278,7 +279,7 @@ def test_a_cost_is_whole_or_absent():
 
 @pytest.mark.parametrize(("times", "codes"), [([5, 5, 6, 6], ["slowing_down"]), ([5, 5, 5, 9], [])])
 def test_epochs_that_keep_getting_longer_are_a_finding(times, codes):
-    assert [f.code for f in find(scenes_of([], {}, (), {"epoch_times": times}))] == codes
+    assert [f.code for f in find(scenes_of([], {}, (), {"epoch_times": times}), RULES)] == codes
 
 
 def step_rows(data_dir):

@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigscope.findings import RULES, find, scenes_of
+from rigscope.findings import COMMON_RULES, find, scenes_of
 from rigscope.telemetry.lines import LOCAL, GpuLine, HostLine, Line, PortLine, ProcessLine, TreeLine
 from rigscope.telemetry.overall import Recording
 from rigscope.telemetry.selection import Wish
 from rigscope.telemetry.tallies import nearest_sample
-from rigscope.workloads.serving import findings as serving
-from rigscope.workloads.train import findings as training
+from rigscope.workloads.ollama import findings as ollama
 from rigscope_exporter.records.record import Stat
 
+RULES = (*COMMON_RULES, *ollama.RULES)
 RECORDED = Path(__file__).parents[1] / "data/telemetry"
 HEALTHY = {
     "vendor": "nvidia",
@@ -57,7 +57,10 @@ def recorded(folder, times=range(21), gpu=lambda _: {}, host=lambda _: {}, port=
 def codes(recording, metrics=None, **node_fields):
     (node,) = recording.telemetry.nodes
     node = msgspec.structs.replace(node, **{"pids_match": True} | node_fields)
-    return [finding.code for finding in find(scenes_of([node], metrics or {}, list(metrics or {})))]
+    return [
+        finding.code
+        for finding in find(scenes_of([node], metrics or {}, list(metrics or {})), RULES)
+    ]
 
 
 def stranger(owner, **use):
@@ -122,9 +125,10 @@ def test_rules_about_results(tmp_path, metrics, has_gpus, expected):
 
 def test_every_rule_is_seen_firing():
     elsewhere = {"cpu_offload", "noisy", "gpu_starved"}  # above, and in test_watch.py
-    elsewhere |= {rule.code for rule in serving.RULES + training.RULES}  # with their workloads
 
-    assert {code for _, expected in CASES for code in expected} | elsewhere == RULES.keys()
+    assert {code for _, expected in CASES for code in expected} | elsewhere == {
+        r.code for r in RULES
+    }
 
 
 def test_nothing_is_blamed_on_others_where_that_cannot_be_known(tmp_path):

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigscope.findings import find, scenes_of
-from rigscope.run.workload import Measurement
+from rigscope.run.results import Results
 from rigscope.workloads.serving.figures import add_figures
+from rigscope.workloads.serving.findings import RULES
 from rigscope.workloads.serving.load.wire import Exchange
 from rigscope.workloads.serving.replies import Replies
 from rigscope.workloads.serving.server_metrics import Reading, summarise_gauges
-from rigscope_exporter.records.record import Stat
 from tests.rig.fake_openai import event
 
 BETWEEN_TOKENS = {"tpot_seconds", "itl_seconds", "chunk_gap_seconds"}
@@ -38,10 +38,10 @@ def measured(timed, tokens=64, reasoning=None, limit=0.008, count_tokens=None):
     usage = tokens and {"completion_tokens": tokens, "completion_tokens_details": details}
     stream.read([event({"choices": [{"finish_reason": "length"}], "usage": usage})])
     replies.add(Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
-    run = Measurement(None, None, None)
+    run = Results()
     add_figures(run, replies, {"tpot": limit}, 0)
-    metrics = {name: Stat(value) for name, value in run.figures.items()} | run.distributions
-    codes = {finding.code for finding in find(scenes_of([], metrics, params=run.params))}
+    metrics = run.metrics
+    codes = {finding.code for finding in find(scenes_of([], metrics, params=run.params), RULES)}
     return {name: stat.value for name, stat in metrics.items()}, codes - {"length_mismatch"}
 
 

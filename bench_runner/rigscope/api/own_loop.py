@@ -12,9 +12,11 @@ from typing import Any, Self, SupportsFloat
 
 import msgspec
 
-from rigscope.run.lifecycle import Runner, RunOptions
+from rigscope.run.lifecycle import ActiveRun, Runner
+from rigscope.run.options import RunOptions
+from rigscope.run.results import Results
 from rigscope.run.settings import Settings
-from rigscope.run.workload import Job, Measurement
+from rigscope.run.workload import Job
 from rigscope.servers import environment
 from rigscope.telemetry.torch_gpus import gpu_name, used_devices, wait_for_gpus
 from rigscope.terminal.console import Terminal
@@ -23,17 +25,21 @@ from rigscope.workloads.train.launcher import own_place, ranks_in_case
 from rigscope.workloads.train.projection import Prices
 from rigscope.workloads.train.step_log import StepLog
 from rigscope.workloads.train.view import report
+from rigscope.workloads.train.workload import WORKLOAD
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact
 from rigscope_exporter.config.options import default_data_dir
-from rigscope_exporter.probes.base import ProbeSettings
 
 _clock = time.perf_counter
 
 
-class _Load(Settings, frozen=True, kw_only=True):
+class _LoopSettings(Settings, frozen=True, kw_only=True):
     case_parts: dict[str, Any]
+    total_steps: int | None
+    warmup_steps: int
+    price_per_kwh: float | None
+    price_per_hour: float | None
 
     def params(self) -> dict[str, Any]:
         return {}
@@ -45,15 +51,13 @@ class _Load(Settings, frozen=True, kw_only=True):
 class TrainingRun:
     """Call `step` at the end of each step. After the block, `record` is the run's record."""
 
-    def __init__(
-        self, job: Job[_Load], options: RunOptions, goal: tuple[int | None, int, Prices]
-    ) -> None:
+    def __init__(self, job: Job[_LoopSettings], options: RunOptions) -> None:
         self.record: dict[str, Any] | None = None
-        self._job, self._options = job, options
-        self._total_steps, self._warmup_left, self._prices = goal
+        self._job, self._warmup_left = job, job.settings.warmup_steps
         self._terminal = Terminal(results_to_stderr=True)
-        self._runner, self._stack = Runner(options, self._terminal), ExitStack()
-        self._run: Measurement | None = None
+        self._runner: Runner[Any] = Runner(WORKLOAD, options, self._terminal)
+        self._stack = ExitStack()
+        self._run: ActiveRun | None = None
         self._step_seconds, self._epoch_seconds = array("d"), array("d")
         self._log = StepLog(lambda _: None)  # only rank 0 has a run folder
         self._samples: float = 0
@@ -68,16 +72,14 @@ class TrainingRun:
             raise RuntimeError("a run is measured once: call measure() again")
         if (place := own_place()).rank == 0:
             try:
-                run = self._run = self._stack.enter_context(
-                    self._runner.recording("train", self._job)
-                )
+                run = self._run = self._stack.enter_context(self._runner.recording(self._job))
             except UsageError as error:
                 raise OSError(str(error)) from None
-            self._log = StepLog(run.keep_samples)
-            run.telemetry.follow(
+            self._log = StepLog(run.context.keep_samples)
+            run.context.telemetry.follow(
                 [os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else os.getpid()]
             )
-            run.node_count = math.ceil(place.ranks / place.local_ranks)
+            run.results.node_count = math.ceil(place.ranks / place.local_ranks)
         self._started = self._last = _clock()
         if not self._warmup_left:
             self._begin()
@@ -119,7 +121,7 @@ class TrainingRun:
                 self._conclude(run, error)
         except Exception as problem:  # noqa: BLE001 - the training matters more than its record
             self._terminal.warn(f"rigscope: {problem}")
-        for document in self._runner.keeper.kept.values():
+        for document in self._runner.writer.kept.values():
             self.record = msgspec.json.decode(document.json)
         self._terminal.show(report(self._runner.records, self._terminal.width))
 
@@ -134,36 +136,36 @@ class TrainingRun:
         _wait_for(loss)
         self._before_seconds = _clock() - self._started
         if self._run:
-            self._run.telemetry.begin()
+            self._run.context.telemetry.begin()
         self._last = _clock()
 
-    def _conclude(self, run: Measurement, error: BaseException | None) -> None:
+    def _conclude(self, run: ActiveRun, error: BaseException | None) -> None:
         left = _clock()
         _wait_for(self._last_loss)
         if self._step_seconds:  # the GPU was still working through them
             self._step_seconds[-1] += _clock() - left
-        run.telemetry.end()
+        run.context.telemetry.end()
         self._log.flush()
-        _note_gpus(run)
+        results = run.results
+        _note_gpus(results)
         losses = {"first_loss": self._first_loss, "last_loss": _number(self._last_loss)}
         if isinstance(error, KeyboardInterrupt):
-            run.status = "interrupted"
+            results.status = "interrupted"
         elif error and not (isinstance(error, SystemExit) and not error.code):
-            run.fail(f"The loop raised {error!r}.")
+            results.fail(f"The loop raised {error!r}.")
         elif not self._step_seconds:
-            run.fail(
+            results.fail(
                 "No step came after the warm-up. Call step() more often, or lower warmup_steps."
             )
         elif not all(loss is None or math.isfinite(loss) for loss in losses.values()):
-            run.fail("The loss is not finite. Lower the learning rate, or raise the precision.")
+            results.fail("The loss is not finite. Lower the learning rate, or raise the precision.")
         samples = float(self._samples) * own_place().ranks
         timings = Timings(self._before_seconds, self._step_seconds, samples, self._epoch_seconds)
-        add_figures(
-            run, timings, None if run.status == "failed" else self._total_steps, self._prices
-        )
-        run.figures |= {k: v for k, v in losses.items() if v is not None and math.isfinite(v)}
+        total_steps = None if results.status == "failed" else self._job.settings.total_steps
+        add_figures(results, timings, total_steps)
+        results.add({k: v for k, v in losses.items() if v is not None and math.isfinite(v)})
         if self._step_seconds:
-            run.figures["warmup_seconds"] = self._before_seconds
+            results.add({"warmup_seconds": self._before_seconds})
 
 
 def _number(loss: Any) -> float | None:
@@ -178,13 +180,13 @@ def _wait_for(loss: SupportsFloat | None) -> None:
     _number(loss)
 
 
-def _note_gpus(run: Measurement) -> None:
+def _note_gpus(results: Results) -> None:
     used = used_devices()
     if "torch" in sys.modules and not {"jax", "tensorflow"} & sys.modules.keys():
-        run.reports_cpu = not used
+        results.gpus.reports_cpu = not used
     if own_place().local_ranks == 1:  # or the other ranks' GPUs would be left out
         names = (gpu_name(index) for backend, index in used if backend == "cuda")
-        run.opened_gpus = tuple(filter(None, names))
+        results.gpus.opened = tuple(filter(None, names))
 
 
 def measure(  # noqa: PLR0913 - the rest are keywords
@@ -212,20 +214,26 @@ def measure(  # noqa: PLR0913 - the rest are keywords
     if not all(0 <= (price or 0) < math.inf for price in prices):
         raise ValueError("a price must be 0 or more")
     planned = {"total_steps": steps} if steps else {}
-    load = _Load(case_parts=ranks_in_case() | planned | redact(case or {}))
+    settings = _LoopSettings(
+        case_parts=ranks_in_case() | planned | redact(case or {}),
+        total_steps=steps,
+        warmup_steps=int(warmup_steps),
+        price_per_kwh=prices.per_kwh,
+        price_per_hour=prices.per_hour,
+    )
     folder = Path(data_dir or default_data_dir(os.environ)).expanduser().absolute()
     try:
-        for label in (name, load.case(), variant or ""):
+        for label in (name, settings.case(), variant or ""):
             values.label(label)
         options = RunOptions(
             data_dir=folder,
-            machine=ProbeSettings(hostname=environment.hostname(None), state_dir=str(folder)),
-            push_url=environment.push_url(None if push is True else push) if push else None,
+            push=environment.push_url(None if push is True else push) if push else None,
+            no_push=not push,
             variant=variant,
-            tags={str(key): str(value) for key, value in (tags or {}).items()},
+            tag=tuple((str(key), str(value)) for key, value in (tags or {}).items()),
         )
     except UsageError as error:
         raise ValueError(str(error)) from None
     except ValueError as error:
         raise ValueError(f"name, case and variant must each be {error}") from None
-    return TrainingRun(Job(name or "model", load), options, (steps, int(warmup_steps), prices))
+    return TrainingRun(Job(name or "model", settings), options)

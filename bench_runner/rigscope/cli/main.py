@@ -1,44 +1,39 @@
-"""Finds the subcommand, runs it, and turns errors into a line and an exit status."""
+"""Finds the subcommand, and runs it."""
 
 import argparse
 import importlib
 import sys
 from collections.abc import Sequence
 
-from rigscope.system import interrupts, subprocesses
-from rigscope.system.exits import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_USAGE
-from rigscope.terminal.streams import forgiving
+from rigscope.system import subprocesses
+from rigscope.system.exits import EXIT_USAGE
+from rigscope.terminal.program import run_program
+from rigscope.workloads.registry import WORKLOADS, load_workload
 from rigscope_exporter import __version__
 from rigscope_exporter.common.errors import UsageError, did_you_mean
-from rigscope_exporter.common.redact import redact_text
 
-COMMANDS = {
-    "baseline": "Measure this machine's memory bandwidth and matrix throughput.",
-    "ollama": "Benchmark the models of an Ollama server.",
-    "serving": "Load an OpenAI-compatible server, and find what it can carry.",
-    "train": "Train for a few epochs, and project the whole job.",
-    "watch": "Run any command under telemetry, with gates on its GPUs.",
-    "sample": "Record this node's GPUs and RDMA ports into a file.",
-    "analyze": "Explain a prefill/decode experiment: queue, compute or network?",
-    "inventory": "Describe this machine.",
-    "announce": "Tell the exporter about a running model server.",
-    "run": "Run a suite of benchmarks from a YAML file.",
-    "runs": "List the runs on this machine, show one, or accept one as a base.",
-    "compare": "Tell whether results got worse, or which host is the odd one.",
-    "report": "Make an HTML page of some runs.",
-    "export": "Write runs as Parquet, CSV or JSON lines.",
-    "recommend": "Tell which Ollama models fit a machine, and how fast they run.",
-    "push": "Send runs to an exporter.",
-    "completion": "Print a script that completes commands and flags in a shell.",
+# Each tool's module, which has `configure` and `run`, and its line in `rigscope --help`.
+_TOOLS = {
+    "sample": ("tools.sample.command", "Record this node's GPUs and RDMA ports into a file."),
+    "analyze": (
+        "tools.analyze.command",
+        "Explain a prefill/decode experiment: queue, compute or network?",
+    ),
+    "inventory": ("tools.inventory.command", "Describe this machine."),
+    "announce": ("tools.announce.command", "Tell the exporter about a running model server."),
+    "run": ("tools.suite.command", "Run a suite of benchmarks from a YAML file."),
+    "runs": ("tools.runs.command", "List the runs on this machine, show one, or accept one."),
+    "compare": ("tools.compare.command", "Tell whether results got worse, or which host is slow."),
+    "report": ("tools.report.command", "Make an HTML report of some runs."),
+    "export": ("tools.export.command", "Write runs as Parquet, CSV or JSON lines."),
+    "recommend": (
+        "tools.recommend.command",
+        "Tell which Ollama models fit a machine, and how fast they run.",
+    ),
+    "push": ("tools.push.command", "Send runs to an exporter."),
+    "completion": ("cli.completion", "Print a shell script that completes commands and flags."),
 }
-_HOMES = {
-    "run": "rigscope.tools.suite.command",
-    "completion": "rigscope.cli.completion",
-    **{
-        name: f"rigscope.workloads.{name}.command"
-        for name in ("baseline", "ollama", "serving", "train", "watch")
-    },
-}
+COMMANDS = {name: summary for name, (_, summary) in (WORKLOADS | _TOOLS).items()}
 _EXAMPLES = """examples:
   rigscope baseline
   rigscope ollama llama3.2:3b --prompt-tokens 128 2048
@@ -50,34 +45,15 @@ _EXAMPLES = """examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    interrupts.install()
-    sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
-    try:
-        if arguments[:1] == ["serving"]:  # whose first request is to leave within a second
+    words = list(sys.argv[1:] if arguments is None else arguments)
+
+    def run() -> int:
+        if words[:1] == ["serving"]:  # whose first request is to leave within a second
             subprocesses.start_early(subprocesses.RECORDER)
-        options = parse_arguments(arguments)
-        status: int = options.run(options)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        return _complain("Interrupted.", EXIT_INTERRUPTED)
-    except Exception as error:
-        if "--debug" in arguments:
-            raise
-        if isinstance(error, UsageError):
-            return _complain(str(error), EXIT_USAGE)
-        if interrupts.has_raised():
-            return _complain("Interrupted.", EXIT_INTERRUPTED)
-        return _complain(f"Unexpected {error!r}. Add --debug for the traceback.", EXIT_FAILED)
-    finally:
-        interrupts.ignore()
-    return status
+        options = parse_arguments(list(words))
+        return int(options.run(options))
 
-
-def _complain(message: str, status: int) -> int:
-    printable = "".join(c if c.isprintable() or c == "\n" else "?" for c in redact_text(message))
-    sys.stderr.write(f"rigscope: {printable}\n")
-    return status
+    return run_program(run, debug="--debug" in words)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -112,11 +88,16 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    command = importlib.import_module(_HOMES.get(name, f"rigscope.tools.{name}.command"))
     parser = _Parser(f"rigscope {name}", description=COMMANDS[name], allow_abbrev=False)
-    command.configure(parser)
+    if name in WORKLOADS:
+        from rigscope.workloads import benchmark  # noqa: PLC0415 - too slow for `--help`
+
+        benchmark.configure(parser, load_workload(name))
+        return parser
+    tool = importlib.import_module(f"rigscope.{_TOOLS[name][0]}")
+    tool.configure(parser)
     parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
-    parser.set_defaults(run=command.run)
+    parser.set_defaults(run=tool.run)
     return parser
 
 

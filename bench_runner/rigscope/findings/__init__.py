@@ -4,22 +4,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rigscope.findings import fabric, gpus, host
-from rigscope.findings.base import Scene
+from rigscope.findings.base import Rule, RuleInput
 from rigscope.telemetry.summary import NodeSummary
-from rigscope.workloads.serving import findings as serving
-from rigscope.workloads.train import findings as training
 from rigscope_exporter.records.record import Finding, Record, Stat
 
-RULES = {
-    rule.code: rule
-    for rule in (*gpus.RULES, *host.RULES, *fabric.RULES, *serving.RULES, *training.RULES)
-}
+COMMON_RULES = (*gpus.RULES, *host.RULES, *fabric.RULES)  # a workload may add its own
 GATE_MISSED, BOTTLENECK = "gate_missed", "pd_bottleneck"
-# Each code's severity, and when it is given.
-DESCRIPTIONS = {code: (rule.severity, rule.when) for code, rule in RULES.items()} | {
+# The findings that no rule makes, each with its severity and when it is given.
+OTHER_FINDINGS = {
     GATE_MISSED: ("error", "An `--assert` or a `--fail-on` did not hold"),
     BOTTLENECK: ("info", "Names the longest stage of an analysed experiment"),
 }
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DESCRIPTIONS":
+        raise AttributeError(name)
+    return __import__("rigscope.workloads.registry", fromlist="_").finding_descriptions()
 
 
 def scenes_of(
@@ -27,38 +28,45 @@ def scenes_of(
     metrics: Mapping[str, Stat],
     repeated: Sequence[str] = (),
     params: Mapping[str, Any] | None = None,
-) -> list[Scene]:
-    """With no telemetry there is still one, for the rules about results."""
+    advice: Mapping[str, str] | None = None,
+) -> list[RuleInput]:
+    """One for each node. With no telemetry there is still one, for the rules about results."""
     nodes = nodes or [NodeSummary(source="", hostname="")]
-    return [Scene(node, metrics, tuple(repeated), params or {}) for node in nodes]
+    return [RuleInput(node, metrics, tuple(repeated), params or {}, advice or {}) for node in nodes]
 
 
-def find(scenes: Sequence[Scene]) -> list[Finding]:
+def find(inputs: Sequence[RuleInput], rules: Sequence[Rule] = COMMON_RULES) -> list[Finding]:
     findings = []
-    for rule in RULES.values():
-        for scene in scenes if rule.per_node else scenes[:1]:
-            name = scene.node.hostname
-            place = f"On {name}: " if rule.per_node and len(scenes) > 1 else ""
+    for rule in rules:
+        for given in inputs[: None if rule.per_node else 1]:
+            name = given.node.hostname
+            place = f"On {name}: " if rule.per_node and len(inputs) > 1 else ""
             findings += [
                 Finding(rule.code, rule.severity, place + message, evidence | {"hostname": name})
-                for message, evidence in rule.check(scene)
+                for message, evidence in rule.check(given)
             ]
     return findings
 
 
 def missed_gates(record: Record) -> list[str]:
-    """The message of each."""
+    """The message of each gate that the run missed."""
     return [finding.message for finding in record.findings or () if finding.code == GATE_MISSED]
 
 
 def forbidden(
-    code: str, scenes: Sequence[Scene], findings: Sequence[Finding], *, is_whole: bool = True
+    code: str,
+    inputs: Sequence[RuleInput],
+    findings: Sequence[Finding],
+    rules: Sequence[Rule] = COMMON_RULES,
+    *,
+    is_whole: bool = True,
 ) -> str | None:
     """Why `--fail-on CODE` fails, or None if it holds."""
+    rule = next(rule for rule in rules if rule.code == code)
     if any(finding.code == code for finding in findings):
         return f"The run has the finding {code}, which --fail-on forbids."
-    if not any(map(RULES[code].can_tell, scenes)):
+    if not any(map(rule.can_tell, inputs)):
         return f"There were no samples to rule out {code}, so --fail-on fails."
-    if RULES[code].per_node and not is_whole:
+    if rule.per_node and not is_whole:
         return f"Part of the telemetry is missing, so --fail-on cannot rule out {code}."
     return None

@@ -12,13 +12,14 @@ WITHHELD = "withheld"  # metric: why it has no figure
 CLAIMED_ON_GPU = "claimed_on_gpu_ratio"  # what a server said, when its GPUs stayed idle
 
 
-class Scene(NamedTuple):
+class RuleInput(NamedTuple):
     """One node during the run, and the run's results."""
 
     node: NodeSummary
     metrics: Mapping[str, Stat]
     repeated: tuple[str, ...] = ()  # the metrics that are means over repeats
     params: Mapping[str, Any] = {}
+    advice: Mapping[str, str] = {}  # the workload's own, by the code of a finding
 
     def value(self, metric: str) -> float:
         """Zero where it is unknown, which suits a rule that fires on a high figure."""
@@ -32,6 +33,6 @@ class Rule(NamedTuple):
     code: str
     severity: str
     when: str
-    check: Callable[[Scene], Iterator[Observation]]
-    can_tell: Callable[[Scene], object]  # false where its silence would prove nothing
+    check: Callable[[RuleInput], Iterator[Observation]]
+    can_tell: Callable[[RuleInput], object]  # false where its silence would prove nothing
     per_node: bool = True

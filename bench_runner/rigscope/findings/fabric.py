@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, RuleInput
 from rigscope.telemetry.summary import PortSummary
 from rigscope_exporter.records.units import format_quantity
 
@@ -13,16 +13,16 @@ _BUSIEST_SHARE, _LEAST_BYTES_PER_SECOND = 0.8, 100e6
 _RECEIVER_DROPS = {"out_of_buffer", "rx_out_of_buffer", "rnr_nak_retry_err"}
 
 
-def _ports(scene: Scene) -> list[PortSummary]:
-    return [port for port in scene.node.ports if port.seconds]
+def _ports(run: RuleInput) -> list[PortSummary]:
+    return [port for port in run.node.ports if port.seconds]
 
 
 def _listed(counters: dict[str, float]) -> str:
     return ", ".join(f"{name} +{count:.0f}" for name, count in sorted(counters.items()))
 
 
-def _errors(scene: Scene) -> Iterator[Observation]:
-    for port in _ports(scene):
+def _errors(run: RuleInput) -> Iterator[Observation]:
+    for port in _ports(run):
         faults = [f"counted {_listed(port.faults)}"] * bool(port.faults)
         if faults := faults + ["went down"] * port.went_down:
             advice = "Check its cable, its transceiver and the switch's port."
@@ -32,8 +32,8 @@ def _errors(scene: Scene) -> Iterator[Observation]:
             yield f"Port {port.name} {' and '.join(faults)} during the run. {advice}", evidence
 
 
-def _congestion(scene: Scene) -> Iterator[Observation]:
-    for port in _ports(scene):
+def _congestion(run: RuleInput) -> Iterator[Observation]:
+    for port in _ports(run):
         limits = defaultdict(lambda: _NOTICES_PER_SECOND, port_xmit_wait=_WAIT_TICKS_PER_SECOND)
         seconds = max(port.seconds, LEAST_SECONDS)
         if high := {k: n for k, n in port.congestion.items() if n / seconds >= limits[k]}:
@@ -42,11 +42,11 @@ def _congestion(scene: Scene) -> Iterator[Observation]:
             yield message, {"port": port.name, "counters": high}
 
 
-def _imbalance(scene: Scene) -> Iterator[Observation]:
-    if len(scene.node.chosen) == 1:  # one GPU has no use for a second rail
+def _imbalance(run: RuleInput) -> Iterator[Observation]:
+    if len(run.node.chosen) == 1:  # one GPU has no use for a second rail
         return
     rails: dict[float | None, dict[str, float]] = defaultdict(dict)  # of equal speed
-    for port in _ports(scene):
+    for port in _ports(run):
         if port.active and port.transmit_bytes_per_second is not None:
             load = port.transmit_bytes_per_second + (port.receive_bytes_per_second or 0)
             rails[port.rate_bytes_per_second][port.name] = load

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, RuleInput
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Stat
 from rigscope_exporter.records.units import format_quantity
@@ -12,18 +12,18 @@ _SWAP_BYTES, _SWAP_BYTES_PER_SECOND = 32 << 20, 1 << 20
 _NOISE, _LEAST_REPEATS = 0.1, 3
 
 
-def _sees_others(scene: Scene) -> bool:
+def _sees_others(run: RuleInput) -> bool:
     """Held to some of the CPUs, as under Slurm, it does not compete for the rest."""
-    node = scene.node
+    node = run.node
     return (
         node.host.other_cpus is not None and node.seconds >= LEAST_SECONDS and not node.is_limited
     )
 
 
-def _contention(scene: Scene) -> Iterator[Observation]:
-    host = scene.node.host
+def _contention(run: RuleInput) -> Iterator[Observation]:
+    host = run.node.host
     cpus, others, busy = host.cpus or 0, host.other_cpus or 0, host.busy_cpus or 0
-    if _sees_others(scene) and others >= _OTHERS_SHARE * cpus and busy >= _FULL_SHARE * cpus:
+    if _sees_others(run) and others >= _OTHERS_SHARE * cpus and busy >= _FULL_SHARE * cpus:
         message = (
             f"Other work took {others:.1f} of the {cpus:g} CPUs, which were {busy / cpus:.0%} "
             "busy in all. Find it with `top`, and measure again on a quiet machine."
@@ -31,24 +31,24 @@ def _contention(scene: Scene) -> Iterator[Observation]:
         yield message, {"other_cpus": others, "busy_cpus": busy, "cpus": cpus}
 
 
-def _swapping(scene: Scene) -> Iterator[Observation]:
-    swapped = scene.node.host.swapped_bytes or 0
-    if swapped >= max(_SWAP_BYTES, _SWAP_BYTES_PER_SECOND * scene.node.seconds):
+def _swapping(run: RuleInput) -> Iterator[Observation]:
+    swapped = run.node.host.swapped_bytes or 0
+    if swapped >= max(_SWAP_BYTES, _SWAP_BYTES_PER_SECOND * run.node.seconds):
         message = f"The machine swapped {format_quantity(swapped, 'bytes')} during the run."
         yield f"{message} Close other programs, or use less memory.", {"swapped_bytes": swapped}
 
 
-def _speeds(scene: Scene) -> dict[str, Stat]:
-    stats = {name: scene.metrics[name] for name in scene.repeated if name.endswith("_per_second")}
+def _speeds(run: RuleInput) -> dict[str, Stat]:
+    stats = {name: run.metrics[name] for name in run.repeated if name.endswith("_per_second")}
     stats.pop("allreduce_bus_bandwidth_bytes_per_second", None)  # a side figure, of fixed rounds
     return {name: stat for name, stat in stats.items() if (stat.n or 0) >= _LEAST_REPEATS}
 
 
-def _noisy(scene: Scene) -> Iterator[Observation]:
-    spreads = {name: (s.stdev or 0) / s.value for name, s in _speeds(scene).items() if s.value}
+def _noisy(run: RuleInput) -> Iterator[Observation]:
+    spreads = {name: (s.stdev or 0) / s.value for name, s in _speeds(run).items() if s.value}
     if high := {name: spread for name, spread in spreads.items() if spread > _NOISE}:
         listed = ", ".join(f"{describe(name).title.lower()} {s:.0%}" for name, s in high.items())
-        more = "epochs" if "step_seconds" in scene.metrics else "repeats"
+        more = "epochs" if "step_seconds" in run.metrics else "repeats"
         advice = f"Close other programs, or measure more {more}."
         yield f"Speed varied between {more} (deviation: {listed}). {advice}", high
 
@@ -60,7 +60,7 @@ RULES = (
          _contention, _sees_others),
     Rule("swapping", "warning",
          f"{_SWAP_BYTES >> 20} MiB were swapped, and {_SWAP_BYTES_PER_SECOND >> 20} MiB a second",
-         _swapping, lambda scene: scene.node.host.swapped_bytes is not None),
+         _swapping, lambda run: run.node.host.swapped_bytes is not None),
     Rule("noisy", "warning", f"A speed's standard deviation was over {_NOISE:.0%} of its mean",
          _noisy, _speeds, per_node=False),
 )

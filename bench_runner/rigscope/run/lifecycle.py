@@ -1,4 +1,4 @@
-"""The life of every run: inventory, measure, explain, record, run folder, then push or wait."""
+"""The life of every run: measure, read the hardware, judge, save, and then push."""
 
 import secrets
 import time
@@ -6,128 +6,139 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from typing import Generic
 
 import msgspec
 
 from rigscope.results.folders import TELEMETRY_FILE
 from rigscope.results.writer import Keeper
-from rigscope.run.explain import Watching, explain
+from rigscope.run.context import RunContext
+from rigscope.run.hardware import add_hardware_figures, read_hardware
+from rigscope.run.options import RunOptions
+from rigscope.run.results import Results
 from rigscope.run.settings import S
-from rigscope.run.workload import Job, Measurement, RunFailedError, Workload
+from rigscope.run.verdict import judge_run
+from rigscope.run.workload import Job, Workload
 from rigscope.system import interrupts
 from rigscope.telemetry.session import Session
 from rigscope.terminal.console import Terminal
 from rigscope_exporter import __version__
 from rigscope_exporter.common.redact import redact, redact_text
-from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.records.record import SCHEMA_VERSION, Record
 from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 _MAX_ERROR_CHARACTERS = 2000
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    """What is the same for every kind of run."""
-
-    data_dir: Path
-    machine: ProbeSettings
-    push_url: str | None = None
-    name: str | None = None
-    variant: str | None = None
-    group_id: str | None = None
-    hostname: str | None = None  # of the machine measured, wherever that is
-    tags: dict[str, str] = field(default_factory=dict)
-    watching: Watching = field(default_factory=Watching)
-    owns_stdout: bool = True
-    debug: bool = False
+@dataclass
+class ActiveRun:
+    run_id: str
+    subject: str
+    group_id: str | None
+    context: RunContext
+    results: Results = field(default_factory=Results)
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-class Runner:
-    def __init__(self, options: RunOptions, terminal: Terminal) -> None:
-        self._options, self._terminal = options, terminal
-        self.keeper = Keeper(options.data_dir, options.push_url, terminal)
+class Runner(Generic[S]):
+    """Makes the runs of one workload."""
+
+    def __init__(self, workload: Workload[S], options: RunOptions, terminal: Terminal) -> None:
+        self._workload, self._options, self._terminal = workload, options, terminal
+        self.writer = Keeper(options.data_dir, options.push_url, terminal)
 
     @property
     def records(self) -> list[Record]:
-        return self.keeper.records
+        return self.writer.records
 
-    def run(self, workload: Workload[S], jobs: Sequence[Job[S]]) -> None:
-        """Adds each run to `records`, and stops after one that was interrupted."""
-        group_id = new_id() if len(jobs) > 1 else None
+    def run_all(self, jobs: Sequence[Job[S]]) -> list[Record]:
+        group_id, records = new_id() if len(jobs) > 1 else None, []
         for job in jobs:
-            if self.run_one(workload, job, group_id).status == "interrupted":
-                return
+            records.append(self.run(job, group_id))
+            if records[-1].status == "interrupted":
+                break
+        return records
 
-    def run_one(self, workload: Workload[S], job: Job[S], group_id: str | None) -> Record:
-        shows_progress = not workload.shares_terminal
-        with self.recording(workload.kind, job, group_id, shows_progress=shows_progress) as run:
+    def run(self, job: Job[S], group_id: str | None = None) -> Record:
+        shows_progress = not self._workload.shares_terminal
+        with self.recording(job, group_id, shows_progress=shows_progress) as active:
             try:
-                with interrupts.allowed():
-                    workload.measure(job.settings, run)
+                active.results = self._workload.measure(job.settings, active.context)
             except KeyboardInterrupt:
-                run.status = "interrupted"
-            except RunFailedError as error:
-                run.fail(str(error))
-            except Exception as error:
-                if self._options.debug:
-                    raise
-                run.fail(f"Unexpected {error!r}. Add --debug for the traceback.")
+                active.results.status = "interrupted"
         return self.records[-1]
+
+    def replace(self, record: Record) -> None:
+        self.writer.keep(record)
+        self.writer.push()
 
     @contextmanager
     def recording(
-        self, kind: str, job: Job[S], group_id: str | None = None, *, shows_progress: bool = False
-    ) -> Iterator[Measurement]:
-        """The block measures. After it, the run is explained, saved and pushed."""
-        options, watching, run_id = self._options, self._options.watching, new_id()
+        self, job: Job[S], group_id: str | None = None, *, shows_progress: bool = False
+    ) -> Iterator[ActiveRun]:
+        """The block sets the run's results. After it, the run is judged, saved and pushed."""
+        options, folders, run_id = self._options, self.writer.folders, new_id()
         subject = (options.name or job.subject)[:MAX_LABEL_CHARACTERS]
         title = f"{subject} {job.settings.case()}" if shows_progress else None
-        machine = msgspec.structs.replace(
-            options.machine, interval_seconds=watching.interval_seconds
+        session = Session(
+            folders.root / run_id / TELEMETRY_FILE,
+            options.probe_settings(),
+            options.node_tokens(),
+            local=job.remote_host is None,
         )
-        path, is_local = self.keeper.folders.root / run_id / TELEMETRY_FILE, job.remote_host is None
         with interrupts.held():
             with (
-                self.keeper.folders.start(run_id, self._terminal.warn) as keep_samples,
+                folders.start(run_id, self._terminal.warn) as keep_samples,
                 self._terminal.progress(title) as progress,
-                Session(path, machine, watching.nodes, local=is_local) as session,
+                session,
             ):
-                run = Measurement(keep_samples, progress, session, options.owns_stdout)
-                started_at, started = datetime.now(UTC), time.monotonic()
-                yield run
+                context = RunContext(options, keep_samples, progress, session)
+                active = ActiveRun(run_id, subject, options.group or group_id, context)
+                started = time.monotonic()
+                yield active
                 seconds = time.monotonic() - started
-            run.figures.setdefault("duration_seconds", seconds)
-            found = explain(run, session, watching)
-            hostname = options.hostname or job.remote_host or machine.hostname
-            watched = (node.hostname for node in found.telemetry.nodes)
-            nodes = list(dict.fromkeys([hostname, *watched, *run.other_nodes]))
-            params = job.settings.params() | run.params | {"rigscope_version": __version__}
-            record = Record(
-                schema_version=SCHEMA_VERSION,
-                run_id=run_id,
-                kind=kind,
-                subject=subject,
-                case=job.settings.case(),
-                variant=options.variant or job.variant,
-                hostname=hostname,
-                nodes=nodes if len(nodes) > 1 else None,
-                status=run.status,
-                error=run.error and redact_text(run.error)[:_MAX_ERROR_CHARACTERS],
-                started_at=started_at,
-                ended_at=started_at + timedelta(seconds=seconds),  # right even if the clock was set
-                metrics=found.metrics,
-                sources=found.sources or None,
-                group_id=options.group_id or group_id,
-                params=redact(params),
-                tags=redact(options.tags) or None,
-                inventory=session.inventory,
-                telemetry=msgspec.to_builtins(found.telemetry),
-                findings=found.findings,
-            )
-            self.keeper.keep(record)
-        self.keeper.push()
+            self.writer.keep(self._record(job, active, seconds))
+        self.writer.push()
+
+    def _record(self, job: Job[S], active: ActiveRun, seconds: float) -> Record:
+        workload, options = self._workload, self._options
+        results, session = active.results, active.context.telemetry
+        results.summarise_repeats()
+        if "duration_seconds" not in results.metrics:
+            results.add({"duration_seconds": seconds})
+        hardware = read_hardware(results, session, options)
+        add_hardware_figures(results, hardware)
+        workload.review(job.settings, results, hardware)
+        findings = judge_run(workload, results, hardware, options)
+
+        telemetry = hardware.recording.telemetry
+        hostname = options.hostname or job.remote_host or options.probe_settings().hostname
+        watched = (node.hostname for node in telemetry.nodes)
+        nodes = list(dict.fromkeys([hostname, *watched, *results.other_nodes]))
+        params = job.settings.params() | results.params | {"rigscope_version": __version__}
+        return Record(
+            schema_version=SCHEMA_VERSION,
+            run_id=active.run_id,
+            kind=workload.kind,
+            subject=active.subject,
+            case=job.settings.case(),
+            variant=options.variant or job.variant,
+            hostname=hostname,
+            nodes=nodes if len(nodes) > 1 else None,
+            status=results.status,
+            error=results.error and redact_text(results.error)[:_MAX_ERROR_CHARACTERS],
+            exit_status=results.exit_status,
+            started_at=active.started_at,
+            ended_at=active.started_at + timedelta(seconds=seconds),  # even if the clock was set
+            metrics=results.metrics,
+            sources=results.sources or None,
+            group_id=active.group_id,
+            params=redact(params),
+            tags=redact(dict(options.tag)) or None,
+            inventory=session.inventory,
+            telemetry=msgspec.to_builtins(telemetry),
+            findings=findings,
+        )
 
 
 def new_id() -> str:

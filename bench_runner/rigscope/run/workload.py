@@ -1,21 +1,19 @@
-"""What a workload offers the lifecycle, and what it gets in return."""
+"""The contract between a workload and the rest of the runner."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple, Protocol
 
-from rigscope.findings.base import WITHHELD
+from rich.console import RenderableType
+
+from rigscope.findings.base import Rule
+from rigscope.run.context import PlanContext, RunContext
+from rigscope.run.hardware import Hardware
+from rigscope.run.results import Results
 from rigscope.run.settings import S
-from rigscope.telemetry.session import Session
-from rigscope_exporter.records.record import Stat, Status
+from rigscope_exporter.records.record import Record
 
-# Works for at least the seconds given. It returns the work done and the seconds taken.
-Kernel = Callable[[float], tuple[float, float]]
-
-
-class RunFailedError(Exception):
-    """A run cannot give a result. The message is its reason; other runs go on."""
+View = Callable[[Sequence[Record], int], Iterable[RenderableType]]  # given the terminal's width
 
 
 class Job(NamedTuple, Generic[S]):
@@ -27,53 +25,57 @@ class Job(NamedTuple, Generic[S]):
     variant: str | None = None  # unless the user names one
 
 
-@dataclass
-class Measurement:
-    """Filled in as a workload goes, so that what it has measured outlives a failure or Ctrl-C."""
+class Outcome(NamedTuple):
+    """How all the runs of one command went."""
 
-    keep_samples: Callable[[Sequence[dict[str, Any]]], None]  # appends to the run folder
-    progress: Callable[[int, int, str], None]  # steps done, steps in all, current step
-    telemetry: Session  # tell it the workload's processes, and when the warm-up is over
-    owns_stdout: bool = True  # false under --json
-    uses_gpus: bool = True
-    gpus: tuple[str, ...] = ()  # its own, by UUID, where it knows them
-    visible_devices: str | None = None  # its CUDA_VISIBLE_DEVICES, if not the followed process's
-    opened_gpus: tuple[str, ...] = ()  # by UUID; they count if the driver does not show its PIDs
-    reports_cpu: bool = False  # it says that it used no GPU, which the driver may contradict
-    output_tokens: int = 0  # generated in the measured part
-    repeated: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    figures: dict[str, float] = field(default_factory=dict)
-    distributions: dict[str, Stat] = field(default_factory=dict)
-    sources: dict[str, str] = field(default_factory=dict)
-    params: dict[str, Any] = field(default_factory=dict)
-    node_count: int = 1  # on which the workload runs
-    other_nodes: Sequence[str] = ()  # their names, where known
-    # Figures that need the mean power of the measured part, in watts.
-    from_power: Callable[[float | None], dict[str, Stat]] = lambda _: {}
-    status: Status = "ok"
-    error: str | None = None
+    judged: Sequence[Record]  # the runs whose failures and missed gates set the exit status
+    verdicts: Sequence[str] = ()  # shown after the results, and on standard error under --json
+    has_missed_objective: bool = False
+    conclusion: Sequence[RenderableType] = ()  # shown after the results, except under --json
 
-    def fail(self, reason: str) -> None:
-        self.status, self.error = "failed", reason
 
-    def withhold(self, metric: str, reason: str) -> None:
-        """Leaves out a figure that the run's own evidence contradicts. The reason is a sentence."""
-        self.repeated.pop(metric, None)
-        self.params.setdefault(WITHHELD, {})[metric] = reason
+class Runs(Protocol[S]):
+    """Makes the runs of one command."""
 
-    def observe(self, values: dict[str, float]) -> None:
-        """One repeat of metrics that are summarised with their spread and interval."""
-        for metric, value in values.items():
-            self.repeated[metric].append(value)
+    def run(self, job: Job[S], group_id: str | None = None) -> Record:
+        """Measures, saves and pushes one run."""
+
+    def run_all(self, jobs: Sequence[Job[S]]) -> list[Record]:
+        """As one group, in order, until one is interrupted."""
+
+    def replace(self, record: Record) -> None:
+        """Saves and pushes a run again, with what later runs have shown."""
+
+    @property
+    def records(self) -> list[Record]:
+        """All the runs so far."""
+
+
+class Figures(NamedTuple):
+    """The roles of a kind of run's metrics."""
+
+    headlines: tuple[str, ...]  # they say how fast it was; the first is the main one
+    columns: tuple[str, ...] = ()  # shown beside the headlines in tables
+    untested: tuple[str, ...] = ()  # they explain or repeat others, so `compare` leaves them out
 
 
 @dataclass(frozen=True)
 class Workload(Generic[S]):
     kind: str
     settings: type[S]
-    # Turns what was asked for into jobs. Its second argument tells the user something.
-    plan: Callable[[Sequence[S], Callable[[str], None]], list[Job[S]]]
-    measure: Callable[[S, Measurement], None]
-    # Raises UsageError for settings that cannot be right, and asks no server.
+    measure: Callable[[S, RunContext], Results]
+    figures: Figures
+    # Turns what was asked for into jobs. By default each struct is a job, named after the kind.
+    plan: Callable[[Sequence[S], PlanContext], list[Job[S]]] | None = None
+    # Raises UsageError for settings that cannot be right. It contacts no server.
     check: Callable[[S], object] = lambda _: None
+    # Makes the runs, for a workload that does more than run each job once.
+    conduct: Callable[[Sequence[Job[S]], Runs[S], PlanContext], Outcome] | None = None
+    # Adds or withholds figures once it is known what the hardware did.
+    review: Callable[[S, Results, Hardware], None] = lambda *_: None
+    view: View | None = None  # by default, a table of the headlines and columns
+    rules: Sequence[Rule] = ()  # its own findings, beside those of every run
+    advice: Mapping[str, str] = field(default_factory=dict)  # its own, by a common finding's code
+    is_recorded: Callable[[], bool] = lambda: True  # false where another process records the run
     shares_terminal: bool = False  # it prints too: no progress bar, and results on standard error
+    usage: str | None = None  # for --help

@@ -73,6 +73,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     hostname: Name
     status: Status
     error: str | None = None
+    exit_status: int | None = None  # of a watched command
     started_at: _Time
     ended_at: _Time
     metrics: dict[str, Stat]

@@ -5,79 +5,72 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from rigscope.results.folders import RunFolders
-from rigscope.run import command as benchmark
-from rigscope.run import flags as common
-from rigscope.run import telemetry_flags
+from rigscope.run import flags
+from rigscope.run.options import NEVER, ROOTS
+from rigscope.run.verdict import exit_status
 from rigscope.system import interrupts
 from rigscope.system.exits import EXIT_FAILED, EXIT_OK, EXIT_USAGE
 from rigscope.system.harmless_text import harmless_command
 from rigscope.terminal import tables
 from rigscope.terminal.console import Terminal, plain
 from rigscope.tools.suite.objectives import is_judged_by_suite, missed_sweeps
-from rigscope.tools.suite.reading import Step, read_suite
+from rigscope.tools.suite.reading import read_suite
 from rigscope.tools.suite.running import Progress, run_step
+from rigscope.tools.suite.step import Step, Texts
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact
-from rigscope_exporter.records.record import Document, Record
+from rigscope_exporter.records.record import Document
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("suite", type=common.path, metavar="SUITE.yaml")
+    parser.add_argument("suite", type=flags.path, metavar="SUITE.yaml")
     parser.add_argument("--dry-run", action="store_true", help="Check it, and list its steps.")
     parser.add_argument(
         "--resume", action="store_true", help="Skip the steps that went well last time."
     )
     parser.add_argument(
         "--fail-on",
-        choices=[telemetry_flags.NEVER],
+        choices=[NEVER],
         help="Only report missed gates and objectives.",
     )
-    common.add_run_flags(parser)
-    common.add_machine(parser)
+    flags.add_run_flags(parser)
+    flags.add_machine(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     terminal, suite = Terminal(), read_suite(options.suite)
-    common.push_url(options)  # a bad one would fail every step
+    flags.push_url(options)  # a bad one would fail every step
     progress = Progress(options.data_dir, _identity(options), resume=options.resume)
-    flags = [*_passed_on(options), f"--group={options.group or progress.group_id}"]
-    earlier = [
-        _still_there(RunFolders(options.data_dir), progress.runs_of(step)) for step in suite.steps
-    ]
+    folders = RunFolders(options.data_dir)
+    earlier = {step: _still_there(folders, progress.runs_of(step)) for step in suite.steps}
     if options.dry_run:
-        plan = [
-            _shown(step) + "  # done" * bool(done)
-            for step, done in zip(suite.steps, earlier, strict=True)
-        ]
+        plan = [f"{_shown(step)}  # done" if earlier[step] else _shown(step) for step in earlier]
         (terminal.show_json if options.json else terminal.show_lines)(plan)
         return EXIT_OK
-    documents: list[Document] = []
+    shared = (*_passed_on(options), ("group", options.group or progress.group_id))
+    runs: dict[Step, list[Document]] = {}
     failures: dict[str, int] = {}
-    runs: dict[Step, list[Record]] = {}
     try:
-        for number, (step, done) in enumerate(zip(suite.steps, earlier, strict=True), 1):
-            terminal.note(
-                f"Step {number} of {len(suite.steps)}{', done already' * bool(done)}: "
-                f"{_shown(step)}",
-                "bold",
-            )
-            documents += done
-            runs[step] = [document.record for document in done]
-            if not done:
-                with interrupts.held():
-                    status, made = _run_step(step, flags)
-                    documents += made
-                    runs[step] = [document.record for document in made]
-                    progress.note(step, [] if status else [d.record.run_id for d in made])
-                if status:
-                    failures[f"Step {number} ended with status {status}: {_shown(step)}"] = status
-        failures |= {} if options.fail_on else _judge_sweeps(runs, progress)
+        for number, (step, done) in enumerate(earlier.items(), 1):
+            state = ", done already" if done else ""
+            terminal.note(f"Step {number} of {len(earlier)}{state}: {_shown(step)}", "bold")
+            runs[step] = done
+            if done:
+                continue
+            with interrupts.held():
+                status, runs[step] = _run_step(step, shared)
+                progress.note(step, [] if status else [d.record.run_id for d in runs[step]])
+            if status:
+                failures[f"Step {number} ended with status {status}: {_shown(step)}"] = status
+        if not options.fail_on:
+            failures |= _judge_sweeps(runs, progress)
     except KeyboardInterrupt:
-        terminal.note("The same command with --resume goes on from here.")
+        terminal.note("To continue from here, run the same command with --resume.")
         raise
     finally:
-        _show(terminal, documents, failures, as_json=options.json)
-    if not documents and set(failures.values()) == {EXIT_USAGE}:  # such as for want of a server
+        _show(terminal, [d for own in runs.values() for d in own], failures, as_json=options.json)
+    # No step could even start, as when there is no server.
+    if not any(runs.values()) and set(failures.values()) == {EXIT_USAGE}:
         return EXIT_USAGE
     return EXIT_FAILED if failures else EXIT_OK
 
@@ -89,18 +82,19 @@ def _identity(options: argparse.Namespace) -> list[object]:
     return [str(options.suite.resolve()), *labels]
 
 
-def _run_step(step: Step, flags: list[str]) -> tuple[int, list[Document]]:
+def _run_step(step: Step, shared: Texts) -> tuple[int, list[Document]]:
     """Its status leaves out a missed --slo, which another step's load may yet meet."""
-    status, made = run_step(step, flags)
+    status, made = run_step(step, shared)
     if status == EXIT_FAILED and made and is_judged_by_suite(step):
-        status = benchmark.exit_status([document.record for document in made])
+        status = exit_status([document.record for document in made])
     return status, made
 
 
-def _judge_sweeps(runs: dict[Step, list[Record]], progress: Progress) -> dict[str, int]:
+def _judge_sweeps(runs: dict[Step, list[Document]], progress: Progress) -> dict[str, int]:
     """The failures. Their steps are no longer done."""
     failures: dict[str, int] = {}
-    for steps, messages in missed_sweeps(runs):
+    records = {step: [document.record for document in own] for step, own in runs.items()}
+    for steps, messages in missed_sweeps(records):
         failures |= dict.fromkeys(messages, EXIT_FAILED)
         for step in steps:
             progress.note(step, [])
@@ -118,17 +112,15 @@ def _show(
         terminal.note(failure, "red")
 
 
-def _passed_on(options: argparse.Namespace) -> Iterator[str]:
-    values = {name: vars(options)[name] for name in ("push", "name", "variant", "hostname")}
-    values |= {f"path.{name}": vars(options)[name] for name in ("sysfs", "procfs", "rootfs")}
-    values["fail-on"] = options.fail_on
-    yield from (f"--{name}={value}" for name, value in values.items() if value)
-    yield from (f"--tag={key}={value}" for key, value in options.tag or ())
-    yield from [
-        f"--data-dir={options.data_dir}",
-        *["--no-push"] * options.no_push,
-        *["--debug"] * options.debug,
-    ]
+def _passed_on(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    """The suite's own options, which every step gets too."""
+    names = ("push", "no_push", "name", "variant", "hostname", "fail_on", "data_dir", "debug")
+    given = {name.replace("_", "-"): vars(options)[name] for name in names}
+    given |= {f"path.{name}": vars(options)[name] for name in ROOTS}
+    for flag, value in given.items():
+        if value:
+            yield flag, "true" if value is True else str(value)
+    yield from (("tag", f"{key}={value}") for key, value in options.tag or ())
 
 
 def _still_there(folders: RunFolders, run_ids: list[str]) -> list[Document]:
@@ -139,9 +131,11 @@ def _still_there(folders: RunFolders, run_ids: list[str]) -> list[Document]:
 
 
 def _shown(step: Step) -> str:
-    words = ["--header=***" if word.startswith("--header=") else word for word in step.arguments]
+    words = [
+        "--header=***" if word.startswith("--header=") else word for word in step.command_line()
+    ]
     if "--" in words[:-1]:
         start = words.index("--") + 1
         words[start:] = harmless_command(words[start:])
-    repeat = f"  # repeat {step.repeat}" * (step.repeat > 1)
+    repeat = f"  # repeat {step.repeat}" if step.repeat > 1 else ""
     return plain(shlex.join(["rigscope", *redact(words)]) + repeat).plain

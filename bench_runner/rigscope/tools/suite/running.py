@@ -1,11 +1,12 @@
 """Runs a suite's steps, each in a process of its own, and remembers which are done."""
 
 import hashlib
+import json
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import msgspec
 from rigscope.run.lifecycle import new_id
 from rigscope.system import interrupts
 from rigscope.system.files import write_atomically
-from rigscope.tools.suite.reading import Step
+from rigscope.tools.suite.step import Step, Texts
 from rigscope_exporter.common.redact import redact
 from rigscope_exporter.records.record import Document, parse_records
 from rigscope_exporter.records.validation import RecordError
@@ -42,22 +43,26 @@ class Progress:
         return self._state.group_id
 
     def runs_of(self, step: Step) -> list[str]:
-        return self._state.done.get(_digest(step), [])
+        return self._state.done.get(_key(step), [])
 
     def note(self, step: Step, run_ids: list[str]) -> None:
-        self._state.done[_digest(step)] = run_ids
+        self._state.done[_key(step)] = run_ids
         with suppress(OSError):  # the step has said so, and --resume would only do it again
             write_atomically(self._path, msgspec.json.encode(self._state))
 
 
-def run_step(step: Step, flags: Sequence[str]) -> tuple[int, list[Document]]:
-    """Call it with interrupts held. It passes one on, and waits for the step to wind up."""
-    kind, *arguments = step.arguments
-    command = [sys.executable, "-P", "-m", "rigscope", kind, "--json", *flags, *arguments]
-    # In a session of its own, so that Ctrl-C reaches it once, through us.
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
-    ) as child:
+def run_step(step: Step, shared: Texts) -> tuple[int, list[Document]]:
+    """Call it with interrupts held. It passes an interrupt on, and waits for the step to end."""
+    order = json.dumps(step._replace(texts=(("json", "true"), *shared, *step.texts))).encode()
+    command = [sys.executable, "-P", "-m", "rigscope.tools.suite.step"]
+    # In a session of its own, so that Ctrl-C reaches it only once, through this process.
+    with tempfile.TemporaryFile() as file:
+        file.write(order)
+        file.seek(0)
+        child = subprocess.Popen(
+            command, stdin=file, stdout=subprocess.PIPE, start_new_session=True
+        )
+    with child:
         output, is_told = None, False
         while output is None:
             if interrupts.is_pending() and not is_told:
@@ -69,6 +74,10 @@ def run_step(step: Step, flags: Sequence[str]) -> tuple[int, list[Document]]:
         return child.returncode, parse_records(output)
     except RecordError:  # it ended before it could print, and has said why
         return child.returncode or 1, []
+
+
+def _key(step: Step) -> str:
+    return _digest([step.command_line(), step.repeat, step.twins])
 
 
 def _digest(value: object) -> str:

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 import torch
 
-from rigscope.run.workload import Kernel, Measurement, RunFailedError
+from rigscope.run.results import Results
+from rigscope.system.errors import RunFailedError
+from rigscope.workloads.baseline.measure import Kernel
 from rigscope.workloads.train import devices
 from rigscope.workloads.train.devices import synchronise
 
@@ -15,12 +17,15 @@ _LEAST_BATCH_SECONDS = 0.01
 
 
 @contextmanager
-def kernels(name: str, size: int, run: Measurement) -> Iterator[list[Callable[[], Kernel]]]:
+def kernels(name: str, size: int, results: Results) -> Iterator[list[Callable[[], Kernel]]]:
     device = torch.device(name)
     try:
-        run.params |= devices.describe(device) | {"buffer_bytes": BUFFER_BYTES, "dtype": "float16"}
+        results.params |= devices.describe(device) | {
+            "buffer_bytes": BUFFER_BYTES,
+            "dtype": "float16",
+        }
         # This process keeps its contexts on the GPUs before, so they would all seem to be in use.
-        run.gpus = tuple(filter(None, [devices.telemetry_name(device)]))
+        results.gpus.named = tuple(filter(None, [devices.telemetry_name(device)]))
         yield [lambda: reading_kernel(device), lambda: matmul_kernel(device, size)]
     except RuntimeError as error:
         cure = " Free some, or lower --matrix-size." * devices.is_out_of_memory(error)

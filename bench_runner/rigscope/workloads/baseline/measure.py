@@ -1,127 +1,78 @@
 """A device's memory bandwidth and matrix throughput: the two limits on any model that it runs."""
 
 import os
-import platform
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 from numpy.typing import NDArray
 
-from rigscope.run.settings import Settings, option
-from rigscope.run.workload import Job, Kernel, Measurement, RunFailedError, Workload
+from rigscope.run.context import RunContext
+from rigscope.run.results import Results
+from rigscope.system.errors import RunFailedError
 from rigscope.telemetry.machine import available_memory_bytes
+from rigscope.workloads.baseline.settings import CPU_MATRIX, BaselineSettings
 from rigscope.workloads.pytorch import with_torch
-from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.probes.sysfs import read_text
 
 _MIN_BUFFER_BYTES = 512 << 20
 _CACHE_MULTIPLE = 4  # STREAM's rule for keeping the caches out of the figure
-_CPU_MATRIX, _GPU_MATRIX = 2048, 8192
-_GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-_METRICS = ("memory_bandwidth_bytes_per_second", "matmul_flops_per_second")
+METRICS = ("memory_bandwidth_bytes_per_second", "matmul_flops_per_second")
+
+# Works for at least the seconds given. It returns the work done and the seconds taken.
+Kernel = Callable[[float], tuple[float, float]]
 
 
-class BaselineSettings(Settings, frozen=True, kw_only=True):
-    matrix_size: Annotated[
-        Annotated[int, Meta(ge=64, le=16384)] | None,
-        option(
-            f"Side of the matrices. Default: {_CPU_MATRIX}, and {_GPU_MATRIX} on a GPU",
-            "N",
-            case_key="matrix",
-            sweep=True,
-        ),
-    ] = None
-    device: Annotated[
-        str | None,
-        option(
-            "cpu, mps or cuda:N. Default: the CPU, and each GPU that torch sees", "NAME", sweep=True
-        ),
-    ] = None
-    repeats: Annotated[int, Meta(ge=1, le=1000), option("Measurements of each figure.", "N")] = 7
-    seconds: Annotated[
-        float,
-        Meta(gt=0, le=3600),
-        option("Seconds for both figures, warm-up included.", "S", also="--duration"),
-    ] = 4.0
+def measure(settings: BaselineSettings, context: RunContext) -> Results:
+    with context.measuring() as results:
+        context.telemetry.follow([os.getpid()])
+        size = settings.matrix_size or CPU_MATRIX
+        if settings.device == "cpu":
+            _take_samples(_cpu_kernels(size, results), settings, context, results)
+        else:
+            on_gpu = with_torch("baseline.gpu_kernels").kernels(settings.device, size, results)
+            with on_gpu as kernels:
+                _take_samples(kernels, settings, context, results)
+    return results
 
 
-def plan(
-    asked: Sequence[BaselineSettings], note: Callable[[str], None]
-) -> list[Job[BaselineSettings]]:
-    jobs = []
-    for settings in asked:
-        wish = (settings.device or "").strip().lower()
-        for device in [_device_named(wish)] if wish else ["cpu", *_gpus(note)]:
-            size = settings.matrix_size or (_CPU_MATRIX if device == "cpu" else _GPU_MATRIX)
-            complete = msgspec.structs.replace(settings, device=device, matrix_size=size)
-            jobs.append(Job(device, complete))
-    return jobs
-
-
-def _device_named(wish: str) -> str:
-    return wish if wish == "cpu" else str(with_torch("train.devices").choose_device(wish))
-
-
-def _gpus(note: Callable[[str], None]) -> list[str]:
-    """Torch takes seconds to load, so only where there may be a GPU."""
-    is_apple = sys.platform == "darwin" and platform.machine() == "arm64"
-    if not (is_apple or any(Path(name).exists() for name in _GPU_DEVICE_FILES)):
-        return []
-    try:
-        return list(with_torch("train.devices").accelerators())
-    except UsageError as error:
-        note(f"The GPUs are not measured. {error}")
-        return []
-
-
-def measure(settings: BaselineSettings, run: Measurement) -> None:
-    run.telemetry.follow([os.getpid()])
-    size = settings.matrix_size or _CPU_MATRIX
-    if settings.device == "cpu":
-        _take_samples(_cpu_kernels(size, run), settings, run)
-    else:
-        with with_torch("baseline.gpu_kernels").kernels(settings.device, size, run) as kernels:
-            _take_samples(kernels, settings, run)
-
-
-def _cpu_kernels(size: int, run: Measurement) -> list[Callable[[], Kernel]]:
+def _cpu_kernels(size: int, results: Results) -> list[Callable[[], Kernel]]:
     threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = threads or 1
     buffer_bytes = max(_MIN_BUFFER_BYTES, _CACHE_MULTIPLE * _last_level_cache_bytes())
     _check_memory(max(buffer_bytes, 3 * 4 * size**2))
-    run.uses_gpus = False
+    results.gpus.is_possible = False
     limits = {k: v for k, v in os.environ.items() if k.endswith("_NUM_THREADS")}
-    run.params |= {"threads": threads, "buffer_bytes": buffer_bytes, "numpy": np.__version__}
-    run.params |= limits
+    results.params |= {"threads": threads, "buffer_bytes": buffer_bytes, "numpy": np.__version__}
+    results.params |= limits
     # Bandwidth goes first: after a product, the BLAS threads spin for a while and take the cores.
     return [lambda: reading_kernel(buffer_bytes, threads), lambda: matmul_kernel(size)]
 
 
 def _take_samples(
-    kernels: Sequence[Callable[[], Kernel]], settings: BaselineSettings, run: Measurement
+    kernels: Sequence[Callable[[], Kernel]],
+    settings: BaselineSettings,
+    context: RunContext,
+    results: Results,
 ) -> None:
     rounds = settings.repeats + 1
     steps = len(kernels) * rounds
-    for place, (metric, prepare) in enumerate(zip(_METRICS, kernels, strict=True)):
+    for place, (metric, prepare) in enumerate(zip(METRICS, kernels, strict=True)):
         kernel = prepare()
         for repeat in range(rounds):
-            run.progress(place * rounds + repeat, steps, metric.partition("_")[0])
+            context.progress(place * rounds + repeat, steps, metric.partition("_")[0])
             if repeat:
-                run.telemetry.begin()
+                context.telemetry.begin()
             work, seconds = kernel(settings.seconds / steps)
-            run.keep_samples(
+            context.keep_samples(
                 [{"metric": metric, "warmup": not repeat, "work": work, "seconds": seconds}]
             )
             if repeat:
-                run.observe({metric: work / seconds})
+                results.add_repeat({metric: work / seconds})
         del kernel  # frees its arrays before the next are made
 
 
@@ -196,11 +147,3 @@ def _check_memory(needed_bytes: int) -> None:
             f"It needs {needed_bytes >> 20} MiB of memory and {available_bytes >> 20} MiB are "
             "free. Close other programs, or lower --matrix-size."
         )
-
-
-BASELINE = Workload(
-    kind="baseline",
-    settings=BaselineSettings,
-    plan=plan,
-    measure=measure,
-)

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 import msgspec
 import requests
 
-from rigscope.run.workload import RunFailedError
 from rigscope.servers.http import cause_of, error_text, session_for
+from rigscope.system.errors import RunFailedError
 from rigscope.workloads.ollama.api import Chunk, Listed, Listing, Reply, Shown, Version
 
 _T = TypeVar("_T")
@@ -20,6 +20,10 @@ _QUICK_SECONDS = 30.0  # for requests that neither load nor generate
 
 class OllamaError(RunFailedError):
     """A request failed as a whole."""
+
+
+class BadRequestError(OllamaError):
+    """Ollama answered 400."""
 
 
 class Client:
@@ -101,7 +105,8 @@ class Client:
             raise OllamaError(f"Ollama does not answer ({cause_of(error)}).") from None
         if response.status_code != requests.codes.ok:
             with response:
-                raise OllamaError(error_text(response))
+                is_bad = response.status_code == requests.codes.bad_request
+                raise (BadRequestError if is_bad else OllamaError)(error_text(response))
         return response
 
     def _timed_out(self) -> OllamaError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rigscope.run.workload import Measurement
+from rigscope.run.results import Results
 from rigscope.workloads.ollama.api import NANOSECONDS, Reply
 
 _CLIENT_CLOCK = "client_clock"
@@ -44,46 +44,46 @@ class ClockCheck:
         if all(map(self._hides_prompt_work, full)):
             self.untimed_prompt_seconds = min(map(self._missing_seconds, full))
 
-    def correct(self, run: Measurement) -> None:
+    def correct(self, results: Results) -> None:
         if self.samples:
-            self._correct_prompt(run)
-            self._correct_output(run)
+            self._correct_prompt(results)
+            self._correct_output(results)
 
-    def _correct_prompt(self, run: Measurement) -> None:
+    def _correct_prompt(self, results: Results) -> None:
         if self.untimed_prompt_seconds:
-            run.repeated[_PROMPT] = [
+            results.repeats[_PROMPT] = [
                 reply.last.prompt_eval_count
                 / (reply.last.prompt_eval_duration / NANOSECONDS + self._missing_seconds(reply))
                 for reply in self.samples
             ]
-            run.sources[_PROMPT] = _CLIENT_CLOCK
-            run.repeated.pop("server_wait_seconds", None)  # that time was no wait
+            results.sources[_PROMPT] = _CLIENT_CLOCK
+            results.repeats.pop("server_wait_seconds", None)  # that time was no wait
         elif 2 * sum(map(self._hides_prompt_work, self.samples)) > len(self.samples):
-            run.withhold(
+            results.withhold(
                 _PROMPT,
                 "The first token took much longer than the server's time for the prompt. "
                 "Stop Ollama's other clients.",
             )
         elif self._was_cached():
-            run.withhold(
+            results.withhold(
                 _PROMPT,
                 "The server had the template cached, and still counted it. "
                 "Use a longer --prompt, or none.",
             )
 
-    def _correct_output(self, run: Measurement) -> None:
+    def _correct_output(self, results: Results) -> None:
         contradicted = sum(
             is_too_short(last.eval_duration, seconds - last.eval_duration / NANOSECONDS)
             for last, seconds in ((r.last, _streaming_seconds(r)) for r in self.samples)
         )
         if 2 * contradicted > len(self.samples):
             # A reply that reached the client in one piece shows no speed to it.
-            run.repeated[_OUTPUT] = [
+            results.repeats[_OUTPUT] = [
                 (reply.last.eval_count - 1) / seconds
                 for reply in self.samples
                 if (seconds := _streaming_seconds(reply)) > reply.last.eval_duration / NANOSECONDS
             ]
-            run.sources[_OUTPUT] = _CLIENT_CLOCK
+            results.sources[_OUTPUT] = _CLIENT_CLOCK
 
     def _missing_seconds(self, reply: Reply) -> float:
         return max(0.0, untimed_seconds(reply) - self._overhead_seconds)

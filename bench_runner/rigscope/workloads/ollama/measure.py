@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
-from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.run.context import RunContext
+from rigscope.run.results import Results
 from rigscope.servers.locality import remote_host
+from rigscope.system.errors import RunFailedError
 from rigscope.workloads.ollama.anatomy import model_facts_of
 from rigscope.workloads.ollama.api import NANOSECONDS, Listed, Reply, Shown
-from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope.workloads.ollama.client import BadRequestError, Client
 from rigscope.workloads.ollama.clocks import ClockCheck, is_too_short, untimed_seconds
 from rigscope.workloads.ollama.describe import not_installed, ollama_facts
 from rigscope.workloads.ollama.memory import MemoryWatch, Peaks
@@ -27,39 +29,45 @@ _NOTABLE_TEMPLATE_SHARE = 0.2
 _KEEP_ALIVE = "10m"  # whatever OLLAMA_KEEP_ALIVE says, it must stay loaded between requests
 
 
-def measure(settings: OllamaSettings, run: Measurement) -> None:
+def measure(settings: OllamaSettings, context: RunContext) -> Results:
+    with context.measuring() as results:
+        _measure(settings, context, results)
+    return results
+
+
+def _measure(settings: OllamaSettings, context: RunContext, results: Results) -> None:
     model, url = settings.model or "", settings.url or ""
     with Client(url, settings.timeout) as client:
-        shown = _describe(client, model, run)
-        trial = _Trial(client, settings, run, shown)
+        shown = _describe(client, model, results)
+        trial = _Trial(client, settings, shown, context, results)
         residency = Residency(client, model, shown.weights)
         with residency.cold(), MemoryWatch(local=not remote_host(url)) as watch:
             loaded = None
             try:
                 trial.load()
                 for server in watch.loaded():
-                    run.telemetry.follow([server.pid])
+                    context.telemetry.follow([server.pid])
                 loaded = residency.find()
                 context_tokens = loaded.context_length if loaded else 0
-                version = run.params["ollama_version"]
-                run.params["server"] = ollama_facts(version, model, shown, context_tokens)
+                version = results.params["ollama_version"]
+                results.params["server"] = ollama_facts(version, model, shown, context_tokens)
                 expected = trial.warm_up(context_tokens)
                 watch.warmed_up()
                 trial.repeat(expected)
             finally:
-                run.telemetry.end()
-                trial.clocks.correct(run)
-                _record_memory(run, watch.peaks(), loaded)
+                context.telemetry.end()
+                trial.clocks.correct(results)
+                _record_memory(results, watch.peaks(), loaded)
 
 
-def _describe(client: Client, model: str, run: Measurement) -> Shown:
-    run.params["ollama_version"] = client.version()
+def _describe(client: Client, model: str, results: Results) -> Shown:
+    results.params["ollama_version"] = client.version()
     installed = client.installed()
     listed = next((entry for entry in installed if entry.name == model), None)
     if listed is None:
         raise not_installed(model, installed)
     shown = client.show(model)
-    run.params |= model_facts_of(listed, shown)
+    results.params |= model_facts_of(listed, shown)
     return shown
 
 
@@ -84,11 +92,17 @@ class _Trial:
     """The requests of one run."""
 
     def __init__(
-        self, client: Client, settings: OllamaSettings, run: Measurement, shown: Shown
+        self,
+        client: Client,
+        settings: OllamaSettings,
+        shown: Shown,
+        context: RunContext,
+        results: Results,
     ) -> None:
-        self._client, self._settings, self._run = client, settings, run
+        self._client, self._settings = client, settings
+        self._context, self._results = context, results
         self._context_tokens = _context_tokens(settings, shown)
-        version = tuple(map(int, re.findall(r"\d+", run.params["ollama_version"])[:2]))
+        version = tuple(map(int, re.findall(r"\d+", results.params["ollama_version"])[:2]))
         is_mlx = shown.details.format == "safetensors"
         self._times_first_token = is_mlx and version >= (0, 31)
         self._prompts: Prompts = (
@@ -102,23 +116,23 @@ class _Trial:
 
     def load(self) -> None:
         """With one token to generate, because a request that only loads returns no timings."""
-        self._run.progress(0, self._steps, "loading")
+        self._context.progress(0, self._steps, "loading")
         reply = self._send(self._scraps.next_request(), 1)
         self._keep("load", reply)
         if reply.last.error:
             raise RunFailedError(f"It did not load: {reply.last.error}")
         if reply.last.load_duration > 0:
-            self._run.figures["load_seconds"] = reply.last.load_duration / NANOSECONDS
+            self._results.add({"load_seconds": reply.last.load_duration / NANOSECONDS})
 
     def warm_up(self, granted_context_tokens: int) -> Expectation:
-        settings, run = self._settings, self._run
+        settings, context, results = self._settings, self._context, self._results
         # Ollama shortens a context that the model cannot have, without a word.
-        run.params["num_ctx"] = context_tokens = granted_context_tokens or self._context_tokens
-        run.progress(1, self._steps, "warming up")
+        results.params["num_ctx"] = context_tokens = granted_context_tokens or self._context_tokens
+        context.progress(1, self._steps, "warming up")
         reply = self._unmeasured_sample()
         self._check_clocks(reply)
         warm_load_seconds = reply.last.load_duration / NANOSECONDS
-        reload_seconds = max(3 * warm_load_seconds, run.figures.get("load_seconds", 0) / 2, 0.25)
+        reload_seconds = max(3 * warm_load_seconds, (results.value("load_seconds") or 0) / 2, 0.25)
         return Expectation(
             settings.prompt_tokens,
             settings.output_tokens,
@@ -145,31 +159,31 @@ class _Trial:
         return reply
 
     def repeat(self, expected: Expectation) -> None:
-        settings, run = self._settings, self._run
-        run.telemetry.begin()
-        run.output_tokens = 0
+        settings, context, results = self._settings, self._context, self._results
+        context.telemetry.begin()
+        results.output_tokens = 0
         valid, error, uncounted = 0, "", False
         invalid: Counter[str] = Counter()
-        run.figures["invalid_samples"] = 0
+        results.add({"invalid_samples": 0})
         while valid < settings.repeats and invalid.total() < max(settings.repeats, _SPARE_ATTEMPTS):
-            run.progress(2 + valid, self._steps, f"sample {valid + 1} of {settings.repeats}")
+            context.progress(2 + valid, self._steps, f"sample {valid + 1} of {settings.repeats}")
             reply = self._sample()
             reason = why_invalid(reply, expected)
             self._keep("sample", reply, invalid=reason)
             if reason is None:
                 valid += 1
                 self.clocks.samples.append(reply)
-                run.observe(figures(reply, times_first_token=self._times_first_token))
+                results.add_repeat(figures(reply, times_first_token=self._times_first_token))
                 continue
             invalid[reason] += 1
-            run.figures["invalid_samples"] = invalid.total()
-            run.params["invalid_samples"] = dict(invalid)
+            results.add({"invalid_samples": invalid.total()})
+            results.params["invalid_samples"] = dict(invalid)
             uncounted |= not reply.last.done
             if reply.last.error:
                 error = f" The server said: {reply.last.error}."
                 self._unmeasured_sample()  # its process may have died, and need loading again
         if uncounted:
-            run.output_tokens = 0  # so there is no energy per token
+            results.output_tokens = 0  # so there is no energy per token
         if 2 * valid < settings.repeats:
             reason = invalid.most_common(1)[0][0]
             raise RunFailedError(
@@ -188,7 +202,7 @@ class _Trial:
             self._send(self._scraps.next_request(), 1)
         reply = self._send(self._prompts.next_request(), self._settings.output_tokens)
         # Invalid samples count too, since their energy does.
-        self._run.output_tokens += reply.last.eval_count
+        self._results.output_tokens += reply.last.eval_count
         self._prompts.learn(reply.last.prompt_eval_count)
         return reply
 
@@ -204,28 +218,26 @@ class _Trial:
         }
         try:
             return self._client.generate(request)
-        except OllamaError as error:
-            if re.search(r"exceeds the (available )?context", str(error)):
-                raise RunFailedError(f"{error}. Raise --num-ctx, or shorten the prompt.") from None
-            raise
+        except BadRequestError as error:  # which is how it refuses a prompt that does not fit
+            advice = "If the prompt does not fit, raise --num-ctx or shorten the prompt."
+            raise RunFailedError(f"{error}. {advice}") from None
 
     def _keep(self, phase: str, reply: Reply, **more: Any) -> None:
         counts = msgspec.structs.asdict(reply.last)
         del counts["response"], counts["thinking"]
         times = {"ttft_seconds": reply.first_token_seconds, "e2e_latency_seconds": reply.seconds}
-        self._run.keep_samples([{"phase": phase, **more, **times, **counts}])
+        self._context.keep_samples([{"phase": phase, **more, **times, **counts}])
 
 
-def _record_memory(run: Measurement, peaks: Peaks, loaded: Listed | None) -> None:
+def _record_memory(results: Results, peaks: Peaks, loaded: Listed | None) -> None:
     loaded = loaded or Listed("")
     if loaded.size > 0:
-        run.figures["model_on_gpu_ratio"] = min(1.0, loaded.size_vram / loaded.size)
-        run.reports_cpu = not loaded.size_vram
+        results.add({"model_on_gpu_ratio": min(1.0, loaded.size_vram / loaded.size)})
+        results.gpus.reports_cpu = not loaded.size_vram
     for metric, measured, reported in (
         ("peak_ram_bytes", peaks.ram_bytes, loaded.size - loaded.size_vram),
         ("peak_model_ram_bytes", peaks.model_ram_bytes, loaded.size - loaded.size_vram),
         ("peak_vram_bytes", None, loaded.size_vram),  # telemetry replaces this where it can
     ):
         if measured or reported > 0:
-            run.figures[metric] = measured or reported
-            run.sources[metric] = "processes" if measured else "api"
+            results.add({metric: measured or reported}, "processes" if measured else "api")

@@ -1,10 +1,11 @@
 """Finds the server, and decides which of its models to measure."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
+from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
 from rigscope.servers.locality import remote_host
 from rigscope.workloads.ollama.address import server_url
@@ -17,7 +18,7 @@ from rigscope_exporter.common.errors import UsageError
 _SUGGESTED_MODEL = "llama3.2:1b"
 
 
-def plan(asked: Sequence[OllamaSettings], note: Callable[[str], None]) -> list[Job[OllamaSettings]]:
+def plan(asked: Sequence[OllamaSettings], context: PlanContext) -> list[Job[OllamaSettings]]:
     first = asked[0]
     if first.prompt is not None and first.prompt_tokens is not None:
         raise UsageError("--prompt has a length of its own. Leave out --prompt-tokens.")
@@ -34,9 +35,11 @@ def plan(asked: Sequence[OllamaSettings], note: Callable[[str], None]) -> list[J
         models = {model.name: model for chosen in wanted.values() for model in chosen}
         skipped = {name: why for name, m in models.items() if (why := _why_skipped(client, m))}
     for name, why in skipped.items():
-        note(f"Skipping {name}: {why}.")
+        context.note(f"Skipping {name}: {why}.")
     if host := remote_host(url):
-        note(f"The server is another machine, recorded as {host} unless --hostname names it.")
+        context.note(
+            f"The server is another machine, recorded as {host} unless --hostname names it."
+        )
     jobs = [
         Job(name, _complete(settings, name, url), host)
         for name, model in models.items()

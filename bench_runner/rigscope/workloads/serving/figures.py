@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rigscope.run.workload import Measurement
+from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
 from rigscope.workloads.serving.endpoints.timing import BUFFERED, HIDDEN_TOKENS, UNCOUNTED
 from rigscope.workloads.serving.replies import TOKEN_SOURCES, Replies, Row
@@ -30,7 +30,7 @@ _BETWEEN_TOKENS = ("tpot_seconds", "itl_seconds", "chunk_gap_seconds")
 
 
 def add_figures(
-    run: Measurement,
+    results: Results,
     replies: Replies,
     slo: Mapping[str, float],
     unsent: int,
@@ -43,59 +43,59 @@ def add_figures(
         return
     seconds = max(least_seconds, *(row.ended_at for row in rows))
     if good:
-        run.output_tokens = replies.output_tokens
-        run.figures["output_tokens_per_second"] = replies.output_tokens / seconds
-        run.figures["requests_per_second"] = len(good) / seconds
-        _add_lengths(run, good, seconds)
-    run.figures |= {
+        results.output_tokens = replies.output_tokens
+        results.add({"output_tokens_per_second": replies.output_tokens / seconds})
+        results.add({"requests_per_second": len(good) / seconds})
+        _add_lengths(results, good, seconds)
+    counts = {
         "requests_ok": len(good),
         "requests_failed": len(rows) - len(good),
         "output_tokens": replies.output_tokens,
         "peak_concurrency": peak_concurrency(rows),
-    } | ({"requests_unsent": unsent} if unsent else {})
+    }
+    results.add(counts | ({"requests_unsent": unsent} if unsent else {}))
     series = {metric: [getattr(row, name) for row in good] for metric, name in _PER_REQUEST.items()}
     series["client_queue_seconds"] = [row.client_queue_seconds for row in rows]
     for metric, values in series.items():
         if known := [value for value in values if value is not None]:
-            run.distributions[metric] = distribution(known)
+            results.add({metric: distribution(known)})
     gaps = {
         "itl_seconds": replies.token_gaps.stat(),
         "chunk_gap_seconds": replies.chunk_gaps.stat(),
     }
-    run.distributions |= {metric: stat for metric, stat in gaps.items() if stat}
-    _remove_unknown(run, good)
+    results.add({metric: stat for metric, stat in gaps.items() if stat})
+    _remove_unknown(results, good)
     if slo:
-        can_meet = "tpot" not in slo or "tpot_seconds" in run.distributions
+        can_meet = "tpot" not in slo or "tpot_seconds" in results.metrics
         met = sum(meets(row, slo) for row in good) if can_meet else 0
-        run.figures["goodput_requests_per_second"] = met / seconds
-        run.figures["slo_attainment_ratio"] = met / (len(rows) + unsent)
-    if (used := {row.counted_by for row in good} - {None}) and "output_tokens" in run.figures:
+        results.add({"goodput_requests_per_second": met / seconds})
+        results.add({"slo_attainment_ratio": met / (len(rows) + unsent)})
+    if (used := {row.counted_by for row in good} - {None}) and "output_tokens" in results.metrics:
         weakest = next(source for source in reversed(TOKEN_SOURCES) if source in used)
-        present = run.figures.keys() | run.distributions.keys()
-        run.sources |= {metric: weakest for metric in _FROM_TOKEN_COUNTS if metric in present}
-        run.params["tokens_counted_by"] = weakest
-    run.params["measured_seconds"] = seconds
+        present = results.metrics.keys()
+        results.sources |= {metric: weakest for metric in _FROM_TOKEN_COUNTS if metric in present}
+        results.params["tokens_counted_by"] = weakest
+    results.params["measured_seconds"] = seconds
 
 
-def _remove_unknown(run: Measurement, good: Sequence[Row]) -> None:
+def _remove_unknown(results: Results, good: Sequence[Row]) -> None:
     """The findings give the reasons, from `doubtful_replies`."""
     doubts = Counter(row.doubt for row in good if row.doubt)
     if not doubts:
         return
-    run.params["doubtful_replies"] = dict(doubts)
+    results.params["doubtful_replies"] = dict(doubts)
     # Never reply by reply: leaving out the late ones would flatter the rest.
     if doubts[BUFFERED] + doubts[HIDDEN_TOKENS] > len(good) / 2:
-        run.distributions["first_output_seconds"] = run.distributions.pop("ttft_seconds")
+        results.add({"first_output_seconds": results.metrics.pop("ttft_seconds")})
     unknown: list[str] = []
     timed = sum(row.tpot_seconds is not None for row in good)
     if sum(bool(row.doubt) and row.tpot_seconds is None for row in good) > timed:
         unknown += _BETWEEN_TOKENS
     if doubts[UNCOUNTED]:
         unknown += _FROM_TOKEN_COUNTS
-        run.output_tokens = 0
+        results.output_tokens = 0
     for metric in unknown:
-        run.figures.pop(metric, None)
-        run.distributions.pop(metric, None)
+        results.remove(metric)
 
 
 def meets(row: Row, slo: Mapping[str, float]) -> bool:
@@ -115,15 +115,17 @@ def peak_concurrency(rows: Sequence[Row]) -> int:
     return int(in_flight.max(initial=0))
 
 
-def _add_lengths(run: Measurement, good: Sequence[Row], seconds: float) -> None:
+def _add_lengths(results: Results, good: Sequence[Row], seconds: float) -> None:
     prompt_tokens = sum(row.prompt_tokens or 0 for row in good)
     if all(row.prompt_tokens for row in good):
-        run.figures["input_tokens_per_second"] = prompt_tokens / seconds
+        results.add({"input_tokens_per_second": prompt_tokens / seconds})
         if any(row.cached_tokens is not None for row in good):
             cached = sum(row.cached_tokens or 0 for row in good)
-            run.figures["cached_prompt_ratio"] = cached / prompt_tokens
+            results.add({"cached_prompt_ratio": cached / prompt_tokens})
     if all(row.asked_prompt_tokens for row in good):
-        run.params["asked_prompt_tokens"] = statistics.fmean(
+        results.params["asked_prompt_tokens"] = statistics.fmean(
             r.asked_prompt_tokens or 0 for r in good
         )
-    run.params["asked_output_tokens"] = statistics.fmean(row.asked_output_tokens for row in good)
+    results.params["asked_output_tokens"] = statistics.fmean(
+        row.asked_output_tokens for row in good
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, Scene
+from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, RuleInput
 from rigscope_exporter.records.units import format_quantity
 
 _CLIENT_CPU, _LAG_P99_SECONDS = 0.85, 0.02
@@ -24,15 +24,15 @@ def _time(seconds: float) -> str:
     return format_quantity(seconds, "seconds")
 
 
-def _first_seconds(scene: Scene) -> float:
-    return scene.value("ttft_seconds") or scene.value("first_output_seconds")
+def _first_seconds(run: RuleInput) -> float:
+    return run.value("ttft_seconds") or run.value("first_output_seconds")
 
 
-def _client(scene: Scene) -> Iterator[Observation]:
-    if (lag := scene.metrics.get("client_lag_seconds")) and scene.value("requests_ok"):
-        cpu, tail = scene.value("client_cpu_ratio"), lag.p99 or 0
-        usual_limit = max(_LAG_MEAN_SECONDS, _LAG_SHARE * _first_seconds(scene))
-        is_busy = cpu >= _CLIENT_CPU and scene.params["measured_seconds"] >= LEAST_SECONDS
+def _client(run: RuleInput) -> Iterator[Observation]:
+    if (lag := run.metrics.get("client_lag_seconds")) and run.value("requests_ok"):
+        cpu, tail = run.value("client_cpu_ratio"), lag.p99 or 0
+        usual_limit = max(_LAG_MEAN_SECONDS, _LAG_SHARE * _first_seconds(run))
+        is_busy = cpu >= _CLIENT_CPU and run.params["measured_seconds"] >= LEAST_SECONDS
         if is_busy or tail >= _LAG_P99_SECONDS or lag.value >= usual_limit:
             message = (
                 f"The load generator used {cpu:.0%} of a core and ran {_time(lag.value)} late (p99 "
@@ -42,10 +42,10 @@ def _client(scene: Scene) -> Iterator[Observation]:
             yield message, {"cpu_ratio": cpu, "lag_seconds": lag.value, "lag_p99_seconds": tail}
 
 
-def _held_back(scene: Scene) -> Iterator[Observation]:
-    waited, unsent = scene.value("client_queue_seconds"), scene.value("requests_unsent")
-    is_long = waited >= max(_WAIT_SECONDS, _WAIT_SHARE * _first_seconds(scene))
-    if "offered_requests_per_second" in scene.metrics and (is_long or unsent):
+def _held_back(run: RuleInput) -> Iterator[Observation]:
+    waited, unsent = run.value("client_queue_seconds"), run.value("requests_unsent")
+    is_long = waited >= max(_WAIT_SECONDS, _WAIT_SHARE * _first_seconds(run))
+    if "offered_requests_per_second" in run.metrics and (is_long or unsent):
         left = f", and {unsent:.0f} were never sent" * bool(unsent)
         message = (
             f"Requests waited {_time(waited)} on average before they were sent{left}. The "
@@ -54,8 +54,8 @@ def _held_back(scene: Scene) -> Iterator[Observation]:
         yield message, {"client_queue_seconds": waited, "unsent": unsent}
 
 
-def _lengths(scene: Scene) -> Iterator[Observation]:
-    is_counted = scene.params.get("tokens_counted_by") != "chunks"
+def _lengths(run: RuleInput) -> Iterator[Observation]:
+    is_counted = run.params.get("tokens_counted_by") != "chunks"
     for metric, side, things, advice in (
         ("request_tokens", "prompt", "Prompts", "The server may cut them, or add a long template."),
         (
@@ -67,58 +67,58 @@ def _lengths(scene: Scene) -> Iterator[Observation]:
             else "Chunks were counted, and one may hold several tokens: give --tokenizer.",
         ),
     ):
-        asked, got = scene.params.get(f"asked_{side}_tokens"), scene.value(metric)
+        asked, got = run.params.get(f"asked_{side}_tokens"), run.value(metric)
         if asked and got and abs(got - asked) > max(_LENGTH_SHARE * asked, _LENGTH_TOKENS):
             message = f"{things} averaged {got:.0f} tokens, not the {asked:.0f} asked for. {advice}"
             yield message, {"metric": metric, "asked": asked, "counted": got}
 
 
-def _doubtful(doubt: str, cause: str, fix: str) -> Callable[[Scene], Iterator[Observation]]:
-    def check(scene: Scene) -> Iterator[Observation]:
-        if count := scene.params.get("doubtful_replies", {}).get(doubt):
-            sentences = [f"{count} of {scene.value('requests_ok'):.0f} replies {cause}."]
-            if unknown := [name for metric, name in _TIMED.items() if metric not in scene.metrics]:
+def _doubtful(doubt: str, cause: str, fix: str) -> Callable[[RuleInput], Iterator[Observation]]:
+    def check(run: RuleInput) -> Iterator[Observation]:
+        if count := run.params.get("doubtful_replies", {}).get(doubt):
+            sentences = [f"{count} of {run.value('requests_ok'):.0f} replies {cause}."]
+            if unknown := [name for metric, name in _TIMED.items() if metric not in run.metrics]:
                 sentences.append(f"Unknown as a result: {', '.join(unknown)}.")
-            if "tpot" in scene.params.get("slo", "").lower() and "TPOT" in unknown:
+            if "tpot" in run.params.get("slo", "").lower() and "TPOT" in unknown:
                 sentences.append("The tpot objective counts as missed.")
             yield " ".join([*sentences, fix]), {"replies": count}
 
     return check
 
 
-def _slo(scene: Scene) -> Iterator[Observation]:
-    share, required = scene.value("slo_attainment_ratio"), scene.params.get("slo_attainment")
-    if "slo_attainment_ratio" in scene.metrics and required and share < required:
+def _slo(run: RuleInput) -> Iterator[Observation]:
+    share, required = run.value("slo_attainment_ratio"), run.params.get("slo_attainment")
+    if "slo_attainment_ratio" in run.metrics and required and share < required:
         message = (
             f"{100 * share:.4g}% of the requests met --slo, under the {100 * required:g}% asked."
         )
-        if scene.value("reply_tokens") == 1 and "tpot" in scene.params["slo"].lower():
+        if run.value("reply_tokens") == 1 and "tpot" in run.params["slo"].lower():
             message += " Replies of one token have no TPOT."
         yield message, {"slo_attainment_ratio": share, "required_ratio": required}
 
 
-def _server_metrics(scene: Scene) -> Iterator[Observation]:
-    if problem := scene.params.get("server_metrics_problem"):
+def _server_metrics(run: RuleInput) -> Iterator[Observation]:
+    if problem := run.params.get("server_metrics_problem"):
         yield f"The server's queue and KV cache use are unknown: {problem}.", {}
 
 
-def _cached(scene: Scene) -> Iterator[Observation]:
-    share = scene.value("cached_prompt_ratio")
-    if scene.params.get("repeats_prompts") and share >= _CACHED_SHARE:
+def _cached(run: RuleInput) -> Iterator[Observation]:
+    share = run.value("cached_prompt_ratio")
+    if run.params.get("repeats_prompts") and share >= _CACHED_SHARE:
         message = (
             f"The server had {share:.0%} of the prompts' tokens cached, so new prompts would be "
             "slower. Unless that is meant, restart it or send other prompts."
         )
         yield message, {"cached_prompt_ratio": share}
         return
-    sent, entries = scene.value("requests_ok"), scene.params.get("dataset_entries")
-    if entries and sent > entries and "cached_prompt_ratio" not in scene.metrics:
+    sent, entries = run.value("requests_ok"), run.params.get("dataset_entries")
+    if entries and sent > entries and "cached_prompt_ratio" not in run.metrics:
         message = f"{sent:.0f} requests went round {entries} prompts, which the server may cache."
         yield f"{message} Use a larger data set.", {"requests": sent, "prompts": entries}
 
 
-def _queueing(scene: Scene) -> Iterator[Observation]:
-    waiting, running = (scene.value(f"server_{what}_requests") for what in ("waiting", "running"))
+def _queueing(run: RuleInput) -> Iterator[Observation]:
+    waiting, running = (run.value(f"server_{what}_requests") for what in ("waiting", "running"))
     if waiting >= max(_WAITING_REQUESTS, _WAIT_SHARE * running):
         message = (
             f"On average {waiting:.1f} requests waited in the server while {running:.1f} ran. "
@@ -127,8 +127,8 @@ def _queueing(scene: Scene) -> Iterator[Observation]:
         yield message, {"waiting": waiting, "running": running}
 
 
-def _kv_cache(scene: Scene) -> Iterator[Observation]:
-    used, preempted = scene.metrics.get("server_kv_cache_ratio"), scene.value("server_preemptions")
+def _kv_cache(run: RuleInput) -> Iterator[Observation]:
+    used, preempted = run.metrics.get("server_kv_cache_ratio"), run.value("server_preemptions")
     peak = (used and used.max) or 0
     if peak >= _KV_FULL or preempted:
         facts = [f"was up to {peak:.0%} full"] * bool(peak)
@@ -138,8 +138,8 @@ def _kv_cache(scene: Scene) -> Iterator[Observation]:
         yield message, {"peak_ratio": peak or None, "preemptions": preempted}
 
 
-def _has(metric: str) -> Callable[[Scene], bool]:
-    return lambda scene: metric in scene.metrics
+def _has(metric: str) -> Callable[[RuleInput], bool]:
+    return lambda run: metric in run.metrics
 
 
 # fmt: off

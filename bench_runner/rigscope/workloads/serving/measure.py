@@ -9,10 +9,12 @@ import numpy as np
 import requests
 import uvloop
 
-from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.run.context import RunContext
+from rigscope.run.results import Results
 from rigscope.servers.engines import ask_server
 from rigscope.servers.locality import remote_host, server_pids
 from rigscope.system import interrupts
+from rigscope.system.errors import RunFailedError
 from rigscope.workloads.serving.figures import add_figures
 from rigscope.workloads.serving.inputs.dataset import read_dataset
 from rigscope.workloads.serving.inputs.prompts import Prompts
@@ -32,10 +34,16 @@ from rigscope_exporter.records.units import format_quantity
 _RECENT_ROWS = 100
 
 
-def measure(settings: ServingSettings, run: Measurement) -> None:
+def measure(settings: ServingSettings, context: RunContext) -> Results:
+    with context.measuring() as results:
+        _measure(settings, context, results)
+    return results
+
+
+def _measure(settings: ServingSettings, context: RunContext, results: Results) -> None:
     target = Target(settings)
     target.find_address()
-    _describe(settings, target, run)
+    _describe(settings, target, context, results)
     # With the case, so that the steps of a seeded sweep do not find each other's prompts cached.
     entropy = (
         None if settings.seed is None else [settings.seed, zlib.crc32(settings.case().encode())]
@@ -47,7 +55,7 @@ def measure(settings: ServingSettings, run: Measurement) -> None:
     if settings.warmup:
         replies = Replies(count_tokens, target.conceal, "warmup")
         driver = Driver(target, warmup_schedule(settings, random), prompts.warmup(), replies)
-        _warm_up(settings, driver, replies, run)
+        _warm_up(settings, driver, replies, context, results)
         for row in sorted(replies.rows, key=lambda row: row.request):
             if row.asked_prompt_tokens and row.prompt_tokens:
                 prompts.learn(row.asked_prompt_tokens, row.prompt_tokens)
@@ -56,18 +64,18 @@ def measure(settings: ServingSettings, run: Measurement) -> None:
     replies, schedule = Replies(count_tokens, target.conceal), measured_schedule(settings, random)
     driver = Driver(target, schedule, prompts.measured(), replies)
     with interrupts.held():
-        with ServerMetrics(target) as server, appending(replies.rows, run.keep_samples):
-            run.telemetry.begin()
-            uvloop.run(driver.run(_reporter(run, schedule, replies)))
-            run.telemetry.end()
+        with ServerMetrics(target) as server, appending(replies.rows, context.keep_samples):
+            context.telemetry.begin()
+            uvloop.run(driver.run(_reporter(context, schedule, replies)))
+            context.telemetry.end()
         slo = parse_slo(settings.slo) if settings.slo else {}
         if slo:
-            run.params |= {"slo": settings.slo, "slo_attainment": settings.slo_attainment}
+            results.params |= {"slo": settings.slo, "slo_attainment": settings.slo_attainment}
         waited = driver.paused_until_seconds if settings.duration and not driver.stop_reason else 0
-        add_figures(run, replies, slo, driver.unsent, min(waited, driver.seconds))
-        _add_load(settings, schedule, driver, run)
-        _add_server_figures(server, replies, run)
-        _add_failures(replies, run)
+        add_figures(results, replies, slo, driver.unsent, min(waited, driver.seconds))
+        _add_load(settings, schedule, driver, results)
+        _add_server_figures(server, replies, results)
+        _add_failures(replies, results)
     failed, count = replies.failures.total(), len(replies.rows)
     if failed and (
         failed / count > settings.max_error_rate or failed == count or driver.stop_reason
@@ -75,35 +83,43 @@ def measure(settings: ServingSettings, run: Measurement) -> None:
         raise _failure(replies, driver.stop_reason)
 
 
-def _warm_up(settings: ServingSettings, driver: Driver, replies: Replies, run: Measurement) -> None:
-    with interrupts.held(), appending(replies.rows, run.keep_samples):
-        uvloop.run(driver.run(lambda *_: run.progress(0, 1, "warming up")))
+def _warm_up(
+    settings: ServingSettings,
+    driver: Driver,
+    replies: Replies,
+    context: RunContext,
+    results: Results,
+) -> None:
+    with interrupts.held(), appending(replies.rows, context.keep_samples):
+        uvloop.run(driver.run(lambda *_: context.progress(0, 1, "warming up")))
     reason = driver.stop_reason
     if all(map(is_final, replies.rows)):
         # Its prompts are made up, so the server may yet take those of a data set.
         reason = None if settings.dataset else "The server refused the warm-up."
     if reason:
-        run.figures["requests_failed"] = replies.failures.total()
-        _add_failures(replies, run)
+        results.add({"requests_failed": replies.failures.total()})
+        _add_failures(replies, results)
         raise _failure(replies, reason)
     if (seconds := driver.paused_until_seconds - driver.seconds) > settings.timeout:
         raise _failure(replies, f"The server asked for a wait of {seconds:.0f} s, over --timeout.")
     time.sleep(max(0.0, seconds))
 
 
-def _describe(settings: ServingSettings, target: Target, run: Measurement) -> None:
+def _describe(
+    settings: ServingSettings, target: Target, context: RunContext, results: Results
+) -> None:
     if settings.extra_body:
-        run.params["extra_body"] = parse_body(settings.extra_body)
+        results.params["extra_body"] = parse_body(settings.extra_body)
     with suppress(requests.RequestException, UsageError), target.session() as session:
         if facts := ask_server(session, target.url, settings.model)[0]:
-            run.params["server"] = facts
+            results.params["server"] = facts
             # What answers as no known engine may be a router, with the work done elsewhere.
             if not remote_host(target.url) and (pids := server_pids(target.url)):
-                run.telemetry.follow(pids)
+                context.telemetry.follow(pids)
 
 
 def _reporter(
-    run: Measurement, schedule: Schedule, replies: Replies
+    context: RunContext, schedule: Schedule, replies: Replies
 ) -> Callable[[Driver, float], None]:
     def report(driver: Driver, seconds: float) -> None:
         rows = replies.rows
@@ -115,48 +131,48 @@ def _reporter(
         if firsts := sorted(filter(None, (row.ttft_seconds for row in rows[-_RECENT_ROWS:]))):
             parts.append(f"TTFT {format_quantity(firsts[len(firsts) // 2], 'seconds')}")
         share = max(len(rows) / schedule.requests, seconds / schedule.last_send_seconds)
-        run.progress(min(999, int(1000 * share)), 1000, ", ".join(parts))
+        context.progress(min(999, int(1000 * share)), 1000, ", ".join(parts))
 
     return report
 
 
 def _add_load(
-    settings: ServingSettings, schedule: Schedule, driver: Driver, run: Measurement
+    settings: ServingSettings, schedule: Schedule, driver: Driver, results: Results
 ) -> None:
     if settings.concurrency:
-        run.figures["offered_concurrency"] = settings.concurrency
+        results.add({"offered_concurrency": settings.concurrency})
     if settings.rate:
-        run.figures["offered_requests_per_second"] = settings.rate
+        results.add({"offered_requests_per_second": settings.rate})
     elif schedule.due_seconds is not None and (seconds := float(schedule.due_seconds[-1])):
-        run.figures["offered_requests_per_second"] = (schedule.requests - 1) / seconds
-    run.figures["client_cpu_ratio"] = driver.cpu_ratio
+        results.add({"offered_requests_per_second": (schedule.requests - 1) / seconds})
+    results.add({"client_cpu_ratio": driver.cpu_ratio})
     if lag := driver.lag.stat(counted=False):
-        run.distributions["client_lag_seconds"] = lag
+        results.add({"client_lag_seconds": lag})
     if driver.pool.resent:
-        run.params["resent_requests"] = driver.pool.resent
+        results.params["resent_requests"] = driver.pool.resent
     if settings.dataset:
-        run.params["dataset_entries"] = len(read_dataset(settings.dataset).entries)
-    run.params["repeats_prompts"] = bool(settings.dataset) or settings.seed is not None
+        results.params["dataset_entries"] = len(read_dataset(settings.dataset).entries)
+    results.params["repeats_prompts"] = bool(settings.dataset) or settings.seed is not None
     if settings.dataset and not settings.output_tokens:  # there a length is only a ceiling
-        run.params.pop("asked_output_tokens", None)
+        results.params.pop("asked_output_tokens", None)
 
 
-def _add_server_figures(server: ServerMetrics, replies: Replies, run: Measurement) -> None:
+def _add_server_figures(server: ServerMetrics, replies: Replies, results: Results) -> None:
     open_seconds = sum(r.ended_at - r.sent_at for r in replies.rows if r.sent_at is not None)
     figures, problem = server.figures(
         len(replies.rows) - replies.failures.total(),
-        open_seconds / run.params.get("measured_seconds", 1),
-        overlapped=run.figures.get("peak_concurrency", 0) > 1,
+        open_seconds / results.params.get("measured_seconds", 1),
+        overlapped=(results.value("peak_concurrency") or 0) > 1,
     )
-    run.distributions |= {k: v for k, v in figures.items() if k not in run.figures}
+    results.add({k: v for k, v in figures.items() if k not in results.metrics})
     if problem:
-        run.params["server_metrics_problem"] = problem
+        results.params["server_metrics_problem"] = problem
 
 
-def _add_failures(replies: Replies, run: Measurement) -> None:
+def _add_failures(replies: Replies, results: Results) -> None:
     if replies.failures:
-        run.params["failures"] = dict(replies.failures.most_common())
-        run.params["failure_examples"] = replies.examples
+        results.params["failures"] = dict(replies.failures.most_common())
+        results.params["failure_examples"] = replies.examples
 
 
 def _failure(replies: Replies, stop_reason: str | None) -> RunFailedError:

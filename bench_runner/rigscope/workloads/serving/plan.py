@@ -1,9 +1,10 @@
 """Checks what was asked for, finds the server, and decides on the runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
 from rigscope.servers.locality import remote_host
 from rigscope.workloads.serving.inputs.dataset import Dataset, read_dataset
@@ -22,10 +23,8 @@ from rigscope_exporter.records.units import format_quantity
 _MOST_MODELS_SHOWN = 8
 
 
-def plan(
-    asked: Sequence[ServingSettings], note: Callable[[str], None]
-) -> list[Job[ServingSettings]]:
-    asked = list(dict.fromkeys(map(checked, asked)))
+def plan(asked: Sequence[ServingSettings], context: PlanContext) -> list[Job[ServingSettings]]:
+    asked = list(dict.fromkeys(checked(_with_share(s, context)) for s in asked))
     first = asked[0]
     if first.find_max and len({(s.rate or s.concurrency) for s in asked}) > 1:
         raise UsageError("--find-max chooses the loads itself. Give it one to start from.")
@@ -38,18 +37,29 @@ def plan(
     if first.tokenizer:
         token_counter(first.tokenizer)
     if key_variable(first) == "OPENAI_API_KEY":
-        note(f"Sending the key in OPENAI_API_KEY to {target.url}.")
+        context.note(f"Sending the key in OPENAI_API_KEY to {target.url}.")
     listed = target.list_models()
     model = first.model or _only_model(listed, target.url)
     for name in dict.fromkeys(s.model for s in asked):
         if name and listed and not {name, f"{name}:latest"} & set(listed):
-            note(f"The server does not list {name}.{did_you_mean(name, listed)}")
+            context.note(f"The server does not list {name}.{did_you_mean(name, listed)}")
     if host := remote_host(target.url):
-        note(f"The server is another machine, recorded as {host} unless --hostname names it.")
+        context.note(
+            f"The server is another machine, recorded as {host} unless --hostname names it."
+        )
     for remark in dict.fromkeys(remark for settings in asked for remark in _remarks(settings)):
-        note(remark)
+        context.note(remark)
     complete = [msgspec.structs.replace(s, model=s.model or model) for s in asked]
     return [Job(settings.model or model, settings, host) for settings in complete]
+
+
+def _with_share(settings: ServingSettings, context: PlanContext) -> ServingSettings:
+    """A gate on the share that meets --slo also sets the share that is required."""
+    shares = [g.limit for g in context.options.gates if g.name == "slo_attainment_ratio_min"]
+    is_default = settings.slo_attainment == ServingSettings().slo_attainment
+    if shares and shares[0] and is_default and not settings.find_max:
+        return msgspec.structs.replace(settings, slo_attainment=shares[0])
+    return settings
 
 
 def checked(settings: ServingSettings) -> ServingSettings:

@@ -1,11 +1,12 @@
 """From step times to figures and a projection, for our models and the user's alike."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
-from rigscope.run.workload import Measurement
+from rigscope.run.hardware import Hardware
+from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
 from rigscope.workloads.train.projection import Prices, project, running_costs
 from rigscope_exporter.records.record import Stat
@@ -20,18 +21,28 @@ class Timings(NamedTuple):
     epoch_seconds: Sequence[float] = ()
 
 
-def add_figures(
-    run: Measurement, timings: Timings, total_steps: int | None, prices: Prices
-) -> None:
+class Priced(Protocol):
+    @property
+    def price_per_kwh(self) -> float | None: ...
+    @property
+    def price_per_hour(self) -> float | None: ...
+
+
+def add_running_costs(settings: Priced, results: Results, hardware: Hardware) -> None:
+    if projected := results.metrics.get("projected_training_seconds"):
+        prices = Prices(settings.price_per_kwh, settings.price_per_hour)
+        results.add(running_costs(projected, hardware.mean_watts, prices))
+
+
+def add_figures(results: Results, timings: Timings, total_steps: int | None) -> None:
     if not timings.step_seconds:
         return
     step = distribution(timings.step_seconds)
     if total_steps:
         projected = project(step, total_steps, timings.before_seconds)
-        run.distributions["projected_training_seconds"] = projected
-        run.params["total_steps"] = total_steps
-        run.from_power = lambda watts: running_costs(projected, watts, prices)
-    run.distributions["step_seconds"] = step
+        results.add({"projected_training_seconds": projected})
+        results.params["total_steps"] = total_steps
+    results.add({"step_seconds": step})
     if timings.samples and step.value:
         each = timings.samples / len(timings.step_seconds)
         rate = Stat(each / step.value)
@@ -39,7 +50,7 @@ def add_figures(
             rate = msgspec.structs.replace(
                 rate, ci_low=each / step.ci_high, ci_high=each / step.ci_low
             )
-        run.distributions["samples_per_second"] = rate
+        results.add({"samples_per_second": rate})
     for seconds in timings.epoch_seconds:
-        run.observe({"epoch_seconds": seconds})
-    run.params["epoch_times"] = list(timings.epoch_seconds[:_MOST_EPOCHS])
+        results.add_repeat({"epoch_seconds": seconds})
+    results.params["epoch_times"] = list(timings.epoch_seconds[:_MOST_EPOCHS])

@@ -3,23 +3,23 @@
 import statistics
 from collections.abc import Iterator
 
-from rigscope.findings.base import Observation, Rule, Scene
+from rigscope.findings.base import Observation, Rule, RuleInput
 from rigscope_exporter.records.units import format_quantity
 
 _SLOW_FACTOR, _SLOW_SHARE = 1.25, 0.1
 _DRIFT, _LEAST_EPOCHS = 0.1, 4
 
 
-def _own_seconds(scene: Scene) -> list[float]:
-    return [r["own_step_seconds"] for r in scene.params.get("ranks", ()) if "own_step_seconds" in r]
+def _own_seconds(run: RuleInput) -> list[float]:
+    return [r["own_step_seconds"] for r in run.params.get("ranks", ()) if "own_step_seconds" in r]
 
 
-def _slow_rank(scene: Scene) -> Iterator[Observation]:
-    times = _own_seconds(scene)
+def _slow_rank(run: RuleInput) -> Iterator[Observation]:
+    times = _own_seconds(run)
     usual = statistics.median_low(times or [0])
     for rank, own in enumerate(times):
-        if own >= _SLOW_FACTOR * usual and own - usual >= _SLOW_SHARE * scene.value("step_seconds"):
-            host = scene.params["ranks"][rank]["hostname"]
+        if own >= _SLOW_FACTOR * usual and own - usual >= _SLOW_SHARE * run.value("step_seconds"):
+            host = run.params["ranks"][rank]["hostname"]
             took, others = (format_quantity(seconds, "seconds") for seconds in (own, usual))
             message = (
                 f"Rank {rank} on {host} took {took} for a step's data and forward pass, and its "
@@ -28,13 +28,13 @@ def _slow_rank(scene: Scene) -> Iterator[Observation]:
             yield message, {"rank": rank, "node": host, "seconds": own, "peers_seconds": usual}
 
 
-def _epochs(scene: Scene) -> list[float]:
-    times = scene.params.get("epoch_times", [])
+def _epochs(run: RuleInput) -> list[float]:
+    times = run.params.get("epoch_times", [])
     return times if len(times) >= _LEAST_EPOCHS else []
 
 
-def _slowing(scene: Scene) -> Iterator[Observation]:
-    times = _epochs(scene)
+def _slowing(run: RuleInput) -> Iterator[Observation]:
+    times = _epochs(run)
     early, late = times[: len(times) // 2], times[(len(times) + 1) // 2 :]
     if times and (rise := min(late) / statistics.median(early) - 1) >= _DRIFT:
         message = (

@@ -13,11 +13,12 @@ from contextlib import contextmanager
 
 import torch
 
-from rigscope.run.workload import Measurement, RunFailedError
+from rigscope.run.context import RunContext
+from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
+from rigscope.system.errors import RunFailedError
 from rigscope.workloads.train import devices
 from rigscope.workloads.train.figures import Timings, add_figures
-from rigscope.workloads.train.projection import Prices
 from rigscope.workloads.train.settings import MODELS, TrainSettings
 from rigscope.workloads.train.step_log import StepLog
 from rigscope.workloads.train.team import join_team
@@ -28,42 +29,52 @@ _REPORTS_PER_EPOCH = 10
 _LAST_LOSSES = 10
 
 
-def measure(settings: TrainSettings, run: Measurement) -> None:
+def measure(settings: TrainSettings, context: RunContext) -> Results:
+    with context.measuring() as results:
+        _measure(settings, context, results)
+    return results
+
+
+def _measure(settings: TrainSettings, context: RunContext, results: Results) -> None:
     # Adam's averages decay into denormal numbers, on which some CPUs are many times slower.
     torch.set_flush_denormal(True)
     device = torch.device(settings.device)
     gc.collect()
     devices.release_memory(device)  # the last model's
-    training = _Training(settings, run, device)
+    training = _Training(settings, device, context, results)
     try:
         with devices.memory_bounded(device):
             training.train()
     finally:
-        run.telemetry.end()
+        context.telemetry.end()
         training.log.flush()
         training.add_figures()
 
 
 class _Training:
-    def __init__(self, settings: TrainSettings, run: Measurement, device: torch.device) -> None:
-        self._settings, self._run, self._device = settings, run, device
+    def __init__(
+        self, settings: TrainSettings, device: torch.device, context: RunContext, results: Results
+    ) -> None:
+        self._settings, self._device = settings, device
+        self._context, self._results = context, results
         self._team = join_team(settings.device)
         self._steps_per_epoch = settings.steps_per_epoch or 1
         self._step_seconds, self._data_seconds, self._own_seconds = array("d"), array("d"), 0.0
         self._losses, self._held_bytes = array("d"), array("d")
         self._epoch_seconds: list[float] = []
         self._has_failed = False
-        self.log = StepLog(run.keep_samples)
+        self.log = StepLog(context.keep_samples)
 
     def train(self) -> None:
-        run, steps, compiles = self._run, self._steps_per_epoch, self._settings.compile
+        context, results = self._context, self._results
+        steps, compiles = self._steps_per_epoch, self._settings.compile
         self._introduce()
         with self._together():
             self._team.regroup(compiles=compiles)
             bandwidths = self._team.bus_bytes_per_second
         for bandwidth in bandwidths:
-            run.observe({"allreduce_bus_bandwidth_bytes_per_second": bandwidth})
-        run.progress(0, 1, "warming up")
+            results.add_repeat({"allreduce_bus_bandwidth_bytes_per_second": bandwidth})
+        context.progress(0, 1, "warming up")
         with self._together("startup_seconds"):
             self._trainer = Trainer(self._settings)
             if self._team.size > 1 and not compiles:
@@ -73,62 +84,62 @@ class _Training:
             for _ in range(max(_LEAST_WARMUP_STEPS, int(_WARMUP_SHARE * steps))):
                 self._step()
         self._note_return("first")
-        run.telemetry.begin()
+        context.telemetry.begin()
         self._team.gather(None)  # so that no rank's first step waits for that
         for epoch in range(self._settings.epochs):
             with self._together():
                 self._epoch(epoch)
-        run.telemetry.end()
+        context.telemetry.end()
         self._note_return("last")
         own = self._team.gather(self._own_seconds / len(self._step_seconds))
-        for rank, seconds in zip(run.params.get("ranks", ()), own, strict=False):
+        for rank, seconds in zip(results.params.get("ranks", ()), own, strict=False):
             rank["own_step_seconds"] = seconds
 
     def add_figures(self) -> None:
-        run, settings, count = self._run, self._settings, len(self._step_seconds)
+        results, settings, count = self._results, self._settings, len(self._step_seconds)
         if self._has_failed or not count:
             return
         samples_per_step = self._trainer.task.samples_per_step * self._team.size
         epoch_samples = samples_per_step * self._steps_per_epoch
         real_steps = math.ceil((settings.dataset_size or epoch_samples) / samples_per_step)
-        before_seconds = run.figures["startup_seconds"] + run.figures["warmup_seconds"]
+        before_seconds = sum(
+            results.metrics[f"{part}_seconds"].value for part in ("startup", "warmup")
+        )
         timings = Timings(
             before_seconds, self._step_seconds, samples_per_step * count, self._epoch_seconds
         )
-        prices = Prices(settings.price_per_kwh, settings.price_per_hour)
-        add_figures(run, timings, real_steps * (settings.target_epochs or 1), prices)
+        add_figures(results, timings, real_steps * (settings.target_epochs or 1))
         updates = [
             whole - data
             for whole, data in zip(self._step_seconds, self._data_seconds, strict=False)
         ]
-        run.distributions["step_data_seconds"] = distribution(self._data_seconds)
-        run.distributions["step_update_seconds"] = distribution(updates)
-        run.figures["first_loss"] = self._losses[0]
-        run.figures["last_loss"] = statistics.fmean(self._losses[-min(count, _LAST_LOSSES) :])
+        results.add({"step_data_seconds": distribution(self._data_seconds)})
+        results.add({"step_update_seconds": distribution(updates)})
+        results.add({"first_loss": self._losses[0]})
+        results.add({"last_loss": statistics.fmean(self._losses[-min(count, _LAST_LOSSES) :])})
         if self._held_bytes and self._team.size == 1:
             held = {
                 "mean_vram_bytes": statistics.fmean(self._held_bytes),
                 "peak_vram_bytes": max(self._held_bytes),
             }
-            run.figures |= held
-            run.sources |= dict.fromkeys(held, "allocator")
-        run.params |= {
+            results.add(held, "allocator")
+        results.params |= {
             "parameter_count": sum(parameter.numel() for parameter in self._trainer.parameters),
             "samples_per_epoch": epoch_samples,
             "samples_are": MODELS[str(settings.models)].samples,
         }
 
     def _introduce(self) -> None:
-        run, host = self._run, socket.gethostname()
+        context, results, host = self._context, self._results, socket.gethostname()
         members = self._team.gather((host, os.getpid(), devices.telemetry_name(self._device)))
-        run.uses_gpus = self._device.type != "cpu"
-        run.opened_gpus = tuple(gpu for where, _, gpu in members if where == host and gpu)
-        run.telemetry.follow(pid for where, pid, _ in members if where == host)
-        run.params |= devices.describe(self._device) | {"threads": torch.get_num_threads()}
+        results.gpus.is_possible = self._device.type != "cpu"
+        results.gpus.opened = tuple(gpu for where, _, gpu in members if where == host and gpu)
+        context.telemetry.follow(pid for where, pid, _ in members if where == host)
+        results.params |= devices.describe(self._device) | {"threads": torch.get_num_threads()}
         if len(members) > 1:
-            run.other_nodes = sorted({where for where, *_ in members} - {host})
-            run.node_count = 1 + len(run.other_nodes)
-            run.params["ranks"] = [{"rank": r, "hostname": m[0]} for r, m in enumerate(members)]
+            results.other_nodes = sorted({where for where, *_ in members} - {host})
+            results.node_count = 1 + len(results.other_nodes)
+            results.params["ranks"] = [{"rank": r, "hostname": m[0]} for r, m in enumerate(members)]
 
     def _epoch(self, epoch: int) -> None:
         steps, epochs = self._steps_per_epoch, self._settings.epochs
@@ -136,7 +147,7 @@ class _Training:
         for number in range(steps):
             if number % math.ceil(steps / _REPORTS_PER_EPOCH) == 0:
                 state = f"epoch {epoch + 1}, loss {self._losses[-1]:.3g}"
-                self._run.progress(epoch * steps + number, epochs * steps, state)
+                self._context.progress(epoch * steps + number, epochs * steps, state)
                 if (held_bytes := devices.held_bytes(self._device)) is not None:
                     self._held_bytes.append(held_bytes)
             step, now = self._step(), time.perf_counter()
@@ -156,7 +167,7 @@ class _Training:
 
     def _note_return(self, when: str) -> None:
         if (value := self._trainer.task.episode_return()) is not None:
-            self._run.figures[f"{when}_episode_return"] = value
+            self._results.add({f"{when}_episode_return": value})
 
     @contextmanager
     def _together(self, metric: str = "") -> Iterator[None]:
@@ -180,7 +191,7 @@ class _Training:
             self._has_failed = True
             raise RunFailedError(f"On rank {rank}: {why}" if len(outcomes) > 1 else why)
         if metric:
-            self._run.figures[metric] = seconds
+            self._results.add({metric: seconds})
 
     def _advice(self, error: Exception) -> str:
         if isinstance(error, FloatingPointError):

@@ -1,75 +1,68 @@
-"""`train` as a workload. It loads torch only once the settings are known to be sound."""
+"""`rigscope train`. PyTorch is loaded only once the settings are known to be valid."""
 
-import math
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from rigscope.run.workload import Job, Measurement, Workload
-from rigscope.system.files import has_content
+from rigscope.run.context import PlanContext, RunContext
+from rigscope.run.results import Results
+from rigscope.run.workload import Figures, Job, Outcome, Runs, Workload
+from rigscope.system.files import write_output
 from rigscope.workloads.pytorch import with_torch
+from rigscope.workloads.train import view
+from rigscope.workloads.train.figures import add_running_costs
+from rigscope.workloads.train.findings import RULES
 from rigscope.workloads.train.launcher import own_place
-from rigscope.workloads.train.settings import MODELS, TrainSettings
-from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope.workloads.train.plan import models_in, plan
+from rigscope.workloads.train.settings import TrainSettings
+from rigscope.workloads.train.summary import summarise_training
+
+_FIGURES = Figures(
+    headlines=("samples_per_second", "step_seconds", "projected_training_seconds"),
+    columns=("peak_vram_bytes", "projected_cost"),
+    untested=(
+        *("step_data_seconds", "step_update_seconds", "epoch_seconds"),
+        "projected_energy_joules",
+    ),
+)
 
 
-def plan(asked: Sequence[TrainSettings], note: Callable[[str], None]) -> list[Job[TrainSettings]]:
-    first, place = asked[0], own_place()
-    names = list(dict.fromkeys(name for settings in asked for name in _models_in(settings)))
-    if first.feasible_weeks > first.caution_weeks:
-        raise UsageError("--feasible-weeks is above --caution-weeks. Raise that too.")
-    if place.rank == 0:
-        _check_writable(Path(first.output).expanduser())
-    device = with_torch("train.devices").choose_device(first.device)
-    if first.precision == "tf32" and not device.startswith("cuda"):
-        raise UsageError(f"tf32 is CUDA's, and this runs on {device}. Use fp32 or bf16.")
-    if device == "cpu" and first.device == "auto" and place.rank == 0:
-        note("torch sees no GPU, so this trains on the CPU.")
-    with_torch("train.team").join_team(device)
-    variant = "-".join([device.partition(":")[0], first.precision, *["compiled"] * first.compile])
-    jobs = []
-    for name in names:
-        # The ranks share the built-in epoch, as they would share real data.
-        steps = first.steps_per_epoch or math.ceil(MODELS[name].steps_per_epoch / place.ranks)
-        target = first.target_epochs or MODELS[name].target_epochs
-        settings = msgspec.structs.replace(
-            first, models=name, device=device, steps_per_epoch=steps, target_epochs=target
-        )
-        jobs.append(Job(name, settings, variant=variant))
-    return jobs
+def _measure(settings: TrainSettings, context: RunContext) -> Results:
+    results: Results = with_torch("train.measure").measure(settings, context)
+    return results
 
 
-def measure(settings: TrainSettings, run: Measurement) -> None:
-    with_torch("train.measure").measure(settings, run)
-
-
-def _models_in(settings: TrainSettings) -> list[str]:
-    names = (settings.models or "").upper().replace("-", "").replace(",", " ").split()
-    for name in set(names) - {"ALL", *MODELS}:
-        hint = did_you_mean(name, MODELS) or f" Choose from {', '.join(MODELS)}."
-        raise UsageError(f"There is no model {name[:40]}.{hint}")
-    return list(MODELS) if "ALL" in names or not names else names
-
-
-def _check_writable(path: Path) -> None:
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UsageError(f"Cannot write a file at {path}. Choose another --output.")
-    if has_content(path) and not _is_summary(path):
-        raise UsageError(
-            f"{path} exists, and is not a summary that `rigscope train` wrote. "
-            "Choose another --output."
-        )
-
-
-def _is_summary(path: Path) -> bool:
+def _conduct(
+    jobs: Sequence[Job[TrainSettings]], runs: Runs[TrainSettings], context: PlanContext
+) -> Outcome:
+    """Trains each model, and then judges them as one plan."""
+    first = jobs[0].settings
+    config = first.as_asked() | {"models": [job.subject for job in jobs]}
+    config["ranks"] = own_place().ranks
     try:
-        summary = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
-    except (OSError, ValueError):
-        return False
-    return {"gpu_info", "estimates", "total_high_hours"} <= summary.keys()
+        runs.run_all(jobs)
+    finally:
+        summary = summarise_training(runs.records, config)
+        # A command that measured nothing leaves an earlier summary alone.
+        path = Path(first.output).expanduser()
+        if any(record.status == "ok" for record in runs.records) or not path.exists():
+            write_output(path, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+            context.note(f"Wrote {path}.")
+    return Outcome(runs.records, conclusion=list(view.conclusion(summary)))
 
 
-TRAIN = Workload(kind="train", settings=TrainSettings, plan=plan, measure=measure, check=_models_in)
+WORKLOAD = Workload(
+    "train",
+    TrainSettings,
+    _measure,
+    _FIGURES,
+    plan=plan,
+    check=models_in,
+    conduct=_conduct,
+    review=add_running_costs,
+    view=view.report,
+    rules=RULES,
+    advice={"gpu_starved": "Look at data loading, batch size and the CPU."},
+    is_recorded=lambda: own_place().rank == 0,
+)

@@ -1,18 +1,12 @@
-"""`rigscope serving`."""
+"""Makes the runs of one command: each load that was asked for, or a search."""
 
-import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
-from rich.console import RenderableType
 
-from rigscope.run import command, telemetry_flags
-from rigscope.run.lifecycle import Runner, new_id
-from rigscope.run.workload import Job
-from rigscope.system.exits import EXIT_FAILED, EXIT_OK
-from rigscope.terminal.console import Terminal, plain
-from rigscope.workloads.serving import SERVING
-from rigscope.workloads.serving import view as serving_tables
+from rigscope.run.context import PlanContext
+from rigscope.run.lifecycle import new_id
+from rigscope.run.workload import Job, Outcome, Runs
 from rigscope.workloads.serving.load.driver import LOST_SERVER
 from rigscope.workloads.serving.load.target import raise_file_limit
 from rigscope.workloads.serving.objective import meets_objective, missed_objectives
@@ -23,54 +17,39 @@ from rigscope_exporter.records.record import Record, Stat
 _LEAST_REQUESTS_PER_STREAM, _LEAST_REPLY_LENGTHS = 2, 5
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    command.configure(parser, SERVING)
-
-
-def run(options: argparse.Namespace) -> int:
+def conduct(
+    jobs: Sequence[Job[ServingSettings]], runs: Runs[ServingSettings], _: PlanContext
+) -> Outcome:
+    if not jobs[0].settings.find_max:
+        missed = missed_objectives(runs.run_all(jobs))
+        return Outcome(runs.records, missed, has_missed_objective=bool(missed))
+    best: list[Record | None] = []
     verdicts: list[str] = []
-    only_reports = telemetry_flags.only_reports(options)
-    for gate in telemetry_flags.from_flags(
-        options
-    ).gates:  # a share that the user asks for is the share
-        if gate.name == "slo_attainment_ratio_min" and not options.find_max:
-            options.slo_attainment = options.slo_attainment or gate.limit
-
-    def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
-        yield from serving_tables.report(records, width)
-        yield from (plain(verdict, "bold") for verdict in verdicts)
-
-    with command.benchmarking(options, SERVING, report) as (runner, jobs):
-        if options.find_max:
-            best = []
-            for job in jobs:
-                record, verdict = _find_max(runner, job, _name(job, jobs))
-                best.append(record)
-                verdicts.append(verdict)
-            # Overload is what a search is for, so only the run that it settles on must be sound.
-            judged, has_missed = list(filter(None, best)), not all(best)
-            if any(map(_has_lost_server, runner.records)) or not any(
-                record.status == "ok" for record in runner.records
-            ):
-                judged = runner.records
-        else:
-            runner.run(SERVING, jobs)
-            verdicts += missed_objectives(runner.records)
-            judged, has_missed = runner.records, bool(verdicts)
-    if options.json:
-        for verdict in verdicts:
-            Terminal().note(verdict)
-    status = command.exit_status(judged, only_reports=only_reports)
-    return status or (EXIT_FAILED if has_missed and not only_reports else EXIT_OK)
+    for job in jobs:
+        try:
+            record, verdict = _find_max(runs, job, _name(job, jobs))
+        except KeyboardInterrupt:
+            if runs.records and runs.records[-1].status == "interrupted":
+                return Outcome(runs.records[-1:], verdicts)
+            raise
+        best.append(record)
+        verdicts.append(verdict)
+    # Overload is what a search is for, so only the run that it settles on must be sound.
+    judged = list(filter(None, best))
+    if any(map(_has_lost_server, runs.records)) or all(r.status != "ok" for r in runs.records):
+        judged = runs.records
+    return Outcome(judged, verdicts, has_missed_objective=not all(best))
 
 
-def _find_max(runner: Runner, job: Job[ServingSettings], name: str) -> tuple[Record | None, str]:
+def _find_max(
+    runs: Runs[ServingSettings], job: Job[ServingSettings], name: str
+) -> tuple[Record | None, str]:
     """The best run, and the verdict."""
     settings, group_id = job.settings, new_id()
     tried: dict[float, Record] = {}
 
     def try_out(at_load: ServingSettings) -> Record:
-        record = runner.run_one(SERVING, job._replace(settings=at_load), group_id)
+        record = runs.run(job._replace(settings=at_load), group_id)
         if record.status == "interrupted":
             raise KeyboardInterrupt
         return record
@@ -105,8 +84,7 @@ def _find_max(runner: Runner, job: Job[ServingSettings], name: str) -> tuple[Rec
         metrics=tried[met].metrics | {metric: Stat(met)},
         params=(tried[met].params or {}) | {"search": {"met": met, "missed": missed}},
     )
-    runner.keeper.keep(best)
-    runner.keeper.push()
+    runs.replace(best)
     verdict = f"{name}: the highest {what} at which {goal} is {met:g}{unit}"
     return best, verdict + _caveats(missed, tried)
 

@@ -1,0 +1,59 @@
+"""Decides which devices a baseline measures."""
+
+import platform
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from rigscope.results.push import count_stored_runs
+from rigscope.run.context import PlanContext
+from rigscope.run.workload import Job
+from rigscope.servers import environment
+from rigscope.workloads.baseline.settings import CPU_MATRIX, GPU_MATRIX, BaselineSettings
+from rigscope.workloads.pytorch import with_torch
+from rigscope_exporter.common.errors import UsageError
+
+_GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+
+
+def plan(asked: Sequence[BaselineSettings], context: PlanContext) -> list[Job[BaselineSettings]]:
+    if asked[0].if_store_empty and not _is_store_empty(context):
+        return []
+    jobs = []
+    for settings in asked:
+        for device in _devices(settings, context):
+            size = settings.matrix_size or (CPU_MATRIX if device == "cpu" else GPU_MATRIX)
+            complete = msgspec.structs.replace(settings, device=device, matrix_size=size)
+            jobs.append(Job(device, complete))
+    return jobs
+
+
+def _is_store_empty(context: PlanContext) -> bool:
+    stored = count_stored_runs(environment.push_url(context.options.push), environment.token())
+    if stored != 0:
+        why = "has results already" if stored else "takes pushes only with RIGSCOPE_TOKEN"
+        context.note(f"The exporter {why}, so nothing was measured.")
+    return stored == 0
+
+
+def _devices(settings: BaselineSettings, context: PlanContext) -> list[str]:
+    name = (settings.device or "").strip().lower()
+    if name == "cpu" or (context.options.name and not name):  # --name is for one subject
+        return ["cpu"]
+    if name:
+        return [str(with_torch("train.devices").choose_device(name))]
+    return ["cpu", *_gpus(context.note)]
+
+
+def _gpus(note: Callable[[str], None]) -> list[str]:
+    """Torch takes seconds to load, so only where there may be a GPU."""
+    is_apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    if not (is_apple or any(Path(name).exists() for name in _GPU_DEVICE_FILES)):
+        return []
+    try:
+        return list(with_torch("train.devices").accelerators())
+    except UsageError as error:
+        note(f"The GPUs are not measured. {error}")
+        return []

@@ -1,0 +1,31 @@
+"""`rigscope ollama`."""
+
+from rigscope.run.workload import Figures, Workload
+from rigscope.workloads.ollama.findings import RULES, check_gpu_claim
+from rigscope.workloads.ollama.measure import measure
+from rigscope.workloads.ollama.plan import plan
+from rigscope.workloads.ollama.settings import OllamaSettings
+
+_FIGURES = Figures(
+    headlines=("output_tokens_per_second", "prompt_tokens_per_second", "ttft_seconds"),
+    columns=(
+        *("e2e_latency_seconds", "load_seconds", "peak_ram_bytes", "peak_vram_bytes"),
+        "model_on_gpu_ratio",
+    ),
+    # A server's memory use depends on what it did before.
+    untested=("invalid_samples", "server_wait_seconds", "peak_ram_bytes"),
+)
+_STARVED = (
+    "One request at a time cannot fill a GPU with a model this small, or the CPU is too slow."
+)
+
+WORKLOAD = Workload(
+    "ollama",
+    OllamaSettings,
+    measure,
+    _FIGURES,
+    plan=plan,
+    review=check_gpu_claim,
+    rules=RULES,
+    advice={"gpu_starved": _STARVED},
+)

@@ -1,0 +1,16 @@
+"""`rigscope watch`."""
+
+from rigscope.run.workload import Figures, Workload
+from rigscope.workloads.watch.measure import measure
+from rigscope.workloads.watch.settings import WatchSettings, check, plan
+
+WORKLOAD = Workload(
+    "watch",
+    WatchSettings,
+    measure,
+    Figures(headlines=("duration_seconds",), columns=("peak_ram_bytes", "peak_gpu_memory_bytes")),
+    plan=plan,
+    check=check,
+    shares_terminal=True,
+    usage="%(prog)s [options] -- COMMAND...\n       %(prog)s [options] --pid PID",
+)

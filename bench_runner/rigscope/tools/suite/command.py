@@ -44,7 +44,8 @@ def run(options: argparse.Namespace) -> int:
     folders = RunFolders(options.data_dir)
     earlier = {step: _still_there(folders, progress.runs_of(step)) for step in suite.steps}
     if options.dry_run:
-        plan = [f"{_shown(step)}  # done" if earlier[step] else _shown(step) for step in earlier]
+        lines = {step: _shown(step, in_full=True) for step in earlier}
+        plan = [f"{line}  # done" if earlier[step] else line for step, line in lines.items()]
         (terminal.show_json if options.json else terminal.show_lines)(plan)
         return EXIT_OK
     shared = (*_passed_on(options), ("group", options.group or progress.group_id))
@@ -130,11 +131,12 @@ def _still_there(folders: RunFolders, run_ids: list[str]) -> list[Document]:
         return []
 
 
-def _shown(step: Step) -> str:
+def _shown(step: Step, *, in_full: bool = False) -> str:
+    """Progress notes end up in logs, so they have only the harmless parts of a command."""
     words = [
         "--header=***" if word.startswith("--header=") else word for word in step.command_line()
     ]
-    if "--" in words[:-1]:
+    if "--" in words[:-1] and not in_full:
         start = words.index("--") + 1
         words[start:] = harmless_command(words[start:])
     repeat = f"  # repeat {step.repeat}" if step.repeat > 1 else ""

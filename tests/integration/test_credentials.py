@@ -83,7 +83,9 @@ def test_a_run_that_waits_for_another_exporter_goes_without_the_token(
 ):
     (old_url, old_heard), (new_url, new_heard) = listen(), listen()
     save(data_dir, [run := a_run()])
-    rigscope("push", run["run_id"], f"--push={old_url}", env={"RIGSCOPE_TOKEN": ""}, status=2)
+    with monkeypatch.context() as patch:
+        patch.delenv("RIGSCOPE_TOKEN")
+        in_process("push", run["run_id"], f"--push={old_url}", status=2)
     monkeypatch.setenv("RIGSCOPE_PUSH_URL", new_url)
 
     rigscope("watch", "--", "true")

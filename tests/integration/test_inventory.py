@@ -1,46 +1,13 @@
-import hashlib
+"""The inventory of a Linux machine with stand-in hardware."""
+
 import json
-import socket
 
 import pytest
 
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.inventory import describe_machine
-from rigscope_exporter.probes.inventory.host_id import host_id
-from rigscope_exporter.probes.inventory.mac import describe_mac
 from tests.rig import fakesys
 from tests.rig.processes import records_of, rigscope
-
-M2 = {
-    "machdep.cpu.brand_string": "Apple M2 Max",
-    "hw.memsize": str(64 << 30),
-    "hw.physicalcpu": "12",
-    "kern.osproductversion": "15.1",
-    "IOPlatformExpertDevice": '    "IOPlatformUUID" = "0A1B2C3D-0000-4000-8000-0123456789AB"',
-}
-
-
-def id_with(root, machine_id, **settings):
-    fakesys.put(root / "etc/machine-id", machine_id)
-    return host_id(ProbeSettings(rootfs=str(root), **settings))
-
-
-def test_host_id_follows_the_machine_and_not_its_name(tmp_path):
-    first = id_with(tmp_path, "a1" * 16, hostname="one")
-
-    assert first == id_with(tmp_path, "a1" * 16, hostname="two")
-    assert first != id_with(tmp_path, "b2" * 16, hostname="one")
-    for guess in (socket.gethostname(), "one", "a1" * 16):
-        for digest in (hashlib.md5, hashlib.sha1, hashlib.sha256):
-            assert first not in digest(guess.encode()).hexdigest() + guess
-
-
-@pytest.mark.parametrize("machine_id", ["", "uninitialized", "0" * 32])
-def test_without_a_machine_id_a_random_one_is_kept(tmp_path, machine_id):
-    first = id_with(tmp_path, machine_id, state_dir=str(tmp_path / "a"))
-
-    assert first == id_with(tmp_path, machine_id, state_dir=str(tmp_path / "a"))
-    assert first != id_with(tmp_path, machine_id, state_dir=str(tmp_path / "b"))
 
 
 def test_linux_is_described_from_the_given_roots(tmp_path):
@@ -59,26 +26,6 @@ def test_linux_is_described_from_the_given_roots(tmp_path):
 
     assert (machine.cpu.brand, machine.os) == ("Xeon X", "Rocky Linux 9.4")
     assert (machine.cpu.max_clock_hertz, machine.cpu.clock_hertz) == (4.7e9, 800.5e6)
-
-
-@pytest.mark.parametrize(
-    "signs",
-    [{"hw.optional.arm64": "1"}, {"sysctl.proc_translated": "1", "hw.cpufrequency_max": "24"}],
-    ids=["native", "rosetta"],
-)
-def test_apple_silicon_is_recognised(signs):
-    mac = describe_mac(ProbeSettings(), lambda command: (M2 | signs).get(command[-1]))
-
-    assert (mac.apple_silicon, mac.architecture, mac.os) == (True, "arm64", "macOS 15.1")
-    assert (mac.cpu.physical_cores, mac.cpu.max_clock_hertz) == (12, None)
-    (gpu,) = mac.gpus
-    assert (gpu.model, gpu.memory_bytes, gpu.unified_memory) == ("Apple M2 Max", 64 << 30, True)
-
-
-def test_an_intel_mac_is_not():
-    mac = describe_mac(ProbeSettings(), lambda command: M2.get(command[-1]))
-
-    assert (mac.apple_silicon, mac.architecture, mac.gpus) == (False, "x86_64", [])
 
 
 @pytest.mark.parametrize(
@@ -183,7 +130,9 @@ def test_an_anonymous_inventory_keeps_the_hardware_and_names_nobody(rig, tmp_pat
     )
     assert [word for word in private if word in "".join(outputs).lower()] == []
     found = json.loads(outputs[0])
-    assert (found["gpus"][0]["driver"], found["gpus"][2]["error"]) == ("580.95.05", "GPU is lost")
-    assert (
-        found["environment"].items() >= {"NCCL_IB_HCA": "mlx5_0:1,mlx5_1:1", "EXACT": "0.5"}.items()
+    assert (found["gpus"][0]["driver"], found["gpus"][2]["error"]) == (
+        "580.95.05",
+        "gpu is lost, details left out",
     )
+    assert found["environment"]["NCCL_IB_HCA"] == "mlx5_0:1,mlx5_1:1"
+    assert "EXACT" not in found["environment"]

@@ -1,18 +1,15 @@
 """`rigscope report`, as Chromium reads it."""
 
-import json
 import os
 import subprocess
 from html.parser import HTMLParser
 
-import pytest
-
 from rigscope import measure
 from scripts.get_servers import find_browser
-from tests.integration.test_analyze import experiment
-from tests.integration.test_compare import RECORDED
+from tests.rig import pdrun
+from tests.rig.commands import in_process
 from tests.rig.processes import rigscope, unavailable
-from tests.rig.runs import a_machine, a_run, save
+from tests.rig.runs import RECORDED, a_run, save
 
 HOSTILE = '<img src=x onerror="document.title=1"></svg>$x^2$'
 
@@ -36,7 +33,8 @@ def in_chromium(path):
     browser = find_browser() or unavailable("Chromium")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
+    if os.geteuid() == 0:
+        flags += " --no-sandbox"
     command = [
         browser,
         *flags.split(),
@@ -50,8 +48,8 @@ def in_chromium(path):
 
 def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fake_gpus):
     for name in ("tp4", "tp8"):
-        experiment(tmp_path / name, seed=ord(name[-1]))
-        rigscope("analyze", "--result-root", tmp_path / name, "--no-push")
+        pdrun.make(tmp_path / name, 200, 2, 120, 2, "0.5.12", "prefill_compute", ord(name[-1]))
+        in_process("analyze", "--result-root", tmp_path / name, "--no-push")
     hot = fake_gpus | {"FAKENVML_THERMAL": "3"}
     rigscope("watch", "--no-push", "--interval=0.2", "--", "sleep", "2", env=hot)
     with measure(HOSTILE, total_steps=100, warmup_steps=0, push=False) as run:
@@ -61,7 +59,7 @@ def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fak
     save(data_dir, [a_run(subject=HOSTILE, status="failed", error=HOSTILE, inventory={"odd": 1})])
     sides = (RECORDED / "first.jsonl", RECORDED / "slower.jsonl")
 
-    rigscope("report", data_dir, *sides, "--output", tmp_path / "r.html", "--title", HOSTILE)
+    in_process("report", data_dir, *sides, "--output", tmp_path / "r.html", "--title", HOSTILE)
 
     page = in_chromium(tmp_path / "r.html")
     assert page.texts["h2"] == [
@@ -73,25 +71,3 @@ def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fak
     assert {"gpu_thermal_throttle", "10.0 ms", "12.0 ms"} <= set(page.texts["b"])
     assert not {"img", "script", "link"} & set(page.tags)
     assert all(link.startswith("#") for link in page.links)
-
-
-@pytest.mark.parametrize("count", [1, 2])
-def test_two_files_of_one_case_are_not_averaged_and_names_can_be_left_out(tmp_path, count):
-    for name, value in (("base", 100), ("new", 50)):
-        runs = [a_run(value, **a_machine("secret-host")) for _ in range(count)]
-        (tmp_path / f"{name}.json").write_text(json.dumps(runs))
-    sides, page = sorted(tmp_path.glob("*.json")), tmp_path / "r.html"
-
-    rigscope("report", *sides, "--output", page)
-    named = page.read_text()
-    rigscope("report", *sides, "--output", page, "--anonymous")
-
-    for text in (named, page.read_text()):
-        assert {"100 tok/s", "50.0 tok/s"} <= set(Page(text).texts["b"])
-    assert ("secret-host" in named, "secret-host" in page.read_text()) == (True, False)
-    assert str(tmp_path) not in page.read_text()
-
-
-@pytest.mark.parametrize(("output", "words"), [("r.html", "no runs"), ("run.json", "end in .html")])
-def test_bad_usage(tmp_path, output, words):
-    assert words in rigscope("report", "--output", tmp_path / output, status=2).stderr

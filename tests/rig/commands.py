@@ -30,6 +30,12 @@ def compare(*arguments, status=0):
     return json.loads(in_process("compare", *arguments, "--json", status=status).stdout)
 
 
+def recommend(*arguments):
+    """The answer, and its rows by model."""
+    answer = json.loads(in_process("recommend", "--json", *arguments).stdout)
+    return answer, {row["model"]: row for row in answer["models"]}
+
+
 def verdicts(result):
     changes = (change for case in result["cases"] for change in case["metrics"])
     return {change["metric"]: change["verdict"] for change in changes if change["stat"] == "value"}

@@ -1,32 +1,21 @@
-"""Reads the loose parts of a record, which another program may have filled with anything."""
+"""Facts about a run that several tools need."""
 
 import math
 from collections.abc import Iterator
 from typing import Any
 
+from rigscope.results.views import inventory_of, params_of
 from rigscope.results.views import telemetry_of as telemetry_of  # noqa: PLC0414
 from rigscope_exporter.records.record import Record
 
-UNVERIFIED = "unverified"  # in `params`: it came as plain columns, with no record behind them
-ALL_ON_GPU = 0.995  # a model's share on the GPU, from which the rest is rounding
+UNVERIFIED = "unverified"  # the key in `params` that marks a table row without a full record
+ALL_ON_GPU = 0.995  # from this share on, a model counts as fully on the GPU
 
 
 def dig(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
-
-
-def positive(value: Any) -> float | None:
-    return (
-        value
-        if isinstance(value, int | float) and not isinstance(value, bool) and value > 0
-        else None
-    )
-
-
-def dicts_in(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -41,22 +30,28 @@ def figure_of(record: Record, metric: str, stat: str = "value") -> float | None:
     return getattr(record.metrics.get(metric), stat, None)
 
 
-def gpus_of(record: Record) -> list[dict[str, Any]]:
-    return dicts_in(dig(record.inventory, "gpus"))
-
-
 def host_id_of(record: Record) -> str:
-    return str(dig(record.inventory, "host_id") or record.hostname)
+    """Reads the one field directly, because this is called several times for each run."""
+    return str((record.inventory or {}).get("host_id") or record.hostname)
+
+
+def model_name_of(record: Record) -> str:
+    """The model's own name, even if --name gave the run another subject."""
+    return params_of(record).model or record.subject
 
 
 def hardware_of(record: Record) -> tuple[object, ...]:
-    """Equal for machines of one kind, whatever they are called. With no inventory, only itself."""
-    cpu = dig(record.inventory, "cpu")
-    memory_bytes = positive(dig(record.inventory, "memory_bytes"))
-    if not cpu:
+    """A key that is equal for machines of the same kind. Without an inventory, the host name."""
+    if not (record.inventory or {}).get("cpu"):
         return (record.hostname,)
-    gpus = sorted(str(gpu.get("model")) for gpu in gpus_of(record))
-    # Kernels reserve slightly different amounts.
-    memory_step = memory_bytes and round(2 * math.log2(memory_bytes))
-    sizes = (dig(cpu, "brand"), dig(cpu, "logical_cores"), dig(record.inventory, "limits", "cpus"))
-    return (*map(str, sizes), memory_step, *gpus)
+    inventory = inventory_of(record)
+    gpus = sorted(str(gpu.model) for gpu in inventory.gpus)
+    # Rounded, because kernels reserve slightly different amounts.
+    memory_step = inventory.memory_bytes and round(2 * math.log2(inventory.memory_bytes))
+    cpu = inventory.cpu
+    return (cpu.brand, cpu.logical_cores, inventory.limits.cpus, memory_step, *gpus)
+
+
+def parameter_label(count: float) -> str:
+    """A model's number of parameters, such as 8.03B or 135M."""
+    return f"{count / 1e9:.3g}B" if count >= 1e9 else f"{count / 1e6:.3g}M"

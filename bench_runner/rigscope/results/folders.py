@@ -23,9 +23,9 @@ SPARE_PREFIX = "rigscope-"  # for an output file whose usual name is taken by a 
 _USUAL_FILE_BYTES, _MAX_FILE_BYTES = 64 << 10, 32 << 20
 
 
-class Found(NamedTuple):
+class FoundRun(NamedTuple):
     record: Record
-    folder: Path | None = None  # with its raw samples
+    folder: Path | None = None  # the run's folder, which has its raw samples
 
 
 def read_records(path: Path) -> list[Document]:
@@ -33,9 +33,10 @@ def read_records(path: Path) -> list[Document]:
     path = path / RECORD_FILE if path.is_dir() else path
     try:
         with path.open("rb") as file:
-            # Asking for the limit at once would have each of thousands of small files allocate it.
+            # Reading up to the limit at once would allocate 32 MiB for every small file.
             data = file.read(_USUAL_FILE_BYTES)
-            data += file.read(_MAX_FILE_BYTES) if len(data) == _USUAL_FILE_BYTES else b""
+            if len(data) == _USUAL_FILE_BYTES:
+                data += file.read(_MAX_FILE_BYTES)
         if len(data) > _MAX_FILE_BYTES:
             raise UsageError(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB. Split it.")
         return parse_saved(data) if path.name == RECORD_FILE else parse_records(data)
@@ -54,11 +55,11 @@ class RunFolders:
     def start(
         self, run_id: str, warn: Callable[[str], None]
     ) -> Iterator[Callable[[Sequence[dict[str, Any]]], None]]:
-        """Makes the folder before anything is measured. Gives a way to append raw samples."""
+        """Creates the folder before measuring starts. Yields a function that appends samples."""
         folder = self.root / run_id
         try:
             folder.mkdir(parents=True)
-            (folder / TELEMETRY_FILE).write_bytes(b"\n")  # a full disk still takes empty files
+            (folder / TELEMETRY_FILE).write_bytes(b"\n")  # an empty file fits on a full disk
             (folder / TELEMETRY_FILE).write_bytes(b"")
             file = (folder / SAMPLES_FILE).open("ab", buffering=0)
         except OSError as error:
@@ -71,7 +72,9 @@ class RunFolders:
             try:
                 if not file.closed:
                     write_all(file, msgspec.json.Encoder().encode_lines(redact(list(samples))))
-            except OSError as error:  # the figures are still good, and may yet be saved or pushed
+            except (
+                OSError
+            ) as error:  # the results are still valid, and may still be saved or pushed
                 file.close()
                 warn(f"The raw samples end here. {self._cannot_write(error)}")
 
@@ -107,7 +110,7 @@ class RunFolders:
             raise UsageError(f"Cannot read {self.root}: {error.strerror}.") from None
 
     def _holds(self, name: str, file: str) -> bool:
-        # Unlike Path.exists, this takes another user's private folder for no run.
+        # Unlike Path.exists, this returns False for another user's private folder.
         return os.path.exists(self.root / name / file)  # noqa: PTH110
 
     def read(self, run_id: str) -> Document:
@@ -139,5 +142,5 @@ class RunFolders:
     def _cannot_write(self, error: OSError) -> str:
         return (
             f"Cannot write to {self.root}: {error.strerror}. "
-            "Mend that, or choose another --data-dir."
+            "Fix that, or choose another --data-dir."
         )

@@ -1,9 +1,11 @@
 """Sends runs to exporters. A run that cannot be delivered waits in this host's outbox."""
 
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
+from http.client import RemoteDisconnected
 from urllib.parse import quote
 
 import requests
@@ -11,17 +13,24 @@ import requests
 from rigscope.results.folders import RunFolders
 from rigscope.servers import environment
 from rigscope.servers.exporters import Delivery
-from rigscope.servers.http import call_exporter, cause_of, error_text, json_field, refusal_text
+from rigscope.servers.http import (
+    call_exporter,
+    cause_of,
+    error_text,
+    json_field,
+    refusal_text,
+    root_cause,
+)
 from rigscope.system.files import write_atomically
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.record import RUN_ID, Document
 
 _PAGE_RUNS = 500
-_CURES = {
-    "closed connection without response": "if it has TLS, use https://",
-    "CERTIFICATE_VERIFY_FAILED": "set REQUESTS_CA_BUNDLE to its authority",
+_ADVICE: dict[type[BaseException], str] = {
+    RemoteDisconnected: "if the exporter uses TLS, use https://",
+    ssl.SSLCertVerificationError: "set REQUESTS_CA_BUNDLE to the file of its certificate authority",
 }
-# Sending the same record again could never cure these. A missing token or a full disk can be cured.
+# Sending the same record again cannot succeed after these, unlike after a missing token.
 _REJECTIONS = {
     HTTPStatus.BAD_REQUEST,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -34,22 +43,25 @@ def send(document: Document, url: str, token: str) -> Delivery:
     try:
         response = call_exporter("PUT", url, f"runs/{run_id}", token, document.json)
     except requests.RequestException as error:
-        return Delivery(run_id, url, "undelivered", _with_cure(cause_of(error)))
+        return Delivery(run_id, url, "undelivered", _cause_with_advice(error))
     if json_field(response, "run_id") == run_id:
         return Delivery(run_id, url, "pushed")
     if response.status_code in _REJECTIONS:
         return Delivery(run_id, url, "rejected", error_text(response))
-    reason = "what answers there is no exporter" if response.ok else error_text(response)
+    reason = (
+        "the server at that address is not an exporter" if response.ok else error_text(response)
+    )
     return Delivery(run_id, url, "undelivered", reason)
 
 
-def _with_cure(cause: str) -> str:
-    cures = (cure for sign, cure in _CURES.items() if sign in cause)
-    return "; ".join([cause.rstrip("."), *cures])
+def _cause_with_advice(error: requests.RequestException) -> str:
+    cause = cause_of(error).rstrip(".")
+    advice = _ADVICE.get(type(root_cause(error)))
+    return f"{cause}; {advice}" if advice else cause
 
 
 def count_stored_runs(url: str, token: str) -> int | None:
-    """None if the exporter does not let this caller in."""
+    """None if the exporter refuses access."""
     response = _list_runs(url, token, "limit=0")
     if response.status_code in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
         return None
@@ -93,7 +105,7 @@ class Outbox:
         except OSError as error:
             raise UsageError(
                 f"{why}Cannot write to {self._folder}: {error.strerror}. "
-                f"Mend that, then run `rigscope push {run_id}`."
+                f"Fix that, then run `rigscope push {run_id}`."
             ) from None
 
     def waiting(self) -> dict[str, str]:
@@ -111,7 +123,7 @@ class Outbox:
         return self.deliver(self.waiting(), push_address)
 
     def deliver(self, destinations: dict[str, str], push_address: str) -> list[Delivery]:
-        """Tries each run, but no destination again once it has failed. The undelivered wait.
+        """Sends each run. Undelivered runs stay in the outbox. A failed address is tried once.
 
         Runs that wait for another exporter go without the token, which is for `push_address`.
         """
@@ -129,7 +141,7 @@ class Outbox:
                 if waiting.get(run_id) != url:
                     self.add(run_id, url, f"Could not push to {url} ({delivery.reason}). ")
             else:
-                with suppress(OSError):  # left there, it is only sent once more
+                with suppress(OSError):  # if the file stays, the run is only sent again
                     (self._folder / run_id).unlink()
         return deliveries
 

@@ -5,6 +5,7 @@ its default, usually None, and the other fields are still read.
 """
 
 import functools
+from types import UnionType
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
@@ -57,7 +58,7 @@ class Params(msgspec.Struct, frozen=True):
     tokens_counted_by: str | None = None
     # baseline and train
     device: str | None = None
-    epoch_times: list[Positive] = []
+    epoch_times: list[Annotated[float, msgspec.Meta(gt=0)]] | None = None  # all valid, or None
     # analyze
     attribution: Attribution = Attribution()
     result_root: str | None = None
@@ -173,7 +174,7 @@ def _convert_parts(value: Any, expected: Any) -> Any:
         return None
     if container is dict:
         return _valid_entries(value, dict.fromkeys(value, arguments[1]))
-    struct = arguments[0] if arguments else expected  # the first member of `Struct | None`
+    struct = arguments[0] if container is UnionType else expected  # as in `Struct | None`
     if not (isinstance(struct, type) and issubclass(struct, msgspec.Struct)):
         return None
     try:

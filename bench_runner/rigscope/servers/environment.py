@@ -1,4 +1,4 @@
-"""The settings that commands and helper processes alike take from the environment."""
+"""The settings that commands and helper processes read from environment variables."""
 
 import getpass
 import os
@@ -21,7 +21,7 @@ def hostname(given: str | None) -> str:
 
 
 def own_names() -> list[str]:
-    """The machine's and its user's."""
+    """The host name and the user name."""
     names = [socket.gethostname()]
     with suppress(KeyError, OSError):  # a container's user may have no name
         names.append(getpass.getuser())
@@ -29,7 +29,7 @@ def own_names() -> list[str]:
 
 
 def token_for(url: str, push_address: str, other_variable: str | None = None) -> str:
-    """RIGSCOPE_TOKEN is for the push address alone. `--token-env` names one for other exporters."""
+    """RIGSCOPE_TOKEN goes only to the push address. Other exporters get that of --token-env."""
     other = token(other_variable) if other_variable else ""
     if other_variable and not other:
         raise UsageError(f"--token-env names {other_variable}, which is not set. Set it.")
@@ -39,5 +39,5 @@ def token_for(url: str, push_address: str, other_variable: str | None = None) ->
 def token(variable: str = "RIGSCOPE_TOKEN") -> str:
     text = os.environ.get(variable, "").strip()
     if not text.isprintable():
-        raise UsageError(f"{variable} holds a line break or control character. Remove it.")
+        raise UsageError(f"{variable} contains a line break or control character. Remove it.")
     return text

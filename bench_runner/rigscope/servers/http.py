@@ -15,18 +15,24 @@ _EXPORTER_TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
 def session_for(url: str) -> requests.Session:
     session = requests.Session()
     session.headers["User-Agent"] = f"rigscope/{__version__}"
-    # HTTP_PROXY would otherwise take even 127.0.0.1 to the proxy.
+    # Otherwise even requests to 127.0.0.1 would go through HTTP_PROXY.
     session.trust_env = not is_loopback(urlsplit(url).hostname or "")
-    session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True  # wanted even on loopback
+    session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True  # also applies on loopback
     return session
 
 
-def cause_of(error: BaseException) -> str:
-    """The few words at the bottom of requests' nested errors, such as `Connection refused`."""
-    if isinstance(error, requests.Timeout):
-        return "timed out"
+def root_cause(error: BaseException) -> BaseException:
+    """The innermost of the errors that requests and urllib3 wrap around one another."""
     while inner := error.__cause__ or error.__context__:
         error = inner
+    return error
+
+
+def cause_of(error: BaseException) -> str:
+    """A short reason, such as `Connection refused`."""
+    if isinstance(error, requests.Timeout):
+        return "timed out"
+    error = root_cause(error)
     return getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
 
 

@@ -53,7 +53,7 @@ def _is_forwarded(port: int | None) -> bool:
 
 
 def server_pids(url: str) -> list[int]:
-    """Who listens at a local URL. Empty where that cannot be seen, or is only a proxy."""
+    """The processes that listen at a local URL. Empty if they are hidden, or are only proxies."""
     port = urlsplit(url).port
     with suppress(psutil.Error, OSError):
         listening = (s for s in psutil.net_connections("tcp") if s.status == psutil.CONN_LISTEN)

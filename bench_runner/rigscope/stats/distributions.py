@@ -15,9 +15,9 @@ _PERCENTILES = (50, 90, 95, 99)
 
 
 def distribution(values: ArrayLike) -> Stat:
-    """Of values in order of time. Percentiles interpolate linearly.
+    """`values` are in order of time. Percentiles are interpolated linearly.
 
-    Neighbours share the machine's moods, so the interval is over the means of a few long blocks.
+    Consecutive values are autocorrelated, so the interval comes from the means of a few blocks.
     """
     series = np.asarray(values, float)
     mean = float(series.mean())

@@ -8,12 +8,12 @@ from rigscope_exporter.records.record import Stat
 
 CONFIDENCE = 0.95
 
-# For up to five values, which saves most commands the third of a second that SciPy takes to load.
+# Student's t for up to five values, so that most commands need not import SciPy (0.3 s).
 _USUAL_T: dict[float, float] = {1: 12.7062047362, 2: 4.3026527297, 3: 3.1824463053, 4: 2.7764451052}
 
 
 def student_t(degrees_of_freedom: float, confidence: float = CONFIDENCE) -> float:
-    """How many standard errors a two-sided interval reaches."""
+    """The half-width of a two-sided confidence interval, in standard errors."""
     if confidence == CONFIDENCE and degrees_of_freedom in _USUAL_T:
         return _USUAL_T[degrees_of_freedom]
     from scipy.special import stdtrit  # noqa: PLC0415

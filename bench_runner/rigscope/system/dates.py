@@ -2,32 +2,53 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 from dateutil import parser
 
 _MOST_CHARACTERS = 80
 # What the text leaves out is taken from one of these, so two readings of a partial date differ.
-_DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001 - the caller adds the zone
+_TYPED_MIDNIGHT = re.compile(r"\d:\d|[T ]00|12 ?am", re.IGNORECASE)
 
 
 def parse_moment(text: str) -> datetime:
-    """In UTC, which is also the zone if none is given. A ValueError says what is wrong."""
+    """Returns UTC, which is also the default zone. A ValueError says what is wrong."""
+    moment = _parse(text)
+    return _in_utc(moment.replace(tzinfo=moment.tzinfo or UTC))
+
+
+def parse_local_moment(text: str, default_time: time) -> datetime:
+    """The same, but the default zone is the local one, and a bare date gets `default_time`."""
+    moment = _parse(text)
+    if moment.time() == time.min and not _TYPED_MIDNIGHT.search(text):
+        moment = datetime.combine(moment, default_time, moment.tzinfo)
+    return _in_utc(moment)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"must be a date like 2026-09-01 09:00:00, not {moment}") from None
+
+
+def _parse(text: str) -> datetime:
     text = text.strip()
-    with suppress(ValueError, OverflowError):  # a hundred times quicker than dateutil
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    with suppress(ValueError):  # a hundred times quicker than dateutil
+        return datetime.fromisoformat(text)
     try:
         first, second = _readings(text)
+        is_ambiguous = first != second or str(first.year) not in text
     except (ValueError, ArithmeticError):
         raise ValueError(f"must be a date like 2026-09-01 09:00:00, not {text!r:.40}") from None
-    if first != second or str(first.year) not in text:
+    if is_ambiguous:
         raise ValueError(f"{text!r:.40} is ambiguous; write it like 2026-09-01 09:00:00")
-    return first.astimezone(UTC)
+    return first
 
 
 def _readings(text: str) -> list[datetime]:
-    """With the month first and with the day first, wherever both are in use."""
+    """Reads the text twice: month first and day first, if both orders are used for its form."""
     if len(text) > _MOST_CHARACTERS:
         raise ValueError(text)
     days_first = (False, True)
@@ -43,7 +64,7 @@ def _readings(text: str) -> list[datetime]:
     ]
 
 
-def _offset_seconds(name: str | None, offset_seconds: int | None) -> int:
+def _offset_seconds(name: str | None, offset_seconds: int | None) -> int | None:
     if name and offset_seconds is None:  # CST and IST each name several zones
         raise ValueError(name)
-    return offset_seconds or 0
+    return offset_seconds

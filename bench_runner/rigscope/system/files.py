@@ -15,11 +15,11 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 def write_output(path: Path, data: bytes) -> None:
-    """A file that the user named. A link is followed, and a device or pipe is written to."""
+    """Writes a file that the user named. A link is followed, and a device or pipe is written to."""
     try:
         if path.exists() and not path.is_file():
             path.write_bytes(data)
-        elif path.exists() and not os.access(path, os.W_OK):  # a rename would not ask
+        elif path.exists() and not os.access(path, os.W_OK):  # a rename ignores the mode
             raise PermissionError(errno.EACCES, "it is read-only")
         else:
             write_atomically(path.resolve(), data)
@@ -28,30 +28,30 @@ def write_output(path: Path, data: bytes) -> None:
 
 
 def write_all(file: BinaryIO, data: bytes) -> None:
-    """An unbuffered file that is filling its disk takes a part, and only then complains."""
+    """On a nearly full disk, an unbuffered write stores a part and raises no error."""
     while data:
         data = data[file.write(data) :]
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """A file that is replaced keeps its permissions, and the draft is never more open than it."""
+    """A replaced file keeps its permissions, and the temporary file never has wider ones."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         old = path.stat()
     except FileNotFoundError:
         old = None
     mode = old.st_mode & 0o600 if old else 0o666
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if old:
                 _copy_permissions(path, old, file.fileno())
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     with suppress(OSError):  # some filesystems cannot sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -60,21 +60,21 @@ def write_atomically(path: Path, data: bytes) -> None:
             os.close(folder)
 
 
-def _copy_permissions(path: Path, old: os.stat_result, draft: int) -> None:
-    for owner in (-1, old.st_uid):  # only root may give a file away
+def _copy_permissions(path: Path, old: os.stat_result, temporary: int) -> None:
+    for owner in (-1, old.st_uid):  # only root may change the owner
         with suppress(OSError):
-            os.fchown(draft, owner, old.st_gid)
-    mode, keeps_group = stat.S_IMODE(old.st_mode), os.fstat(draft).st_gid == old.st_gid
+            os.fchown(temporary, owner, old.st_gid)
+    mode, keeps_group = stat.S_IMODE(old.st_mode), os.fstat(temporary).st_gid == old.st_gid
     if not keeps_group:  # the new group gets only what everyone had
         mode &= ~0o070 | (mode & 0o007) << 3
     if sys.platform == "linux":
-        with suppress(OSError):  # one that the folder passed on
-            os.removexattr(draft, _ACCESS_LIST)
+        with suppress(OSError):  # remove an access list that was inherited from the folder
+            os.removexattr(temporary, _ACCESS_LIST)
         with suppress(OSError):
             if keeps_group:
-                os.setxattr(draft, _ACCESS_LIST, os.getxattr(path, _ACCESS_LIST))
+                os.setxattr(temporary, _ACCESS_LIST, os.getxattr(path, _ACCESS_LIST))
     with suppress(OSError):  # some filesystems have no modes
-        os.fchmod(draft, mode)
+        os.fchmod(temporary, mode)
 
 
 def has_content(path: Path) -> bool:

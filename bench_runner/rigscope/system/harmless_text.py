@@ -1,4 +1,4 @@
-"""What may be recorded of a command line or a configuration that was handed over whole.
+"""What may be recorded of a command line or a configuration that a user gave.
 
 A secret can look like anything, so this lists what is harmless, and masks the rest.
 """
@@ -17,7 +17,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 # No value is harmless under a name that has one of these words.
-_GUARDED_NAMES = _words(
+_SECRET_NAMES = _words(
     "key apikey token secret password passwd pass passphrase passcode pw pwd pin otp totp mfa code "
     "auth credential credentials cookie session signature salt login user account card license"
 )
@@ -45,7 +45,7 @@ _COMMON_WORDS = _SHELLS | _words(
 )
 # With one dash, any other word could be a letter and its value, as in `-pSECRET`.
 _ONE_DASH_FLAGS = (
-    _GUARDED_NAMES | _NUMBER_NAMES | _TEXT_NAMES | _words("np ngl fa ub tp pp dp it lc ec vv xc")
+    _SECRET_NAMES | _NUMBER_NAMES | _TEXT_NAMES | _words("np ngl fa ub tp pp dp it lc ec vv xc")
 )
 
 _LONG_FLAG = re.compile(r"--(?=.{1,64}$)[a-z][a-z\d]*(?:[_.-][a-z\d]+|[A-Z][a-z]{2,})*")
@@ -90,7 +90,7 @@ def harmless_config(value: Any, name: str = "") -> Any:
     if isinstance(value, str):
         return value if _MARKS.fullmatch(value) else _value(value, name)
     # Only the bare word, since `experts_per_token` is a count.
-    return MASK if type(value) is int and name.lower() in _GUARDED_NAMES else value
+    return MASK if type(value) is int and name.lower() in _SECRET_NAMES else value
 
 
 def _arguments(words: Sequence[str], program: str = "") -> Iterator[str]:
@@ -98,7 +98,7 @@ def _arguments(words: Sequence[str], program: str = "") -> Iterator[str]:
     for word in words:
         name, equals, value = word.partition("=")
         is_long_flag = _LONG_FLAG.fullmatch(name)
-        if _is_guarded(flag) and not is_long_flag and not re.fullmatch(r"-[A-Za-z-]", word):
+        if _is_secret_name(flag) and not is_long_flag and not re.fullmatch(r"-[A-Za-z-]", word):
             yield MASK
         elif program in _SHELLS and re.fullmatch(r"-[a-z]?c", flag):
             yield _shell_line(word)
@@ -140,24 +140,24 @@ def _shell_line(line: str) -> str:
     return line if kept == words else " ".join(kept)
 
 
-def _is_guarded(name: str) -> bool:
-    return not _GUARDED_NAMES.isdisjoint(name_words(name)[-1:])
+def _is_secret_name(name: str) -> bool:
+    return not _SECRET_NAMES.isdisjoint(name_words(name)[-1:])
 
 
 def _value(text: str, name: str) -> str:
     words = name_words(name)
-    if _is_guarded(name):
+    if _is_secret_name(name):
         return MASK
     if all(map(_is_plain, text.split(","))):
         return text
-    if not _GUARDED_NAMES.isdisjoint(words):
+    if not _SECRET_NAMES.isdisjoint(words):
         return MASK
     if _NUMBER.fullmatch(text) and not _NUMBER_NAMES.isdisjoint(words[-1:]):
         return text
     takes_text = not _TEXT_NAMES.isdisjoint(words[-1:]) or words[-2:] == ["model", "name"]
     path = PurePath(text)
     is_file = path.suffix.lower() in _FILE_SUFFIXES or _is_interpreter(path.name)
-    # A colon parts a model from its tag, and anywhere else perhaps a user from a password.
+    # A colon separates a model from its tag. Elsewhere it may separate a user from a password.
     if ":" in text and _NAMES_WITH_TAGS.isdisjoint(words):
         return MASK
     return text if (takes_text or is_file) and _NAME_OR_PATH.fullmatch(text) else MASK

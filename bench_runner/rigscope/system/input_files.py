@@ -1,10 +1,8 @@
-"""Reads the files that users bring bit by bit, so that their size does not matter."""
+"""Reads users' files piece by piece, so that a large file needs little memory."""
 
 import codecs
 import gzip
 import io
-import itertools
-import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,12 +14,11 @@ from rigscope_exporter.common.errors import UsageError
 
 _BLOCK_BYTES = 1 << 20
 _LONGEST_LINE_BYTES = 4 << 20
-_LIST_ON_EACH_LINE = re.compile(r"[^\n]*\][ \t]*\n\s*\[")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Callable[[], int]]]:
-    """Its bytes, unzipped if need be, and how far into the file we are."""
+    """The file's bytes, unzipped if needed, and a function that gives the position in it."""
     try:
         with path.open("rb") as raw:
             yield gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw, raw.tell  # noqa: SIM115
@@ -62,7 +59,7 @@ def line_blocks(path: Path, progress: Callable[[int], None] | None = None) -> It
                 if progress:
                     progress(position())
         except (EOFError, zlib.error):
-            yield bytes(pending)  # a cut archive is good up to there
+            yield bytes(pending)  # a truncated archive is valid up to here
             raise
         yield bytes(pending)
 
@@ -72,7 +69,7 @@ def json_items(
 ) -> Iterator[tuple[int, Any]]:
     """Each value with its line: those of a file-wide array, or those that follow one another.
 
-    With `damaged`, which is given the line and the fault, a bad line costs only that line.
+    With `damaged`, which is given the line and the fault, a bad line is skipped.
     NaN is read as None.
     """
 
@@ -80,12 +77,7 @@ def json_items(
         raise UsageError(f"{path}, line {line}: {fault}. Fix or remove it.") from None
 
     with open_text(path) as file:
-        pieces = json_stream.pieces(file)
         try:
-            head = list(itertools.islice(pieces, 2))
-            start = "".join(text for _, text in head).lstrip()
-            is_array = start.startswith("[") and not _LIST_ON_EACH_LINE.match(start)
-            read = json_stream.array_items if is_array else json_stream.line_items
-            yield from read(itertools.chain(head, pieces), damaged or refuse)
+            yield from json_stream.read_items(file, damaged or refuse)
         except json_stream.TooLargeError as error:
             raise UsageError(f"{path}, line {error} is over 64 MiB. Is it JSON?") from None

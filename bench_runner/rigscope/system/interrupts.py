@@ -10,27 +10,27 @@ from contextlib import contextmanager
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class _Gate:
-    """Signals belong to the process, so there is one of these."""
+class _State:
+    """Signals belong to the process, so this state is global."""
 
-    open = True
+    may_raise = True
     pending = False
     has_raised = False
 
 
 def _on_signal(*_: object) -> None:
-    if not _Gate.open:
-        _Gate.pending = True
+    if not _State.may_raise:
+        _State.pending = True
         return
-    _Gate.open = False  # an impatient second Ctrl-C must not cut the tidying up short
-    _Gate.has_raised = True
+    _State.may_raise = False  # a second Ctrl-C must not interrupt the clean-up
+    _State.has_raised = True
     raise KeyboardInterrupt
 
 
 def _on_unraisable(lost: "sys.UnraisableHookArgs") -> None:
     """Python drops an exception in a finaliser, and importing a module runs many of those."""
     if isinstance(lost.exc_value, KeyboardInterrupt):
-        _Gate.open = True
+        _State.may_raise = True
         threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGTERM]).start()
     else:
         sys.__unraisablehook__(lost)
@@ -44,7 +44,7 @@ def install() -> None:
 
 
 def ignore() -> None:
-    """For the very end, when Python would let a late signal replace the exit status."""
+    """Call this just before exiting, so that a late signal cannot change the exit status."""
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
@@ -52,34 +52,34 @@ def ignore() -> None:
 @contextmanager
 def held() -> Iterator[None]:
     """A signal that comes inside this block takes effect at its end."""
-    was_open, _Gate.open = _Gate.open, False
+    could_raise, _State.may_raise = _State.may_raise, False
     yield
-    if was_open:
-        _reopen()
+    if could_raise:
+        _resume()
 
 
 @contextmanager
 def allowed() -> Iterator[None]:
-    """For the long part of a `held` block."""
+    """Lets signals through again during the long part of a `held` block."""
     try:
-        _reopen()
+        _resume()
         yield
     finally:
-        _Gate.open = False
+        _State.may_raise = False
 
 
 def is_pending() -> bool:
-    """Inside a `held` block: whether to wind up."""
-    return _Gate.pending
+    """Inside a `held` block: whether a signal has arrived, so that the work should stop."""
+    return _State.pending
 
 
 def has_raised() -> bool:
     """A library that is being imported may turn the interrupt into an error of its own."""
-    return _Gate.has_raised
+    return _State.has_raised
 
 
-def _reopen() -> None:
-    _Gate.open = True
-    if _Gate.pending:
-        _Gate.pending = False
+def _resume() -> None:
+    _State.may_raise = True
+    if _State.pending:
+        _State.pending = False
         _on_signal()

@@ -1,4 +1,4 @@
-"""The one place that decides what is secret, and what identifies a machine or its owner."""
+"""Recognises secrets in names and text, and masks them."""
 
 import functools
 import os
@@ -8,14 +8,14 @@ from typing import Any
 
 MASK = "***"
 
-# Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are no secrets.
+# Whole words only: `prompt_tokens`, `tokenizer` and `keyboard` are not secrets.
 _SECRET_WORD = re.compile(
     r"(?:^|[^a-z])(?:(?:api|access|secret|private)_?keys?|(?:auth|access|api|hf)_?tokens?|secrets?"
     r"|[a-z]*password|passwd|passphrase|pwd|credentials?|authorization|cookies?|dsn|webhooks?)"
     r"(?:$|[^a-z])|(?:^|[^a-z])(?:pin|t?otp|passcode)$"
 )
-# These name counts as often as secrets (`num_key_value_heads`, `time_to_first_token`), so under
-# them numbers stay. A bare `key` is one only in a URL's query.
+# These words also occur in the names of counts (`num_key_value_heads`, `time_to_first_token`), so
+# numbers under them are kept. A bare `key` is a secret only in a URL's query.
 _DOUBTFUL_WORD = re.compile(
     r"(?:(?:^|[^a-z])(?:token|auth|pass|sig|signature)|[^a-z]keys?|_[as]k)(?:$|[^a-z])"
 )
@@ -26,7 +26,7 @@ _CREDENTIALS = re.compile(
     r"(?<=://)(?:[^/\s]+|[^/\s:@]*:[^\s@]{1,256})@"  # the password may hold a slash
     r"|(?<![\w.:/-])[\w.-]{1,64}:[^\s/]{1,256}@(?!sha256)"  # with no scheme
 )
-# In both, the value is only looked at, so that a secret inside a harmless one is found too.
+# Both match the value with a lookahead, so that a secret inside a harmless value is found too.
 _FLAG = re.compile(r"(?<![\w-])--([\w-]{1,64}) +(?=([^\s-]\S*(?: +[^\s-]\S*){0,20}))")
 _ASSIGNMENT = re.compile(
     r"""((?:[?&]|(?<![\w.-]))[\w.-]{1,64})(?: ?= ?|\\?["']: *|: +)"""
@@ -41,21 +41,6 @@ _URL_AFTER_HOST = re.compile(r"(://[^/\s]{0,256}/)(\S+)")
 _RANDOM_PART = re.compile(r"[\w:-]{20,}")
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20}")
 _LEAST_SECRET_CHARACTERS = 8
-
-_IDENTIFYING_FIELDS = {"hostname", "user", "uuid", "serial", "guid", "pci_address"}
-_IDENTIFYING_NAME = re.compile(
-    r"(?:^|_)(?:HOSTS?|HOSTNAME|HOSTID|ADDRS?|ADDRESS|IPS?|URLS?|ENDPOINTS?|ORIGINS|SERVERS?|USER"
-    r"|USERNAME|NODES?|NODELIST|REMOTES|ID|NAME|PATH|DIR|FILE|HOME|ROOT)(?:$|_)"
-)
-# Under any other name, a word may be a host's or a project's, so only numbers and switches stay.
-_TUNING_NAME = re.compile(
-    r"_(?:HCA|IFNAME|DEBUG|SUBSYS|ALGO|PROTO|LEVEL|BACKEND|METHOD|MODE|TYPE|ORDER|LOADING|NET"
-    r"|LIBRARY|DEVICE|ALIVE|TIMEOUT|VERSION)$"
-)
-# A path, URL or e-mail; a dotted name or address; a host and port; an IPv6 or MAC address; a UUID.
-_IDENTIFYING_TEXT = re.compile(
-    r"[/\\@~]|\w\.[A-Za-z]|\d\.\d+\.\d+\.\d|\w:\d{3}|:\w*:|[0-9a-fA-F]{8}-|\b(?:GPU|MIG)-"
-)
 
 
 def name_words(name: str) -> list[str]:
@@ -86,34 +71,6 @@ def own_name_pattern(own_names: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{names or '(?!)'})(?![^\W_])", re.IGNORECASE)
 
 
-def anonymise(value: Any, own_names: Iterable[str]) -> Any:
-    """A copy of an inventory without host and user names, serials, UUIDs, addresses and paths."""
-    own_name = own_name_pattern(own_names)
-
-    def identifies(text: str) -> bool:
-        return bool(_IDENTIFYING_TEXT.search(text) or own_name.search(text))
-
-    def is_tuning(name: str, text: str) -> bool:
-        if _IDENTIFYING_NAME.search(name) or identifies(text):
-            return False
-        return text == MASK or bool(_TUNING_NAME.search(name)) or _is_plain(text.split(","))
-
-    def clean(item: Any, field: str) -> Any:
-        if field == "environment":
-            return {name: text for name, text in item.items() if is_tuning(name, text)}
-        if field == "probe_problems":
-            return {name: clean(detail, "error") for name, detail in item.items()}
-        if field == "error" and item:
-            return " ".join(MASK if identifies(word) else word for word in item.split())
-        if field == "kernel":  # a kernel built at home often carries its builder's name
-            return own_name.sub(MASK, item)
-        if isinstance(item, dict):
-            return {k: clean(v, k) for k, v in item.items() if k not in _IDENTIFYING_FIELDS}
-        return [clean(member, "") for member in item] if isinstance(item, list) else item
-
-    return clean(value, "")
-
-
 @functools.lru_cache(maxsize=4096)
 def _judge_name(name: str) -> tuple[bool, bool]:
     words = _CAMEL_HUMP.sub("_", name[:256]).lower()
@@ -131,7 +88,7 @@ def _is_plain(value: object) -> bool:
 
 
 def _secrets_in_environment() -> list[str]:
-    """These are masked wherever they turn up, under whatever name."""
+    """The values of secret variables. They are masked wherever they appear."""
     found = (
         value
         for name, value in os.environ.copy().items()

@@ -1,4 +1,4 @@
-"""Records without what names a machine or its owner, or lets a guess at either be confirmed."""
+"""Removes from records whatever names a machine or its owner, or could confirm a guess at them."""
 
 import functools
 import re
@@ -9,12 +9,13 @@ from typing import Any
 
 from rigscope.results.anonymous import harmless
 from rigscope.results.anonymous.pseudonyms import Pseudonyms, is_pseudonym
-from rigscope.results.facts import UNVERIFIED, dig, host_id_of
+from rigscope.results.facts import host_id_of, model_name_of
+from rigscope.results.views import inventory_of, params_of
 from rigscope_exporter.common.redact import MASK, own_name_pattern
 from rigscope_exporter.records.record import Finding, Record
 from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
-# Other ids are typed, or are digests of a folder's or a host's name.
+# Other run ids were typed by a user, or are digests of a folder's or a host's name.
 _RANDOM_RUN_ID = re.compile(r"\d{8}T\d{6}-[0-9a-f]{6}")
 _KEYED_HOST_ID = re.compile(r"[0-9a-f]{16}")
 _FIELD = re.compile(r"[a-z][a-z0-9_]{0,63}")
@@ -27,7 +28,7 @@ _own_name = functools.lru_cache(maxsize=4096)(own_name_pattern)
 
 
 class Anonymiser:
-    """Builds each record anew from what is known to be harmless. A second pass changes nothing."""
+    """Copies only the parts of a record that are known to be harmless. It is idempotent."""
 
     def __init__(self, records: Iterable[Record], data_dir: Path, own_names: Sequence[str]) -> None:
         self._pseudonyms, self._own_names = Pseudonyms(data_dir), own_names
@@ -69,7 +70,7 @@ class Anonymiser:
             },
             group_id=record.group_id and self._pseudonyms.of(record.group_id),
             params=params | {"anonymous": True},
-            inventory=record.inventory and _inventory(record.inventory, host_id),
+            inventory=record.inventory and anonymous_inventory(record.inventory, host_id),
             findings=[
                 Finding(finding.code, finding.severity)
                 for finding in record.findings or ()
@@ -78,13 +79,13 @@ class Anonymiser:
         )
 
     def _own_name(self, record: Record) -> re.Pattern[str]:
-        names = (record.hostname, str(dig(record.inventory, "hostname") or ""))
+        names = (record.hostname, inventory_of(record).hostname or "")
         return _own_name((*self._own_names, *names, *(record.nodes or ())))
 
     def _host_id(self, record: Record) -> str:
-        """The id that rigscope made is keyed already. A plain table's may be anything."""
-        host_id = str(dig(record.inventory, "host_id"))
-        if _KEYED_HOST_ID.fullmatch(host_id) and not dig(record.params, UNVERIFIED):
+        """An id that rigscope made is a keyed hash already. An id from a table may be a name."""
+        host_id = str(inventory_of(record).host_id)
+        if _KEYED_HOST_ID.fullmatch(host_id) and not params_of(record).unverified:
             return host_id
         return self._pseudonyms.of(host_id_of(record))
 
@@ -111,7 +112,7 @@ class Anonymiser:
         return text if len(text) <= MAX_LABEL_CHARACTERS else self._pseudonyms.of(case)
 
     def _short_name(self, model: str, record: Record) -> str:
-        """Without its folder, registry or owner."""
+        """The model's name without its folder, registry or owner."""
         name = re.split(r"[/\\]", model.rstrip("/\\"))[-1]
         is_name = re.fullmatch(r"[\w .:+*-]{1,200}", name) and "://" not in model
         if not is_name or re.search(r"\d+\.\d+\.\d+\.\d+", name):
@@ -119,7 +120,7 @@ class Anonymiser:
         return name if is_pseudonym(name) else self._own_name(record).sub(MASK, name)
 
     def _model_name(self, model: str, record: Record) -> str:
-        """Two models, such as a/final and b/final, must not become repeats of one."""
+        """Two models, such as a/final and b/final, must not get the same name."""
         name = self._short_name(model, record)
         if name != model and len(self._full_names[name]) > 1:
             return f"{name} {self._pseudonyms.of(model)}"
@@ -129,11 +130,11 @@ class Anonymiser:
 def _model_of(record: Record) -> str | None:
     if record.kind not in _KINDS_WITH_MODELS:
         return None
-    return str(dig(record.params, "model") or record.subject)
+    return model_name_of(record)
 
 
 def _product(text: str) -> str | None:
-    """A host may be named after its GPU. Masking that would merge GPUs, and give the name away."""
+    """Host names are not masked here: for a host named after its GPU, that would reveal it."""
     return text if harmless.is_product_name(text) else None
 
 
@@ -150,7 +151,9 @@ def _settings(params: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _inventory(inventory: dict[str, Any], host_id: str) -> dict[str, Any]:
+def anonymous_inventory(inventory: dict[str, Any], host_id: str | None) -> dict[str, Any]:
+    """A copy with only the fields and values that are known to be harmless."""
+
     def known(value: Any) -> Any:
         if isinstance(value, dict):
             kept = {k: known(v) for k, v in value.items() if k in harmless.INVENTORY_FIELDS}
@@ -163,7 +166,8 @@ def _inventory(inventory: dict[str, Any], host_id: str) -> dict[str, Any]:
         found = inventory.get(field)
         return [(k, str(v)) for k, v in found.items()] if isinstance(found, dict) else []
 
-    kernel = re.match(r"\d+(?:\.\d+)*", str(inventory.get("kernel")))  # the rest is its builder's
+    # The text after the version number may name whoever built the kernel.
+    kernel = re.match(r"\d+(?:\.\d+)*", str(inventory.get("kernel")))
     return {
         **known(inventory),
         "host_id": host_id,
@@ -178,7 +182,7 @@ def _inventory(inventory: dict[str, Any], host_id: str) -> dict[str, Any]:
             for name, text in entries("environment")
             if _TUNING_VARIABLE.fullmatch(name)
             and not _IDENTIFYING_NUMBERS.search(name.lower())
-            and re.fullmatch(r"[\d,]{1,32}|true|false", text)
+            and harmless.is_tuning_value(text)
         },
         "probe_problems": {
             probe: harmless.cause_of(text)

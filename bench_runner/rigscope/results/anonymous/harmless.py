@@ -1,9 +1,9 @@
-"""The lists of what may stand in a record that is shared. Everything else is left out."""
+"""The lists of what may appear in a record that is shared. Everything else is left out."""
 
 import re
 
 # fmt: off
-# A label that is made of these and of numbers, such as tp8-fp8 or cuda:0, says nothing private.
+# A label that is made of these words and numbers, such as tp8-fp8 or cuda:0, says nothing private.
 _WORDS = frozenset((
     "tp", "pp", "dp", "ep", "p", "d", "x", "b", "k", "m", "s", "l", "ms", "q", "iq", "xs", "f",
     "fp", "bf", "tf", "int", "mxfp", "nvfp", "awq", "gptq", "gguf", "eager", "compile", "compiled",
@@ -28,13 +28,21 @@ INVENTORY_FIELDS = frozenset((
     "cuda_driver_version", "cuda_toolkit_version",
     "hcas", "device", "port", "firmware", "link_layer", "rate_bytes_per_second", "active",
 ))
+# Values of variables such as NCCL_DEBUG, NCCL_ALGO and VLLM_ATTENTION_BACKEND.
+_TUNING_WORDS = frozenset((
+    "true", "false", "on", "off", "auto", "version", "warn", "info", "debug", "trace", "ring",
+    "tree", "nvls", "ll", "ll128", "simple", "loc", "nvl", "pix", "pxb", "phb", "sys", "lazy",
+    "eager", "pci_bus_id", "fastest_first", "flash_attn", "flashinfer", "xformers", "triton_attn",
+    "f16", "q8_0", "q4_0", "spawn", "fork",
+))
 _CAUSES = (
     "out of memory", "timed out", "connection refused", "connection reset", "context length",
-    "did not load", "not found", "interrupted",
+    "did not load", "not found", "interrupted", "gpu is lost",
 )
 # fmt: on
 _ADDRESS = re.compile(r"\d+[.:_-]\d+[.:_-]\d+[.:_-]\d+|[0-9a-f]{8}", re.IGNORECASE)
 _STATUS = re.compile(r"\bHTTP [45]\d\d\b")
+_NUMBER_OR_ADAPTER = re.compile(r"\d{1,32}|[=^]{0,2}mlx\d(?:_\d{1,3})?(?::\d)?")
 _NO_DETAILS = "details left out"
 
 
@@ -52,6 +60,12 @@ def is_product_name(text: str) -> bool:
         re.fullmatch(r"(?:[\w .,+()\[\]®™-]|:(?=\d\b)| @ |(?<=GNU)/){1,120}", text)
         and not re.search(r"\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]{8}-", text)
     )
+
+
+def is_tuning_value(text: str) -> bool:
+    """Such as 0,1 or INFO or mlx5_0:1,mlx5_1:1."""
+    parts = text.lower().split(",")
+    return all(part in _TUNING_WORDS or _NUMBER_OR_ADAPTER.fullmatch(part) for part in parts)
 
 
 def cause_of(error: object) -> str | None:

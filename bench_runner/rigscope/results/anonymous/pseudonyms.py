@@ -1,4 +1,4 @@
-"""Stand-ins for names. They are keyed, so that nobody else can test a guess against one."""
+"""Replacements for names. They are keyed hashes, so nobody else can test a guess against them."""
 
 import hmac
 import os
@@ -14,7 +14,7 @@ _PSEUDONYM = re.compile(r"anon-[0-9a-f]{16}")
 
 
 class Pseudonyms:
-    """With one data folder, a name has the same one in every export, so that exports merge."""
+    """With one data folder, a name has the same pseudonym in every export, so exports merge."""
 
     def __init__(self, data_dir: Path) -> None:
         self._key = _key(data_dir / KEY_FILE)
@@ -30,7 +30,7 @@ def is_pseudonym(text: str) -> bool:
 
 
 def _key(path: Path) -> bytes:
-    """If none can be kept, each call has a new one."""
+    """If the key cannot be saved, each call returns a new one."""
     fresh = secrets.token_bytes(_KEY_BYTES)
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ def text_of(cell: object) -> str | None:
 
 
 def decimal_marks(cells: Iterable[object]) -> set[str]:
-    """Those that the cells are certain to use. 1,234 shows nothing."""
+    """The decimal marks that the cells certainly use. 1,234 is ambiguous, so it adds none."""
     numbers = (_SPACING.sub("", cell) for cell in cells if isinstance(cell, str))
     return {mark for digits in numbers if (mark := _certain_mark(digits))}
 

@@ -1,4 +1,4 @@
-"""Rows with only the plain Ollama columns, as unverified records."""
+"""Turns table rows that have no `record` column into unverified Ollama records."""
 
 import hashlib
 import re
@@ -17,8 +17,8 @@ from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
 Row = dict[str, Any]
 
-_TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True)
-_TRUTHS |= dict.fromkeys(("false", "no", "n", "f", "0", "0.0"), False)
+_BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True)
+_BOOLEANS |= dict.fromkeys(("false", "no", "n", "f", "0", "0.0"), False)
 _HOST_COLUMNS = ("host_id", "hostname", "host", "machine")
 _GPU_COLUMNS = ("hw_gpu_model", "gpu_model", "gpu")
 _NUMBER_UNITS = {column: unit for column, _, unit in OLLAMA_FIGURES} | {
@@ -48,7 +48,7 @@ class PlainRows:
     def record(self, row: Row) -> Record:
         model, host = _model(row), _first(row, _HOST_COLUMNS)
         success = text_of(row.get("success")) or "true"
-        if (succeeded := _TRUTHS.get(success.lower())) is None:
+        if (succeeded := _BOOLEANS.get(success.lower())) is None:
             raise ValueError(f"success must be true or false, not {success!r:.40}")
         # Other tools write zero for what they did not measure.
         numbers = {
@@ -86,7 +86,7 @@ class PlainRows:
         return parse_record(msgspec.json.encode(fields)).record
 
     def _run_id(self, row: Row, moment: datetime, identity: tuple[object, ...]) -> str:
-        """A row keeps its id from file to file. Only an exact copy with a time of day shares it."""
+        """A row has the same id in every file. Identical rows share it only if they have a time."""
         alike = self._alike.setdefault(text := repr(identity), {})
         is_timed = moment.hour or moment.minute or moment.second
         if repeat := alike.setdefault(hash(repr(row)) if is_timed else len(alike), len(alike)):
@@ -100,7 +100,7 @@ def _first(row: Row, columns: Iterable[str]) -> str | None:
 
 def _model(row: Row) -> str:
     model, label = text_of(row.get("model_id")), text_of(next(iter(row.values()), None))
-    # The word stands in the first column or in the model's. A host may well be called max.
+    # A word such as Total is in the first column or the model's. But a host may be called max.
     if _is_summary(model) or (_is_summary(label) and not re.search(r"[^\W\d]", model or "")):
         raise ValueError("it sums up other rows")
     if not model:
@@ -124,7 +124,7 @@ def _hardware(row: Row, numbers: dict[str, float]) -> dict[str, Any]:
     if count > _MOST_GPUS:
         raise ValueError(f"hw_gpu_count must be {_MOST_GPUS} at most")
     gpu = {"model": gpu_model, "memory_bytes": vram_bytes and vram_bytes / count}
-    if not vram_bytes:  # an empty cell is no sign that the GPU shares the machine's memory
+    if not vram_bytes:  # an empty cell does not mean that the GPU shares the machine's memory
         gpu["unified_memory"] = bool(re.match(r"(?i)apple|m\d\b", gpu_model or ""))
     cores = numbers.get("hw_cpu_cores")
     return {

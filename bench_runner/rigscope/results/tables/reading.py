@@ -27,7 +27,7 @@ _Rows = Iterator[tuple[int, Row]]
 
 
 def read_table(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
-    """A bad row costs only that row."""
+    """A bad row is skipped with a warning."""
     skipped = 0
 
     def skip(line: int, why: str) -> None:
@@ -49,7 +49,7 @@ def read_table(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
 
 
 def _rows(path: Path, skip: Callable[[int, str], None]) -> _Rows:
-    """They are counted first, which takes a small part of the time that reading them does."""
+    """Counts the rows first, which is quick, so that a table over the limit is refused early."""
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(".parquet"):
         return _parquet(path)
@@ -95,9 +95,9 @@ def _is_header(names: set[str]) -> bool:
     return "record" in names or names >= _NEEDED
 
 
-def _not_ours(path: Path) -> UsageError:
+def _not_a_table_of_runs(path: Path) -> UsageError:
     return UsageError(
-        f"{path} is no table of runs. It needs the column record, or "
+        f"{path} is not a table of runs. It needs the column record, or "
         f"{' and '.join(sorted(_NEEDED))}."
     )
 
@@ -109,7 +109,7 @@ def _parquet(path: Path) -> _Rows:
     try:
         with pq.ParquetFile(path) as file:
             if not _is_header(set(map(_name, file.schema_arrow.names))):
-                raise _not_ours(path)
+                raise _not_a_table_of_runs(path)
             _check_count(path, file.metadata.num_rows)
             rows = itertools.chain.from_iterable(
                 batch.to_pylist() for batch in file.iter_batches(1000)
@@ -120,7 +120,7 @@ def _parquet(path: Path) -> _Rows:
 
 
 def _csv(path: Path) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each row's line, column names and cells. The header tells which separator was chosen."""
+    """Each row's line, column names and cells. The header tells which separator is used."""
     csv.field_size_limit(2 * MAX_RECORD_BYTES)
     with open_text(path) as file:
         try:
@@ -136,10 +136,10 @@ def _csv(path: Path) -> Iterator[tuple[int, list[str], list[str]]]:
                         return
         except csv.Error as error:
             raise UsageError(f"Cannot read {path} as CSV: {error}.") from None
-    raise _not_ours(path)
+    raise _not_a_table_of_runs(path)
 
 
 def _cells(names: list[str], cells: list[str]) -> Row:
-    if any(map(str.strip, cells[len(names) :])):  # its values have slipped out of their columns
+    if any(map(str.strip, cells[len(names) :])):  # the row has more values than columns
         return {}
     return dict(zip(names, (cell.strip().removeprefix("'") for cell in cells), strict=False))

@@ -1,11 +1,11 @@
-"""A run as a row. The column `record` holds it whole, but for its telemetry."""
+"""A run as a table row. The column `record` has the whole record except its telemetry."""
 
 from typing import Any
 
 import msgspec
 
-from rigscope.results.facts import UNVERIFIED, dig, figure_of, gpus_of, host_id_of, positive
-from rigscope.tools.recommend.models import parameter_label
+from rigscope.results.facts import figure_of, host_id_of, parameter_label
+from rigscope.results.views import Inventory, Params, inventory_of, params_of
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import GIBIBYTE, MEBIBYTE
 
@@ -20,6 +20,7 @@ _STATS = ("n", "stdev", "p50", "p90", "p95", "p99", "ci_low", "ci_high")
 
 
 def row_of(record: Record) -> dict[str, Any]:
+    params = params_of(record)
     row = {
         **{
             name: getattr(record, name)
@@ -32,10 +33,10 @@ def row_of(record: Record) -> dict[str, Any]:
         "status": record.status,
         "success": record.status == "ok",
         "error_message": record.error,
-        "verified": not dig(record.params, UNVERIFIED),
+        "verified": not params.unverified,
         "findings": ",".join(sorted({finding.code for finding in record.findings or ()})) or None,
-        **_model(record),
-        **_hardware(record),
+        **_ollama_columns(record, params),
+        **_hardware_columns(inventory_of(record)),
         **{f"tag_{key}": str(value) for key, value in (record.tags or {}).items()},
     }
     for metric, stat in record.metrics.items():
@@ -51,44 +52,35 @@ def row_of(record: Record) -> dict[str, Any]:
     }
 
 
-def _per(value: Any, unit: float) -> float | None:
-    return value / unit if positive(value) else None
+def _in_units(value: float | None, unit: float) -> float | None:
+    return None if value is None else value / unit
 
 
-def _text(value: Any) -> str | None:
-    return None if value is None else str(value)
-
-
-def _model(record: Record) -> dict[str, Any]:
-    params = record.params if record.kind == "ollama" else None
-    count = positive(dig(params, "parameter_count"))
-    figures = {
-        column: None
-        if record.kind != "ollama" or (value := figure_of(record, metric)) is None
-        else value / unit
-        for column, metric, unit in OLLAMA_FIGURES
+def _ollama_columns(record: Record, params: Params) -> dict[str, Any]:
+    """They are empty for other kinds of run."""
+    count, size = params.parameter_count, params.model_size
+    columns = {
+        "model_id": record.subject,
+        "model_size": parameter_label(count) if count else str(size or "") or None,
+        "model_bytes": params.size_bytes,
+        "model_quantization": params.quantization,
     }
-    return {
-        "model_id": record.subject if record.kind == "ollama" else None,
-        "model_size": parameter_label(count) if count else _text(dig(params, "model_size")),
-        "model_bytes": positive(dig(params, "size_bytes")),
-        "model_quantization": _text(dig(params, "quantization")),
-    } | figures
+    for column, metric, unit in OLLAMA_FIGURES:
+        columns[column] = _in_units(figure_of(record, metric), unit)
+    return columns if record.kind == "ollama" else dict.fromkeys(columns)
 
 
-def _hardware(record: Record) -> dict[str, Any]:
-    cpu, gpus = dig(record.inventory, "cpu"), gpus_of(record)
-    models = dict.fromkeys(str(gpu["model"]) for gpu in gpus if gpu.get("model"))
+def _hardware_columns(inventory: Inventory) -> dict[str, Any]:
+    models = dict.fromkeys(gpu.model for gpu in inventory.gpus if gpu.model)
+    vram_bytes = sum(gpu.memory_bytes or 0 for gpu in inventory.gpus)
     return {
-        "hw_cpu_model": _text(dig(cpu, "brand")),
-        "hw_cpu_cores": positive(dig(cpu, "physical_cores")),
-        "hw_cpu_freq_max": _per(dig(cpu, "max_clock_hertz"), 1e9),
-        "hw_total_ram_gb": _per(dig(record.inventory, "memory_bytes"), GIBIBYTE),
+        "hw_cpu_model": inventory.cpu.brand,
+        "hw_cpu_cores": inventory.cpu.physical_cores,
+        "hw_cpu_freq_max": _in_units(inventory.cpu.max_clock_hertz, 1e9),
+        "hw_total_ram_gb": _in_units(inventory.memory_bytes, GIBIBYTE),
         "hw_gpu_model": ", ".join(models) or None,
-        "hw_gpu_count": positive(dig(record.inventory, "gpu_count")),
-        "hw_gpu_vram_gb": _per(
-            sum(positive(gpu.get("memory_bytes")) or 0 for gpu in gpus), GIBIBYTE
-        ),
-        "hw_platform": _text(dig(record.inventory, "platform")),
-        "hw_architecture": _text(dig(record.inventory, "architecture")),
+        "hw_gpu_count": inventory.gpu_count or None,
+        "hw_gpu_vram_gb": _in_units(vram_bytes or None, GIBIBYTE),
+        "hw_platform": inventory.platform,
+        "hw_architecture": inventory.architecture,
     }

@@ -1,4 +1,4 @@
-"""Text that a spreadsheet will not run."""
+"""Keeps a spreadsheet from running text as a formula."""
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 

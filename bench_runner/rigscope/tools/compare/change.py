@@ -9,13 +9,13 @@ import msgspec
 from scipy.special import stdtr
 
 from rigscope.stats.repeats import CONFIDENCE, student_t
-from rigscope.tools.compare.noise import Error, between_runs, within_runs
+from rigscope.tools.compare.noise import Noise, between_runs, within_runs
 from rigscope_exporter.records.record import Stat
 
 Verdict = Literal["better", "worse", "same", "inconclusive"]
 Direction = Literal["higher", "lower"] | None
 
-STALL_FACTOR = 1.4  # runs that are this much slower than all the rest of their side stalled
+STALL_FACTOR = 1.4  # a run has stalled if it is this much slower than the rest of its side
 
 _LARGEST_LOG = 50
 
@@ -40,8 +40,8 @@ class Change(msgspec.Struct, kw_only=True):
     p_value: float | None = None  # two-sided, and before allowing for the other figures
     standard_error: float | None = None  # as a share of the figure
     degrees_of_freedom: float | None = None
-    best_new: float  # with `worst_base`, the closest that the sides come if the new one is worse
-    worst_base: float
+    best_new: float  # the best of the new runs
+    worst_base: float  # the worst of the base runs
     stalled_base_runs: int = 0  # left out of this figure
     stalled_new_runs: int = 0
     verdict: Verdict = "inconclusive"
@@ -88,7 +88,7 @@ def worsening_p(change: Change) -> float:
 
 
 def _without_stalls(figure: Figure, runs: Sequence[Stat]) -> Sequence[Stat]:
-    """Interference only ever slows a run. At least half of the runs stay."""
+    """Interference can only slow a run, so only slow runs are removed, and at most half."""
     values = [getattr(run, figure.stat) for run in runs]
     if not values or min(values) <= 0:
         return runs
@@ -102,7 +102,7 @@ def _without_stalls(figure: Figure, runs: Sequence[Stat]) -> Sequence[Stat]:
 def _measure(
     figure: Figure, base: Sequence[Stat], new: Sequence[Stat], earlier: Sequence[Stat]
 ) -> Change:
-    """Noise is taken to grow with the figure, so the test is on the logarithm of the ratio."""
+    """Noise is assumed to grow with the figure, so the test is on the logarithm of the ratio."""
     before, after, older = (
         [getattr(run, figure.stat) for run in runs] for runs in (base, new, earlier)
     )
@@ -125,7 +125,7 @@ def _measure(
     return change
 
 
-def _add_test(change: Change, error: Error, *, is_relative: bool) -> None:
+def _add_test(change: Change, error: Noise, *, is_relative: bool) -> None:
     old, now = change.base, change.new
     difference = math.log(now) - math.log(old) if is_relative else now - old
     standard_error = math.sqrt(error.variance)

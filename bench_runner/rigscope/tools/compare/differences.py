@@ -1,4 +1,4 @@
-"""What was not the same between two sets of runs."""
+"""Lists the hardware, software and settings that differ between two sets of runs."""
 
 import statistics
 from collections import defaultdict
@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from rigscope.results.facts import dicts_in, dig, flatten, gpus_of, telemetry_of
+from rigscope.results.facts import flatten
+from rigscope.results.views import inventory_of, params_of, telemetry_of
 from rigscope_exporter.records.record import Record
 
 _INVENTORY = (
@@ -20,7 +21,7 @@ _INVENTORY = (
 )
 _CPU = ("brand", "logical_cores", "governor")
 # Outcomes and bookkeeping, which differ between any two runs.
-_NO_SETTINGS = {
+_NOT_SETTINGS = {
     *("measured_seconds", "asked_prompt_tokens", "asked_output_tokens", "failures", "search"),
     *("failure_examples", "resent_requests", "epoch_times", "ranks", "attribution", "warnings"),
     *("invalid_samples", "result_root", "output", "pid", "exit_status", "file"),
@@ -63,15 +64,16 @@ def _values(records: Sequence[Record]) -> defaultdict[str, set[str]]:
 
 def _facts(record: Record) -> Iterator[tuple[str, object]]:
     yield from (("host", record.hostname), ("variant", record.variant))
-    for gpu in (gpus := gpus_of(record)):
-        yield from (("GPU", f"{len(gpus)} x {gpu.get('model')}"), ("driver", gpu.get("driver")))
-    for hca in dicts_in(dig(record.inventory, "hcas")):
-        yield "HCA firmware", hca.get("firmware")
-    yield from ((f"cpu.{key}", dig(record.inventory, "cpu", key)) for key in _CPU)
+    inventory = inventory_of(record)
+    for gpu in inventory.gpus:
+        yield from (("GPU", f"{len(inventory.gpus)} x {gpu.model}"), ("driver", gpu.driver))
+    for hca in inventory.hcas:
+        yield "HCA firmware", hca.firmware
+    yield from ((f"cpu.{key}", getattr(inventory.cpu, key)) for key in _CPU)
     for key in _INVENTORY:
-        yield from flatten(dig(record.inventory, key), key)
-    yield from flatten({k: v for k, v in (record.params or {}).items() if k not in _NO_SETTINGS})
-    yield "bottleneck", dig(record.params, "attribution", "bottleneck")
+        yield from flatten(msgspec.to_builtins(getattr(inventory, key)), key)
+    yield from flatten({k: v for k, v in (record.params or {}).items() if k not in _NOT_SETTINGS})
+    yield "bottleneck", params_of(record).attribution.bottleneck
     yield from (("findings", finding.code) for finding in record.findings or ())
 
 
@@ -83,4 +85,6 @@ def _gpu_mean(records: Sequence[Record], field: str) -> float | None:
 
 def _listed(values: set[str]) -> str:
     shown = [value[:120] for value in sorted(values)[:_MOST_VALUES]]
-    return ", ".join(shown + ["..."] * (len(values) > _MOST_VALUES)) or "none"
+    if len(values) > _MOST_VALUES:
+        shown.append("...")
+    return ", ".join(shown) or "none"

@@ -13,20 +13,21 @@ from rigscope.results.facts import figure_of
 from rigscope.results.metrics import better, headlines
 from rigscope.tools.compare.differences import Difference, differences
 from rigscope.tools.compare.figures import Wanted
-from rigscope.tools.compare.outliers import Oddness, find_outliers
-from rigscope.tools.compare.pairs import as_compared, by_case, has_outcome
+from rigscope.tools.compare.outliers import OutlierKind, find_outliers
+from rigscope.tools.compare.pairs import by_case
+from rigscope.tools.compare.searches import as_compared, has_outcome
 from rigscope_exporter.records.record import Record
 
 _LATEST_RUNS = 5
 
 
-class Standing(msgspec.Struct):
+class RankedHost(msgspec.Struct):
     hostname: str
     value: float
     runs: int
     against_median: float | None = None
-    odd: Oddness = None
-    differences: list[Difference] = []  # from the usual hosts
+    odd: OutlierKind = None
+    differences: list[Difference] = []  # from the hosts that are not outliers
 
 
 class Ranking(msgspec.Struct, kw_only=True):
@@ -36,9 +37,9 @@ class Ranking(msgspec.Struct, kw_only=True):
     variant: str
     metric: str
     stat: str
-    hosts: list[Standing]  # the best first
-    absent: list[str]  # hosts that have no good latest run of it
-    detectable_change: float | None = None  # a host had to be this much worse than the usual ones
+    hosts: list[RankedHost]  # the best first
+    absent: list[str]  # hosts that have no successful latest run of this case
+    detectable_change: float | None = None  # how much worse a host had to be to count as slow
 
 
 class HostFailure(msgspec.Struct):
@@ -47,8 +48,10 @@ class HostFailure(msgspec.Struct):
     why: str
 
 
-class _Contest(NamedTuple):
-    hosts: dict[str, list[Record]]  # each one's latest good runs
+class _SharedFigure(NamedTuple):
+    """One figure of a case that several hosts have run."""
+
+    hosts: dict[str, list[Record]]  # each host's latest successful runs
     metric: str
     stat: str
 
@@ -69,14 +72,14 @@ def _is_interrupted(record: Record) -> bool:
 
 def rank_hosts(records: Sequence[Record], threshold: float, wanted: Wanted = ()) -> list[Ranking]:
     names = {record.hostname for record in records}
-    contests = [
-        contest for runs in by_case(records).values() for contest in _contests(runs, wanted)
+    shared = [
+        figure for runs in by_case(records).values() for figure in _shared_figures(runs, wanted)
     ]
-    rankings = (_ranking(contest, names, threshold, len(contests)) for contest in contests)
+    rankings = (_ranking(figure, names, threshold, len(shared)) for figure in shared)
     return [ranking for ranking in rankings if ranking.hosts]
 
 
-def _contests(runs: Sequence[Record], wanted: Wanted) -> Iterator[_Contest]:
+def _shared_figures(runs: Sequence[Record], wanted: Wanted) -> Iterator[_SharedFigure]:
     variants: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         variants[run.variant or ""][run.hostname].append(run)
@@ -89,21 +92,21 @@ def _contests(runs: Sequence[Record], wanted: Wanted) -> Iterator[_Contest]:
         if len(hosts) > 1 and good:
             metrics = dict.fromkeys(name for own in good.values() for name in headlines(own[-1]))
             for metric, stat in wanted or [(name, "value") for name in metrics]:
-                yield _Contest(good, metric, stat)
+                yield _SharedFigure(good, metric, stat)
 
 
-def _ranking(contest: _Contest, names: set[str], threshold: float, figures: int) -> Ranking:
-    hosts, metric, stat = contest
+def _ranking(figure: _SharedFigure, names: set[str], threshold: float, figures: int) -> Ranking:
+    hosts, metric, stat = figure
     first = next(iter(hosts.values()))[0]
     is_higher = better(metric, first.kind) != "lower"
     values = {
         host: [value for run in runs if (value := figure_of(run, metric, stat)) is not None]
         for host, runs in hosts.items()
     }
-    standings = [
-        Standing(host, statistics.median(own), len(own)) for host, own in values.items() if own
+    ranked = [
+        RankedHost(host, statistics.median(own), len(own)) for host, own in values.items() if own
     ]
-    standings.sort(key=lambda standing: standing.value, reverse=is_higher)
+    ranked.sort(key=lambda entry: entry.value, reverse=is_higher)
     ranking = Ranking(
         kind=first.kind,
         subject=first.subject,
@@ -111,28 +114,28 @@ def _ranking(contest: _Contest, names: set[str], threshold: float, figures: int)
         variant=first.variant or "",
         metric=metric,
         stat=stat,
-        hosts=standings,
-        absent=sorted(names - {standing.hostname for standing in standings}),
+        hosts=ranked,
+        absent=sorted(names - {entry.hostname for entry in ranked}),
     )
-    if len(standings) < 2:
+    if len(ranked) < 2:
         return ranking
-    in_order = [values[standing.hostname] for standing in standings]
+    in_order = [values[entry.hostname] for entry in ranked]
     outliers = find_outliers(in_order, threshold, figures, higher_is_better=is_higher)
     log = min(outliers.detectable_log, 50)
     ranking.detectable_change = abs(math.expm1(-log if is_higher else log))
-    median = statistics.median(standing.value for standing in standings)
-    for standing, odd in zip(standings, outliers.odd, strict=True):
-        standing.odd = odd
-        standing.against_median = standing.value / median - 1 if median else None
-    _add_differences(standings, hosts)
+    median = statistics.median(entry.value for entry in ranked)
+    for entry, odd in zip(ranked, outliers.odd, strict=True):
+        entry.odd = odd
+        entry.against_median = entry.value / median - 1 if median else None
+    _add_differences(ranked, hosts)
     return ranking
 
 
-def _add_differences(standings: Sequence[Standing], hosts: dict[str, list[Record]]) -> None:
-    usual = [hosts[standing.hostname][-1] for standing in standings if not standing.odd]
-    for standing in standings:
-        if standing.odd:
-            found = differences(usual, hosts[standing.hostname][-1:])
-            standing.differences = [
+def _add_differences(ranked: Sequence[RankedHost], hosts: dict[str, list[Record]]) -> None:
+    usual = [hosts[entry.hostname][-1] for entry in ranked if not entry.odd]
+    for entry in ranked:
+        if entry.odd:
+            found = differences(usual, hosts[entry.hostname][-1:])
+            entry.differences = [
                 d for d in found if d.what != "host" and d.new not in d.base.split(", ")
             ]

@@ -8,7 +8,7 @@ from rigscope.tools.compare.pairs import Pair
 def objections(
     pairs: Sequence[Pair], fail_on: Collection[str] = (), *, allow_missing_base: bool = False
 ) -> list[str]:
-    """Why it fails; nothing if it passes. It never passes for want of data."""
+    """The reasons why the comparison fails, or none if it passes. Missing data is a failure."""
     judged = [pair for pair in pairs if pair.status != "accepted"]
     changes = [change for pair in judged for change in pair.metrics]
     verdicts, statuses = {c.verdict for c in changes}, {pair.status for pair in pairs}
@@ -19,7 +19,7 @@ def objections(
         "the latest run was interrupted": "interrupted" in statuses,
         "a case or figure vanished": "vanished" in statuses,
         "a figure looks worse, and its case has too few runs to test": any(
-            map(has_fallen_untested, judged)
+            map(_looks_worse_without_test, judged)
         ),
         "a figure is suspect": "suspect" in fail_on and any(c.is_suspect for c in changes),
         "a figure is inconclusive": "inconclusive" in verdicts & set(fail_on),
@@ -30,7 +30,7 @@ def objections(
     return [reason for reason, holds in reasons.items() if holds]
 
 
-def has_fallen_untested(pair: Pair) -> bool:
+def _looks_worse_without_test(pair: Pair) -> bool:
     return _is_untested(pair) and any(change.is_suspect for change in pair.metrics)
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from rigscope.results.facts import hardware_of
 from rigscope.tools.compare.figures import Wanted
 from rigscope.tools.compare.gate import objections
-from rigscope.tools.compare.pairs import Pair, as_compared, explain_pair, has_outcome, measure_pair
+from rigscope.tools.compare.pairs import Pair, explain_pair, measure_pair
+from rigscope.tools.compare.searches import as_compared, has_outcome
 from rigscope.tools.compare.verdicts import judge
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import counted
@@ -19,7 +20,7 @@ from rigscope_exporter.records.units import counted
 HISTORY_RUNS = 20
 
 _Series = tuple[object, ...]  # a case and variant, on one kind of hardware
-_Batch = tuple[str, str]  # a suite, a sweep or a lone run, on one host
+_Batch = tuple[str, str]  # a suite, a sweep or a single run, on one host
 
 
 class _Base(NamedTuple):
@@ -36,7 +37,7 @@ def against_history(
     *,
     each_case: bool,
 ) -> list[Pair]:
-    """Both are oldest first, and `pool` includes `runs`."""
+    """`runs` and `pool` are oldest first, and `pool` includes `runs`."""
     cases = defaultdict(list)
     for record in map(as_compared, runs):
         if each_case or _batch(record)[0] == _batch(runs[-1])[0]:
@@ -77,7 +78,7 @@ def _replay(
 
 def _measure(base: _Base, records: Sequence[Record], wanted: Wanted) -> Pair:
     key = records[0].kind, records[0].subject, records[0].case
-    earlier = base.earlier[len(base.runs) - 1 :]  # the new base's own runs take their places
+    earlier = base.earlier[len(base.runs) - 1 :]  # each run of the new base replaces an earlier run
     return measure_pair(key, base.runs, list(filter(has_outcome, records)), wanted, earlier)
 
 

@@ -1,4 +1,4 @@
-"""Finds what could make an older run pass for the latest one."""
+"""Finds reasons why an older run could be mistaken for the latest run."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ def is_in_future(record: Record) -> bool:
     return record.ended_at > datetime.now(UTC) + _CLOCK_SKEW
 
 
-def doubts(
+def doubts_about_latest(
     future: Iterable[Record], unreadable: Iterable[Path], judged: Sequence[Record]
 ) -> Iterator[str]:
     """`unreadable` are run folders and files. They matter if they are newer than a judged run."""

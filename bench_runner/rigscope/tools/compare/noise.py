@@ -1,4 +1,4 @@
-"""How far a change between two sets of runs could be from noise alone."""
+"""Estimates how much two sets of runs could differ because of noise alone."""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +8,21 @@ from rigscope.stats.distributions import BLOCKS
 from rigscope.stats.repeats import student_t
 from rigscope_exporter.records.record import Stat
 
-# A lone run cannot show how the next one would differ. This much is assumed beside its own spread.
-UNSEEN_NOISE = 0.01
-_UNSEEN_TAIL_NOISE = 0.05
-_MANY = 1e6
+# A single run does not show the noise between runs, so this much is added to its own spread.
+ASSUMED_NOISE = 0.01
+_ASSUMED_TAIL_NOISE = 0.05
+_UNLIMITED_DEGREES = 1e6
 _SHARES_ABOVE = {"p50": 0.5, "p90": 0.1, "p95": 0.05, "p99": 0.01}
 
 
-class Error(NamedTuple):
+class Noise(NamedTuple):
     variance: float
     degrees: float  # of freedom
 
 
 def between_runs(
     base: Sequence[float], new: Sequence[float], earlier: Sequence[float], *, is_relative: bool
-) -> Error | None:
+) -> Noise | None:
     """Student's pooled estimate. With one run on a side, it gives a prediction interval."""
     squares, degrees = 0.0, 0
     for values in filter(None, (base, new, earlier)):
@@ -34,24 +34,24 @@ def between_runs(
             degrees += len(values) - 1
     if not degrees:
         return None
-    return Error(squares / degrees * (1 / len(base) + 1 / len(new)), degrees)
+    return Noise(squares / degrees * (1 / len(base) + 1 / len(new)), degrees)
 
 
-def within_runs(base: Stat, new: Stat, stat: str) -> Error | None:
+def within_runs(base: Stat, new: Stat, stat: str) -> Noise | None:
     """For one run a side, from the spread of each run's own samples, as a share of the figure."""
     if stat != "value":
         return _of_tails(base, new, stat)
-    errors = [_of_mean(base), _of_mean(new), Error(2 * UNSEEN_NOISE**2, _MANY)]
+    errors = [_of_mean(base), _of_mean(new), Noise(2 * ASSUMED_NOISE**2, _UNLIMITED_DEGREES)]
     known = [error for error in errors if error is not None]
     if len(known) < len(errors):
         return None
     variance = sum(error.variance for error in known)
     squares = sum(error.variance * error.variance / error.degrees for error in known)
-    return Error(variance, variance * variance / squares)  # Welch and Satterthwaite
+    return Noise(variance, variance * variance / squares)  # Welch and Satterthwaite
 
 
-def _of_mean(stat: Stat) -> Error | None:
-    """Repeats have their own count. A long series, which has a p90, has an interval over blocks."""
+def _of_mean(stat: Stat) -> Noise | None:
+    """The interval of repeats is over their count. That of a series with a p90 is over blocks."""
     count = stat.n or BLOCKS
     degrees = (min(count, BLOCKS) if stat.p90 is not None else count) - 1
     if degrees < 1:
@@ -62,17 +62,17 @@ def _of_mean(stat: Stat) -> Error | None:
         error = stat.stdev / math.sqrt(stat.n) / stat.value
     else:
         return None
-    return Error(error * error, degrees)
+    return Noise(error * error, degrees)
 
 
-def _of_tails(base: Stat, new: Stat, stat: str) -> Error | None:
-    """If nothing changed, both runs have one tail, so their two estimates of it are pooled."""
+def _of_tails(base: Stat, new: Stat, stat: str) -> Noise | None:
+    """If nothing changed, both runs have the same tail, so their two estimates of it are pooled."""
     lengths = [_tail_length(run, stat) for run in (base, new)]
     if lengths[0] is None or lengths[1] is None or not (base.n and new.n):
         return None
     above = _SHARES_ABOVE[stat]
     sampling = lengths[0] * lengths[1] * (1 - above) / above * (1 / base.n + 1 / new.n)
-    return Error(sampling + 2 * _UNSEEN_TAIL_NOISE**2, _MANY)
+    return Noise(sampling + 2 * _ASSUMED_TAIL_NOISE**2, _UNLIMITED_DEGREES)
 
 
 def _tail_length(run: Stat, stat: str) -> float | None:

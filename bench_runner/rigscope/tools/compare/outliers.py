@@ -1,4 +1,4 @@
-"""Finds the hosts whose figure stands apart from the others'."""
+"""Finds the hosts that are much faster or slower than the other hosts."""
 
 import math
 import statistics
@@ -6,22 +6,23 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from rigscope.stats.repeats import CONFIDENCE, student_t
-from rigscope.tools.compare.noise import UNSEEN_NOISE
+from rigscope.tools.compare.noise import ASSUMED_NOISE
 from rigscope.tools.compare.verdicts import FAR_FACTOR
 
 _MAD_TO_SIGMA, _MAD_EFFICIENCY = 1.4826, 0.37
-_LEAST_SCORE, _MOST_SCORE = 3.5, 10  # in standard deviations; a few hosts say little about those
-_NOISE_OF_TWO_LONE_RUNS = 0.022  # assumed, so that they must differ by a quarter
-_LEAST_FAST_SHARE = 0.25  # of the hosts; fewer are exceptions, and no standard for the rest
+# The limit in standard deviations. It is higher for few hosts, whose noise is less well known.
+_LEAST_SCORE, _MOST_SCORE = 3.5, 10
+_NOISE_OF_TWO_SINGLE_RUNS = 0.022  # assumed, so that two single runs must differ by a quarter
+_LEAST_FAST_SHARE = 0.25  # a smaller group of fast hosts is not used as the standard
 _ZERO = 1e-300
 
 
-Oddness = Literal["better", "worse"] | None
+OutlierKind = Literal["better", "worse"] | None
 
 
 class Outliers(NamedTuple):
-    odd: list[Oddness]  # for each host
-    detectable_log: float  # how far behind the usual hosts one had to be, as the log of a ratio
+    odd: list[OutlierKind]  # for each host
+    detectable_log: float  # how much worse an outlier had to be, as the logarithm of a ratio
 
 
 def find_outliers(
@@ -36,7 +37,7 @@ def find_outliers(
     speeds = [sign * math.log(max(statistics.median(own), _ZERO)) for own in hosts]
     count, least = len(hosts), abs(math.log1p(-sign * min(threshold, 0.999)))
     noises = [statistics.stdev(own) / math.sqrt(len(own)) for own in runs if len(own) > 1]
-    assumed = UNSEEN_NOISE if noises or count > 2 else _NOISE_OF_TWO_LONE_RUNS
+    assumed = ASSUMED_NOISE if noises or count > 2 else _NOISE_OF_TWO_SINGLE_RUNS
     noise = max(statistics.median(noises or [0]), assumed)
     chance = (1 - CONFIDENCE) / (count * figures)
     score = student_t(max(1, _MAD_EFFICIENCY * count), 1 - 2 * chance)
@@ -57,7 +58,7 @@ def find_outliers(
     if is_split or count == 2:
         return Outliers(["worse" if is_split and n >= cut else None for n in range(count)], needed)
     middle, needed = statistics.median(speeds), limit(speeds)
-    return Outliers([_oddness(speed - middle, needed) for speed in speeds], needed)
+    return Outliers([_outlier_kind(speed - middle, needed) for speed in speeds], needed)
 
 
 def _deviations(values: Sequence[float]) -> list[float]:
@@ -65,7 +66,7 @@ def _deviations(values: Sequence[float]) -> list[float]:
     return [abs(value - middle) for value in values]
 
 
-def _oddness(lead: float, needed: float) -> Oddness:
+def _outlier_kind(lead: float, needed: float) -> OutlierKind:
     if abs(lead) < needed:
         return None
     return "better" if lead > 0 else "worse"

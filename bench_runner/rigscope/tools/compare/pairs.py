@@ -1,26 +1,19 @@
 """Pairs up the runs of two sides, and measures each change."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import msgspec
 
-from rigscope.results.facts import dig, figure_of, hardware_of
-from rigscope.results.metrics import headlines
+from rigscope.results.facts import figure_of
+from rigscope.results.views import params_of
+from rigscope.tools.compare.caveats import disturbances_of, notes_on_sides
 from rigscope.tools.compare.change import Change, Figure, measure_change
 from rigscope.tools.compare.differences import Difference, differences
 from rigscope.tools.compare.figures import Wanted, figures_of
-from rigscope_exporter.records.catalogue import describe
+from rigscope.tools.compare.searches import as_compared, has_outcome
 from rigscope_exporter.records.record import Record, Stat
-from rigscope_exporter.records.units import counted, format_metric
-
-_MOST_SPREAD = 1.25  # of the highest run of a side over its lowest
-# Findings that say that something other than the subject set a run's speed.
-_DISTURBANCES = {
-    *("cpu_contention", "foreign_process", "swapping", "gpu_thermal_throttle", "gpu_error"),
-    *("client_saturated", "noisy"),
-}
 
 Key = tuple[str, str, str]  # kind, subject and case
 
@@ -61,29 +54,10 @@ def by_case(records: Iterable[Record]) -> dict[Key, list[Record]]:
     return cases
 
 
-def as_compared(record: Record) -> Record:
-    """Each search takes its own steps, so it counts as one run, with only its answer."""
-    if not _is_search(record):
-        return record
-    answer = {name: stat for name, stat in record.metrics.items() if name.endswith("_meeting_slo")}
-    searched = "rate=" if dig(record.params, "rate") else "concurrency="
-    parts = (f"{searched}max" if p.startswith(searched) else p for p in record.case.split(","))
-    return msgspec.structs.replace(record, case=",".join(parts), metrics=answer)
-
-
-def has_outcome(compared: Record) -> bool:
-    """False for an interrupted run, and for a step of a search that is not its answer."""
-    return compared.status != "interrupted" and bool(compared.metrics or not _is_search(compared))
-
-
-def _is_search(record: Record) -> bool:
-    return dig(record.params, "find_max") is True
-
-
 def _split(
     base: list[Record], new: list[Record], fields: Sequence[str] = ("variant", "hostname")
 ) -> Iterator[tuple[str, tuple[list[Record], list[Record]]]]:
-    """Where the sides share some of several variants or hosts, each goes against its own."""
+    """If both sides have runs of the same variants or hosts, each is compared with itself."""
     if not fields:
         yield "", (base, new)
         return
@@ -105,17 +79,19 @@ def measure_pair(
     earlier: Sequence[Record] = (),
 ) -> Pair:
     """`earlier` are runs from before the base. They only show how much runs vary."""
-    base, new = _good(base_runs), _good(new_runs)
+    base, new = _successful(base_runs), _successful(new_runs)
     pair = Pair(
         kind=key[0],
         subject=key[1],
         case=key[2],
-        status="compared" if base and new else "new" if new else "vanished",
+        status="compared",
         base_runs=[record.run_id for record in base],
         new_runs=[record.run_id for record in new],
     )
     if base and new:
         _add_changes(pair, (base, new, earlier), wanted)
+    else:
+        pair.status = "new" if new else "vanished"
     if failed := [record for record in new_runs if record.status == "failed"]:
         pair.status = "failed"
         reason = failed[-1].error or "no reason given"
@@ -126,28 +102,33 @@ def measure_pair(
 def _add_changes(pair: Pair, sides: tuple[Sequence[Record], ...], wanted: Wanted) -> None:
     base, new, _ = sides
     figures = figures_of([*base, *new], wanted)
-    if len({bool(dig(r.params, "attribution", "kv_separable")) for r in (*base, *new)}) > 1:
+    if _mixes_log_formats([*base, *new]):
         figures = [figure for figure in figures if figure.metric != "prefill_compute_seconds"]
         pair.notes.append("Prefill compute is left out, because older logs include the transfer.")
     for figure in figures:
         before, after, earlier = (_stats(side, figure) for side in sides)
         if before and after:
             pair.metrics.append(measure_change(figure, before, after, earlier))
-    # A figure that only some new runs have would be judged by the best of them.
+    # If only some new runs have a figure, judging it by those alone could hide a regression.
     needed = (figure for figure in figures_of(base, wanted) if figure.is_headline)
-    if lost := [figure.metric for figure in needed if _is_lost(figure, base, new)]:
+    if lost := [figure.metric for figure in needed if _has_vanished(figure, base, new)]:
         pair.status = "vanished"
         pair.notes.append(f"New runs lack {', '.join(lost)}.")
     elif not pair.metrics:
         pair.notes.append("The two sides have none of these figures in common.")
 
 
-def _is_lost(figure: Figure, base: Sequence[Record], new: Sequence[Record]) -> bool:
+def _mixes_log_formats(records: Sequence[Record]) -> bool:
+    """Whether the prefill compute time includes the KV transfer in only some of the runs."""
+    return len({params_of(record).attribution.kv_separable for record in records}) > 1
+
+
+def _has_vanished(figure: Figure, base: Sequence[Record], new: Sequence[Record]) -> bool:
     before, after = len(_stats(base, figure)), len(_stats(new, figure))
     return bool(before) and (not after or (before == len(base) and after < len(new)))
 
 
-def _good(records: Sequence[Record]) -> list[Record]:
+def _successful(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.status == "ok"]
 
 
@@ -158,40 +139,14 @@ def _stats(records: Sequence[Record], figure: Figure) -> list[Stat]:
 
 def explain_pair(pair: Pair, base_runs: Sequence[Record], new_runs: Sequence[Record]) -> None:
     """Adds what differed between the sides, and what makes the result less certain."""
-    base, new = _good(base_runs), _good(new_runs)
+    base, new = _successful(base_runs), _successful(new_runs)
     if not (base and new):
         return
     pair.differences = differences(base, new)
-    pair.notes += _notes(base, new)
+    pair.notes += notes_on_sides(base, new)
     stalls = {
         "base": max((c.stalled_base_runs for c in pair.metrics if c.is_headline), default=0),
         "new": max((c.stalled_new_runs for c in pair.metrics if c.is_headline), default=0),
     }
     for name, side in (("base", base), ("new", new)):
-        pair.disturbances += _disturbances(name, side, stalls[name])
-
-
-def _notes(base: list[Record], new: list[Record]) -> Iterator[str]:
-    if len(base) == len(new) == 1:
-        yield "Only one run a side, so the noise between runs is not known. Repeat the runs."
-    elif min(len(base), len(new)) == 1:
-        yield "Only one run on one side. It is judged by the spread of the other side's runs."
-    if shared := len({r.run_id for r in base} & {r.run_id for r in new}):
-        yield f"The two sides share {counted(shared, 'run')}."
-    for name, side in (("base", base), ("new", new)):
-        if len({record.variant for record in side}) > 1 or len(set(map(hardware_of, side))) > 1:
-            yield f"The {name} side mixes variants or kinds of hardware, which may hide a change."
-
-
-def _disturbances(name: str, side: list[Record], stalls: int) -> Iterator[str]:
-    for metric in headlines(side[-1]):
-        values = [value for record in side if (value := figure_of(record, metric))]
-        if values and max(values) > _MOST_SPREAD * min(values) > 0:
-            ends = " to ".join(format_metric(metric, end(values)) for end in (min, max))
-            yield f"The {name} runs disagree: {describe(metric).title} ranges from {ends}."
-            break
-    if stalls:
-        yield f"{stalls} of {len(side)} {name} runs stalled, so their slow figures are left out."
-    codes = Counter(code for r in side for code in {f.code for f in r.findings or ()})
-    for code in sorted(_DISTURBANCES & codes.keys()):
-        yield f"{codes[code]} of {len(side)} {name} runs had the finding {code}."
+        pair.disturbances += disturbances_of(name, side, stalls[name])

@@ -1,4 +1,4 @@
-"""Judges all the changes of a comparison together, so that many figures raise no more alarms."""
+"""Judges all the changes of a comparison together, to limit the rate of false alarms."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _POWER = 0.8  # the chance of seeing a change that is called detectable
 
 def judge(changes: Sequence[Change], threshold: float) -> None:
     """Sets each change's verdict. `threshold` is the smallest change that matters."""
-    # A figure that never moves, such as a count of no failures, is no test.
+    # A figure that never moves, such as a count of no failures, does not count as a test.
     tested = [c for c in changes if c.better and c.p_value is not None and not _is_constant(c)]
     worse_limit = _significance_limit([worsening_p(change) for change in tested])
     better_limit = _significance_limit([1 - worsening_p(change) for change in tested])
@@ -37,9 +37,9 @@ def judge(changes: Sequence[Change], threshold: float) -> None:
 
 
 def _significance_limit(p_values: Sequence[float]) -> float:
-    """Benjamini and Hochberg's. Figures that move together support each other.
+    """The Benjamini-Hochberg limit, which is less strict when many figures change together.
 
-    If nothing changed, the chance that any p-value is within it is `_FALSE_ALARMS` at most.
+    If nothing changed, the chance that any p-value is within the limit is `_FALSE_ALARMS` at most.
     """
     ranked = enumerate(sorted(p_values), 1)
     return max((p for rank, p in ranked if p <= _FALSE_ALARMS * rank / len(p_values)), default=-1)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rigscope.results.anonymous.anonymiser import Anonymiser
-from rigscope.results.sources import HELP, Sources
+from rigscope.results.sources import SOURCES_HELP, Sources
 from rigscope.run import flags
 from rigscope.servers import environment
 from rigscope.system.exits import EXIT_OK
@@ -21,13 +21,15 @@ _SUFFIXES = (".parquet", ".csv", ".jsonl")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="*", metavar="RUNS", help=f"Each is {HELP}. Default: all")
+    parser.add_argument(
+        "runs", nargs="*", metavar="RUNS", help=f"Each is {SOURCES_HELP}. Default: all"
+    )
     parser.add_argument(
         "--output",
         required=True,
         type=flags.path,
         metavar="FILE",
-        help=f"One of {', '.join(_SUFFIXES)}.",
+        help=f"The file to write. Its name must end in one of {', '.join(_SUFFIXES)}.",
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="Replace a file that rigscope did not write."
@@ -48,8 +50,10 @@ def run(options: argparse.Namespace) -> int:
     found = sources.select(named) if named else sources.local
     records = [run.record for run in found if filters.is_wanted(run.record, options)]
     if not records:
-        cure = "Loosen the filters." if found else "`rigscope baseline` makes one."
-        raise UsageError(f"There is no run to export, of {len(found):,} found. {cure}")
+        advice = (
+            "Use fewer filters." if found else "Run a benchmark first, such as `rigscope baseline`."
+        )
+        raise UsageError(f"There is no run to export, of {len(found):,} found. {advice}")
     if options.anonymous:
         anonymiser = Anonymiser(records, options.data_dir, environment.own_names())
         records = list(map(anonymiser.record, records))
@@ -60,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
     write_output(options.output, table_bytes(records, suffix))
     terminal.note(f"Wrote {counted(len(records), 'run')} to {options.output}.")
     if options.anonymous and anonymiser.model_names:
-        terminal.note(f"It names these models: {', '.join(anonymiser.model_names)}.")
+        terminal.note(f"The file names these models: {', '.join(anonymiser.model_names)}.")
     return EXIT_OK
 
 
@@ -92,7 +96,7 @@ def _check_replacing(
 
 
 def _reads(source: str, path: Path) -> bool:
-    """A folder's tables are read too, unless it is a data folder."""
+    """Whether the source includes the file. A folder's tables count, except in a data folder."""
     with suppress(OSError, ValueError):
         found = Path(source).expanduser()
         if found.is_dir() and not (found / "runs").exists():

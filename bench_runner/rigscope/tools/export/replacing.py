@@ -16,7 +16,7 @@ from rigscope_exporter.records.record import MAX_RECORD_BYTES, Record, parse_sav
 
 
 def exported_records(path: Path) -> list[Record] | None:
-    """None unless the file is an export, and every filled cell still follows from its records."""
+    """None unless the file is an export, and every filled cell still matches its records."""
     suffix, records = path.suffix.lower(), []
     try:
         with path.open("rb") as file:
@@ -48,7 +48,7 @@ def _adds_nothing(row: dict[str, Any], expected: dict[str, Any]) -> bool:
 
 
 def _rows(file: IO[bytes], suffix: str) -> Iterator[dict[str, Any]]:
-    """Strictly as they are written: anything that a spreadsheet saved again may hold edits."""
+    """Reads only the exact format of an export: a file that was saved again may have edits."""
     if suffix == ".parquet":
         for batch in pq.ParquetFile(file).iter_batches(1000):
             yield from batch.to_pylist()

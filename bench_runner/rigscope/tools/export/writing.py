@@ -20,7 +20,9 @@ def table_bytes(records: Sequence[Record], suffix: str) -> bytes:
         frame[column] = pd.to_datetime(frame[column], utc=True)
     for column in frame.columns:
         if column.endswith("_n") and column.removesuffix("_n") in frame and column[:4] != "tag_":
-            frame[column] = frame[column].convert_dtypes()  # a count, even beside gaps
+            frame[column] = frame[
+                column
+            ].convert_dtypes()  # counts stay integers beside empty cells
     if suffix == ".parquet":
         return frame.to_parquet(index=False)
     for column in frame.select_dtypes(["object", "string"]).columns:
@@ -28,4 +30,4 @@ def table_bytes(records: Sequence[Record], suffix: str) -> bytes:
             lambda value: as_text(value) if isinstance(value, str) else value
         )
     text = frame.to_csv(index=False, lineterminator="\r\n", date_format="%Y-%m-%dT%H:%M:%S.%fZ")
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the BOM

@@ -4,17 +4,19 @@ import argparse
 
 import msgspec
 
+from rigscope.results.anonymous.anonymiser import anonymous_inventory
+from rigscope.results.views import Inventory, read_view
 from rigscope.run import flags
-from rigscope.servers import environment
 from rigscope.system.exits import EXIT_OK
 from rigscope.telemetry.machine import inventory_now
 from rigscope.terminal.console import Terminal
 from rigscope.tools.inventory.view import inventory_table
-from rigscope_exporter.common.redact import anonymise
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="Print it as one JSON object.")
+    parser.add_argument(
+        "--json", action="store_true", help="Print the inventory as one JSON object."
+    )
     flags.add_anonymous(parser)
     flags.add_data_dir(parser)
     flags.add_machine(parser)
@@ -23,10 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     inventory = msgspec.to_builtins(inventory_now(flags.probe_settings(options)))
     if options.anonymous:
-        inventory = anonymise(inventory, [inventory["hostname"], *environment.own_names()])
+        inventory = anonymous_inventory(inventory, inventory["host_id"])
     terminal = Terminal()
     if options.json:
         terminal.show_json(inventory)
     else:
-        terminal.show([inventory_table(inventory)])
+        terminal.show([inventory_table(read_view(inventory, Inventory))])
     return EXIT_OK

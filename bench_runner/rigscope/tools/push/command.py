@@ -16,10 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "runs",
         nargs="*",
         metavar="RUN",
-        help="A run id, a run folder or a file of records. Default: the runs that wait, each to "
-        "its own destination unless --push names another.",
+        help="A run id, a run folder or a file of records. By default, each waiting run is "
+        "sent to its original destination, or to --push if that is given.",
     )
-    parser.add_argument("--all", action="store_true", help="Every run in the data folder.")
+    parser.add_argument("--all", action="store_true", help="Send every run in the data folder.")
     flags.add_push(parser)
     flags.add_data_dir(parser)
 
@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         if len(addresses := set(destinations.values())) == 1:
             url = addresses.pop()  # the user asked for this push, so it is the push address
     sent_files = [send(document, url, token) for document in from_files]
-    terminal.pushed(sent_files, then="Try again when it is back.")
+    terminal.pushed(sent_files, then="Try again when the exporter is back.")
     sent_runs = outbox.deliver(destinations, url)
     terminal.pushed(sent_runs)
     outcomes = {delivery.outcome for delivery in sent_files + sent_runs}

@@ -1,46 +1,25 @@
-"""A row of advice for each model: measured where it can be, else predicted."""
+"""One row of advice for each model. Its speed is measured if possible, and otherwise predicted."""
 
-import math
-import statistics
-from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import msgspec
 
-from rigscope.results.facts import (
-    ALL_ON_GPU,
-    UNVERIFIED,
-    dig,
-    figure_of,
-    gpus_of,
-    host_id_of,
-    positive,
+from rigscope.results.views import params_of
+from rigscope.tools.recommend.machines import Device, Machine, needed_bytes
+from rigscope.tools.recommend.measured import (
+    SHORT_CONTEXT_TOKENS,
+    SPEED,
+    USUAL_CONTEXT_TOKENS,
+    Measured,
 )
-from rigscope.tools.recommend.machines import Device, Machine, machine_from, needed_bytes
-from rigscope.tools.recommend.models import Model, model_of
-from rigscope.tools.recommend.speed import Sighting, Speeds
-from rigscope_exporter.records.record import Record
+from rigscope.tools.recommend.models import Model
+from rigscope.tools.recommend.speed import Speeds
 from rigscope_exporter.records.units import counted
 
-USUAL_CONTEXT_TOKENS = 4096
-SHORT_CONTEXT_TOKENS = 576  # half-way through the reply of `rigscope ollama`'s usual case
 MEMORY_UNKNOWN = "memory unknown"
 
-_SPEED = "output_tokens_per_second"
-_LATEST_RUNS = 5
 _SAME_SHARE = 0.01
-_NEAR_ENOUGH = math.log(1.25)  # among contexts so near the short one, the latest counts
-
-
-class Measured(NamedTuple):
-    model: Model | None
-    runs: list[Record]  # the latest, of one case
-    gpu_share: float | None  # unknown if a plain row lacks the sizes
-
-    @property
-    def speed(self) -> float:
-        return statistics.median(run.metrics[_SPEED].value for run in self.runs)
 
 
 class Advice(msgspec.Struct, kw_only=True):
@@ -60,57 +39,6 @@ class Advice(msgspec.Struct, kw_only=True):
     full_context_tokens_per_second: float | None = None  # always a prediction
 
 
-def measurements(records: Iterable[Record]) -> dict[tuple[str, str], Measured]:
-    """By host and model, from the case nearest a short conversation. The oldest come first."""
-    runs = defaultdict(list)
-    for record in records:
-        if (
-            record.kind == "ollama"
-            and record.status == "ok"
-            and positive(figure_of(record, _SPEED))
-            and dig(record.params, "claimed_on_gpu_ratio") is None  # where it ran is in doubt
-        ):
-            runs[host_id_of(record), str(dig(record.params, "model") or record.subject)].append(
-                record
-            )
-    found = {}
-    for key, own in runs.items():
-        best = min(reversed(own), key=_distance)
-        alike = [
-            run
-            for run in own
-            if (run.case, run.variant, _gpu_share(run))
-            == (best.case, best.variant, _gpu_share(best))
-        ]
-        found[key] = Measured(model_of(best), alike[-_LATEST_RUNS:], _gpu_share(best))
-    return found
-
-
-def failures(records: Iterable[Record], machine: Machine, names: Container[str]) -> list[str]:
-    latest = {r.subject: r for r in records if r.kind == "ollama" and host_id_of(r) == machine.id}
-    failed = (
-        record
-        for record in latest.values()
-        if record.status == "failed" and record.subject in names
-    )
-    return [
-        f"The last run of {r.subject} here failed: {r.error or 'no reason given'}" for r in failed
-    ]
-
-
-def sightings(measured: Mapping[tuple[str, str], Measured]) -> list[Sighting]:
-    return [
-        Sighting(
-            host,
-            "gpu" if seen.gpu_share else "cpu",
-            seen.model.read_bytes(_context(seen.runs[0])),
-            seen.speed,
-        )
-        for (host, _), seen in measured.items()
-        if seen.model and seen.gpu_share is not None and not 0 < seen.gpu_share < ALL_ON_GPU
-    ]
-
-
 def advise_all(
     described: Mapping[str, Model],
     measured: Mapping[tuple[str, str], Measured],
@@ -118,32 +46,36 @@ def advise_all(
     context_tokens: int,
     speeds: Speeds,
 ) -> list[Advice]:
-    """On the second machine, which is the first with whatever the user changed."""
+    """`machines` are the real machine, and the same with the user's changes. Advises on that."""
     base, machine = machines
 
-    def stays_in_place(seen: Measured) -> bool:
+    def keeps_its_gpu_share(result: Measured) -> bool:
         if (base.ram_bytes, base.vram_bytes) == (machine.ram_bytes, machine.vram_bytes):
             return True
-        share = machine.gpu_share(needed_bytes(seen.model, context_tokens)) if seen.model else None
-        if share is None or seen.gpu_share is None:
+        share = (
+            machine.gpu_share(needed_bytes(result.model, context_tokens)) if result.model else None
+        )
+        if share is None or result.gpu_share is None:
             return False
-        return abs(share - seen.gpu_share) <= _SAME_SHARE
+        return abs(share - result.gpu_share) <= _SAME_SHARE
 
     here = {
-        name: seen
-        for (host, name), seen in measured.items()
-        if host == machine.id and stays_in_place(seen)
+        name: result
+        for (host, name), result in measured.items()
+        if host == machine.id and keeps_its_gpu_share(result)
     }
     # The best description of a name wins: installed, then measured here, then exact, then guessed.
     by_exactness = sorted(measured.values(), key=lambda s: bool(s.model and not s.model.is_guessed))
     known = {s.model.name: s.model for s in (*by_exactness, *here.values()) if s.model}
     known |= described
     rows = [_advise(m, machine, context_tokens, speeds, here.get(m.name)) for m in known.values()]
-    return rows + [_measured(name, seen) for name, seen in here.items() if name not in known]
+    return rows + [
+        _measured_advice(name, result) for name, result in here.items() if name not in known
+    ]
 
 
 def _advise(
-    model: Model, machine: Machine, context_tokens: int, speeds: Speeds, seen: Measured | None
+    model: Model, machine: Machine, context_tokens: int, speeds: Speeds, result: Measured | None
 ) -> Advice:
     asked_tokens = context_tokens
     context_tokens = min(context_tokens, model.longest_context or context_tokens)
@@ -163,8 +95,8 @@ def _advise(
     short, full = (
         model.read_bytes(n) for n in (min(SHORT_CONTEXT_TOKENS, context_tokens), context_tokens)
     )
-    if seen and _holds(seen, model, machine, context_tokens):
-        advice = _measured(model.name, seen, advice)
+    if result and _still_applies(result, model, machine, context_tokens):
+        advice = _measured_advice(model.name, result, advice)
     elif share is not None:
         _predict(advice, machine, short, speeds)
     if advice.tokens_per_second and not advice.longest_context:
@@ -172,31 +104,31 @@ def _advise(
     return advice
 
 
-def _measured(name: str, seen: Measured, sized: Advice | None = None) -> Advice:
-    stats = [run.metrics[_SPEED] for run in seen.runs]
-    noun = "unverified run" if dig(seen.runs[0].params, UNVERIFIED) else "run"
+def _measured_advice(name: str, result: Measured, sized: Advice | None = None) -> Advice:
+    stats = [run.metrics[SPEED] for run in result.runs]
+    noun = "unverified run" if params_of(result.runs[0]).unverified else "run"
     return msgspec.structs.replace(
         sized or Advice(model=name, fits=True),
         fits=True,
-        gpu_share=seen.gpu_share,
+        gpu_share=result.gpu_share,
         source="measured",
         basis=counted(len(stats), noun),
-        case=seen.runs[0].case,
-        tokens_per_second=seen.speed,
+        case=result.runs[0].case,
+        tokens_per_second=result.speed,
         low=min(stat.ci_low or stat.value for stat in stats),
         high=max(stat.ci_high or stat.value for stat in stats),
     )
 
 
-def _holds(seen: Measured, model: Model, machine: Machine, context_tokens: int) -> bool:
-    """Unless it was another file under that name, or a longer context would move it."""
+def _still_applies(result: Measured, model: Model, machine: Machine, context_tokens: int) -> bool:
+    """False if another file had that name, or a longer context would move it off the GPU."""
     if (
-        seen.model
-        and not seen.model.is_guessed
-        and abs(seen.model.weight_bytes / model.weight_bytes - 1) > 0.02
+        result.model
+        and not result.model.is_guessed
+        and abs(result.model.weight_bytes / model.weight_bytes - 1) > 0.02
     ):
         return False
-    had_tokens = int(positive(dig(seen.runs[-1].params, "num_ctx")) or USUAL_CONTEXT_TOKENS)
+    had_tokens = int(params_of(result.runs[-1]).num_ctx or USUAL_CONTEXT_TOKENS)
     then, now = (machine.gpu_share(needed_bytes(model, n)) for n in (had_tokens, context_tokens))
     return context_tokens <= had_tokens or (
         now is not None and then is not None and then - now < _SAME_SHARE
@@ -225,40 +157,8 @@ def _predict(advice: Advice, machine: Machine, read_bytes: float, speeds: Speeds
     advice.low, advice.tokens_per_second, advice.high = map(speed, (-1, 0, 1))
 
 
-def _context(record: Record) -> float:
-    prompt, output = (
-        positive(figure_of(record, metric) or dig(record.params, asked))
-        for metric, asked in (
-            ("request_tokens", "prompt_tokens"),
-            ("reply_tokens", "output_tokens"),
-        )
-    )
-    return prompt + (output or 0) / 2 if prompt else SHORT_CONTEXT_TOKENS
-
-
-def _distance(record: Record) -> tuple[bool, float]:
-    gap = abs(math.log(_context(record) / SHORT_CONTEXT_TOKENS))
-    return bool(dig(record.params, UNVERIFIED)), max(gap, _NEAR_ENOUGH)
-
-
-def _gpu_share(record: Record) -> float | None:
-    """A plain row does not say, so there it follows from whether the model would fit."""
-    if (share := figure_of(record, "model_on_gpu_ratio")) is not None:
-        return round(share, 2)
-    model, gpus = model_of(record), gpus_of(record)
-    if not gpus:
-        return 0
-    machine = machine_from("", "", record.inventory)
-    if not model or machine.lacks_vram_size:
-        return None
-    if not machine.is_unified:
-        machine.ram_bytes = math.inf  # it ran, so the rest did fit
-    share = machine.gpu_share(needed_bytes(model, USUAL_CONTEXT_TOKENS))
-    return None if share is None else round(share, 2)
-
-
 def ranked(rows: Sequence[Advice]) -> list[Advice]:
-    """The largest that fit first: among models that are fast enough, size is the best guide."""
+    """The largest models that fit come first, because size is the best guide to quality."""
     return sorted(
         rows, key=lambda row: (not row.fits, -(row.memory_bytes or 0) * (1 if row.fits else -1))
     )

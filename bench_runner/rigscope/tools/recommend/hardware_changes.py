@@ -1,37 +1,36 @@
-"""A host whose GPUs were changed is two machines, and the runs of one say nothing of the other."""
+"""Treats a host whose GPUs were replaced as two machines, so that their runs are not mixed."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
-from rigscope.results.facts import dicts_in, dig, host_id_of, positive
+from rigscope.results.facts import host_id_of
+from rigscope.results.views import Inventory, inventory_of
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import GIBIBYTE
 
 
-def split_by_gpus(records: Sequence[Record], now: dict[str, Any] | None) -> list[Record]:
+def split_by_gpus(records: Sequence[Record], now: Inventory | None) -> list[Record]:
     """Runs with other GPUs than a host's latest get another host id and name.
 
     `records` are oldest first, and `now` is this machine's inventory.
     """
-    latest = {host_id_of(r): _gpus(r.inventory) for r in records if r.inventory}
+    gpus = [_gpus(inventory_of(record)) for record in records]
+    latest = {host_id_of(r): own for r, own in zip(records, gpus, strict=True) if r.inventory}
     if now:
-        latest[now["host_id"] or now["hostname"]] = _gpus(now)
+        latest[str(now.host_id or now.hostname)] = _gpus(now)
     return [
-        _renamed(record, gpus)
-        if record.inventory and (gpus := _gpus(record.inventory)) != latest[host_id_of(record)]
-        else record
-        for record in records
+        _renamed(record, own) if record.inventory and own != latest[host_id_of(record)] else record
+        for record, own in zip(records, gpus, strict=True)
     ]
 
 
-def _gpus(inventory: Any) -> str:
+def _gpus(inventory: Inventory) -> str:
     # Rounded, because drivers reserve slightly different amounts.
     names = sorted(
-        f"{gpu['model']} {round((positive(gpu.get('memory_bytes')) or 0) / GIBIBYTE)} GiB"
-        for gpu in dicts_in(dig(inventory, "gpus"))
-        if gpu.get("model")
+        f"{gpu.model} {round((gpu.memory_bytes or 0) / GIBIBYTE)} GiB"
+        for gpu in inventory.gpus
+        if gpu.model
     )
     return ", ".join(f"{names.count(n)} x {n}" for n in dict.fromkeys(names)) or "no GPU"
 

@@ -1,19 +1,20 @@
-"""A machine, as far as a model's speed and fit go."""
+"""The properties of a machine that decide whether a model fits, and how fast it runs."""
 
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from rigscope.results.facts import dicts_in, dig, figure_of, host_id_of, positive
+from rigscope.results.facts import figure_of, host_id_of
+from rigscope.results.views import Inventory, inventory_of, params_of
 from rigscope.tools.recommend.models import Model
 from rigscope_exporter.records.record import Record
 
 Device = Literal["cpu", "gpu"]
 
 _USABLE_RAM, _USABLE_UNIFIED = 0.8, 0.7  # the system needs the rest
-_SPARED_VRAM_BYTES = 512 << 20  # on each GPU: the driver's context
+_RESERVED_VRAM_BYTES = 512 << 20  # on each GPU: the driver's context
 _WORKING_SHARE = 0.05  # of the weights, for a step's own buffers
 _REACHABLE = 0.9  # of a bus's peak, which is about what `baseline` would measure
 
@@ -42,7 +43,7 @@ class Machine:
         """How much of a model goes on the GPU. None if it does not fit at all."""
         if self.is_unified:
             return 1.0 if needed_bytes <= _USABLE_UNIFIED * (self.ram_bytes or 0) else None
-        on_gpu = min(needed_bytes, max(0, self.vram_bytes - self.gpu_count * _SPARED_VRAM_BYTES))
+        on_gpu = min(needed_bytes, max(0, self.vram_bytes - self.gpu_count * _RESERVED_VRAM_BYTES))
         return (
             on_gpu / needed_bytes
             if needed_bytes - on_gpu <= _USABLE_RAM * (self.ram_bytes or 0)
@@ -54,26 +55,21 @@ def needed_bytes(model: Model, context_tokens: int) -> float:
     return (1 + _WORKING_SHARE) * model.weight_bytes + model.kv_bytes_per_token * context_tokens
 
 
-def machine_from(identity: str, name: str, inventory: Any) -> Machine:
-    gpus = [gpu for gpu in dicts_in(dig(inventory, "gpus")) if gpu.get("model")]
-    sizes = [size for gpu in gpus if (size := positive(gpu.get("memory_bytes")))]
-    ram_bytes = positive(dig(inventory, "limits", "memory_bytes")) or positive(
-        dig(inventory, "memory_bytes")
-    )
+def machine_from(identity: str, name: str, inventory: Inventory) -> Machine:
+    gpus = [gpu for gpu in inventory.gpus if gpu.model]
+    sizes = [gpu.memory_bytes for gpu in gpus if gpu.memory_bytes]
+    ram_bytes = inventory.limits.memory_bytes or inventory.memory_bytes
     # A GPU that reports no memory of its own shares the machine's, unless it is known not to.
     is_unified = any(
-        gpu.get("unified_memory") or (not sizes and gpu.get("unified_memory") is None)
-        for gpu in gpus
+        gpu.unified_memory or (not sizes and gpu.unified_memory is None) for gpu in gpus
     )
     machine = Machine(identity, name, ram_bytes, sum(sizes), len(sizes), is_unified)
-    if brand := dig(inventory, "cpu", "brand"):
-        machine.kinds["cpu"] = f"{brand}, {dig(inventory, 'cpu', 'logical_cores')} CPUs"
+    if brand := inventory.cpu.brand:
+        machine.kinds["cpu"] = f"{brand}, {inventory.cpu.logical_cores} CPUs"
     if gpus:
-        machine.kinds["gpu"] = ", ".join(sorted({str(gpu["model"]) for gpu in gpus}))
+        machine.kinds["gpu"] = ", ".join(sorted({str(gpu.model) for gpu in gpus}))
     # Ollama splits a model by layers, so its GPUs take turns and their bandwidths do not add up.
-    if peaks := [
-        peak for gpu in gpus if (peak := positive(gpu.get("memory_bandwidth_bytes_per_second")))
-    ]:
+    if peaks := [peak for gpu in gpus if (peak := gpu.memory_bandwidth_bytes_per_second)]:
         machine.bandwidths["gpu"] = Bandwidth(_REACHABLE * min(peaks), "its memory bus")
     return machine
 
@@ -87,11 +83,9 @@ def machines_in(records: Iterable[Record]) -> dict[str, Machine]:
             latest[host_id_of(record)] = record
         value = figure_of(record, "memory_bandwidth_bytes_per_second")
         if record.kind == "baseline" and record.status == "ok" and value and value > 0:
-            on_gpu = str(dig(record.params, "device") or record.subject).startswith(
-                ("cuda", "mps", "gpu")
-            )
+            on_gpu = (params_of(record).device or record.subject).startswith(("cuda", "mps", "gpu"))
             measured[host_id_of(record), "gpu" if on_gpu else "cpu"].append(value)
-    machines = {key: machine_from(key, r.hostname, r.inventory) for key, r in latest.items()}
+    machines = {key: machine_from(key, r.hostname, inventory_of(r)) for key, r in latest.items()}
     for (key, device), values in measured.items():
         machines[key].bandwidths[device] = Bandwidth(statistics.median(values[-5:]), "baseline")
     return machines

@@ -1,14 +1,15 @@
-"""A model, as far as its speed and size go."""
+"""The properties of a model that decide how much memory it needs, and how fast it runs."""
 
 import math
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rigscope.results.facts import dig, positive
+from rigscope.results.facts import model_name_of
+from rigscope.results.views import Params, params_of
 from rigscope_exporter.records.record import Record
 
 USUAL_QUANT = "q4_k_m"
-# For a whole model, with the tensors that llama.cpp keeps more exact.
+# Averages over a whole model, including the tensors that llama.cpp keeps at higher precision.
 # fmt: off
 BITS_PER_WEIGHT = {
     "q2_k": 3.2, "q3_k_s": 3.6, "q3_k_m": 4.0, "q3_k_l": 4.3, "iq4_xs": 4.5, "q4_0": 4.7,
@@ -17,7 +18,7 @@ BITS_PER_WEIGHT = {
     "f16": 16, "fp16": 16, "bf16": 16, "f32": 32,
 }
 # fmt: on
-QUANT_NICKNAMES = {
+QUANT_SHORT_NAMES = {
     "q2": "q2_k",
     "q3": "q3_k_m",
     "q4": "q4_k_m",
@@ -43,18 +44,14 @@ class Model(NamedTuple):
 
 
 def parse_count(text: str) -> float:
-    """8B or 135M. A bare small number is billions. 8x7B says neither the total nor what is read."""
+    """8B or 135M. A bare small number is billions. 8x7B gives no total, so it is refused."""
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) ?([kmbt]?)", text.strip().lower())
     if not match or not 0 < (count := float(match[1]) * _MULTIPLES[match[2]]) < 1e15:
         raise ValueError("a total such as 8B or 135M (for 8x7B: --params 47B --active-params 13B)")
     return count * 1e9 if count < 1e4 else count
 
 
-def parameter_label(count: float) -> str:
-    return f"{count / 1e9:.3g}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
-
-
-def described(
+def from_parameter_count(
     name: str, parameters: float, quant: str, active_parameters: float | None = None
 ) -> Model:
     active = min(active_parameters or parameters, parameters)
@@ -62,36 +59,33 @@ def described(
     return Model(name, weight_bytes, _usual_kv_bytes(active), active / parameters, is_guessed=True)
 
 
-def from_facts(name: str, facts: Any) -> Model | None:
-    """`facts` are an Ollama run's params, or the same for an installed model."""
-    size_bytes, count = (positive(dig(facts, key)) for key in ("size_bytes", "parameter_count"))
-    if size_bytes:
-        kv_bytes = positive(dig(facts, "kv_bytes_per_token"))
-        usual = _usual_kv_bytes(count or size_bytes * 8 / BITS_PER_WEIGHT[USUAL_QUANT])
-        share, longest = (positive(dig(facts, key)) for key in ("read_share", "longest_context"))
-        return Model(
-            name,
-            size_bytes,
-            kv_bytes or usual,
-            share or 1,
-            int(longest) if longest else None,
-            not kv_bytes,
-        )
-    return _from_words(
-        name, str(count or dig(facts, "model_size") or ""), str(dig(facts, "quantization") or "")
+def from_params(name: str, params: Params) -> Model | None:
+    """`params` are those of an Ollama run, or the same facts about an installed model."""
+    count = params.parameter_count
+    if not params.size_bytes:
+        size = str(count or params.model_size or "")
+        return _from_name_and_size(name, size, params.quantization or "")
+    count = count or params.size_bytes * 8 / BITS_PER_WEIGHT[USUAL_QUANT]
+    return Model(
+        name,
+        params.size_bytes,
+        params.kv_bytes_per_token or _usual_kv_bytes(count),
+        params.read_share or 1,
+        int(params.longest_context) if params.longest_context else None,
+        is_guessed=not params.kv_bytes_per_token,
     )
 
 
 def model_of(record: Record) -> Model | None:
-    return from_facts(str(dig(record.params, "model") or record.subject), record.params)
+    return from_params(model_name_of(record), params_of(record))
 
 
-def _from_words(name: str, size: str, quantization: str) -> Model | None:
+def _from_name_and_size(name: str, size: str, quantization: str) -> Model | None:
     """From a size such as 7B or 4.7 GB, or else a name such as qwen3:30b-a3b-q8_0."""
     words = f"{quantization} {name}".lower()
     quant = next((known for known in BITS_PER_WEIGHT if known in words), USUAL_QUANT)
     if re.search(r"\dx\d+b", f"{name} {size}".lower()):
-        return None  # a mixture, whose name does not say how much of it a token reads
+        return None  # the name of a mixture of experts does not say how much a token reads
     counts = [size, *re.findall(r"[:-](\d+\.?\d*[bm])\b", name.lower())]
     if in_bytes := re.fullmatch(r"(\d+\.?\d*) ?([gm])i?b", size.strip().lower()):
         size_bytes = float(in_bytes[1]) * (1e9 if in_bytes[2] == "g" else 1e6)
@@ -99,7 +93,7 @@ def _from_words(name: str, size: str, quantization: str) -> Model | None:
     active = re.search(r"-a(\d+\.?\d*)b\b", name.lower())
     for count in counts:
         try:
-            return described(
+            return from_parameter_count(
                 name, parse_count(count), quant, float(active[1]) * 1e9 if active else None
             )
         except ValueError:

@@ -1,4 +1,4 @@
-"""How fast a device reads a model: physics, corrected by the runs of many machines.
+"""Predicts how fast a device reads a model, from its bandwidth and from measured runs.
 
 Each token reads the active weights and the KV cache once, so speed = effective bandwidth / bytes.
 The fit is in logarithms: log(effective) = the device's level + slope x log(bytes).
@@ -17,7 +17,7 @@ from rigscope.tools.recommend.machines import Device, Machine
 LEAST_HOSTS = 4
 
 _USUAL_BYTES = 4e9
-_RIDGE = 2.0  # keeps the slope near none until models of very different sizes have been seen
+_RIDGE = 2.0  # keeps the slope near zero until models of very different sizes have been seen
 _ASSUMED_EFFICIENCY = 0.55
 _ASSUMED_FACTORS = {"own": 1.6, "other": 2.0}  # of the range, until errors can be measured
 _LEAST_FACTOR, _LEAST_ERRORS = 1.1, 5
@@ -25,8 +25,8 @@ _MOST_LEFT_OUT = _MOST_ALIKE = 200
 _SAME_SIZE = 0.01  # in log(bytes)
 
 
-class Sighting(NamedTuple):
-    """One model, all on one device of one machine."""
+class Observation(NamedTuple):
+    """The speed of a model that ran entirely on one device of one machine."""
 
     host: str
     device: Device
@@ -48,7 +48,7 @@ class Accuracy(NamedTuple):
 
 
 class _Group(NamedTuple):
-    """The sightings on one device, as log(bytes) and log(effective bandwidth)."""
+    """The observations on one device, as log(bytes) and log(effective bandwidth)."""
 
     points: Sequence[tuple[float, float]]
     x: float
@@ -87,12 +87,12 @@ class _Fit:
                 self._efficiencies[device].append(level - math.log(bandwidth.bytes_per_second))
 
     def effective(self, machine: Machine, device: Device, x: float) -> tuple[float, str] | None:
-        """Its logarithm, and what it rests on."""
+        """The logarithm of the effective bandwidth, and what it is based on."""
         bandwidth = machine.bandwidths.get(device)
         alike = self._alike.get((device, machine.kinds.get(device, "")))
         if (level := self._levels.get((machine.id, device))) is not None:
             return level + self.slope * x, "runs of other models on that device"
-        # One kind of GPU has one kind of memory. A CPU's depends on what is in its slots.
+        # GPUs of one model have the same bandwidth, but a CPU's depends on its memory modules.
         if alike and device == "gpu":
             hosts = self._points[machine.kinds[device]][-_MOST_ALIKE:]
             if same := [y for own in hosts for seen, y in own if abs(seen - x) < _SAME_SIZE]:
@@ -110,9 +110,11 @@ class _Fit:
 
 
 class Speeds:
-    def __init__(self, sightings: Iterable[Sighting], machines: Mapping[str, Machine]) -> None:
+    def __init__(
+        self, observations: Iterable[Observation], machines: Mapping[str, Machine]
+    ) -> None:
         points = defaultdict(list)
-        for seen in sightings:
+        for seen in observations:
             effective = math.log(seen.tokens_per_second) + math.log(seen.read_bytes)
             points[seen.host, seen.device].append(
                 (math.log(seen.read_bytes / _USUAL_BYTES), effective)

@@ -32,42 +32,41 @@ def report(
     for column in table.columns[1:]:
         column.no_wrap = True
     for row in rows:
-        memory = (
-            "~" * row.memory_is_guessed + format_quantity(row.memory_bytes, "bytes")
-            if row.memory_bytes
-            else "-"
-        )
+        memory = format_quantity(row.memory_bytes, "bytes") if row.memory_bytes else "-"
+        if row.memory_is_guessed:
+            memory = f"~{memory}"
         spread = f"{_speed(row.low)}-{_speed(row.high)}" if row.low != row.high else "-"
         speeds = (_speed(row.tokens_per_second), spread, _speed(row.full_context_tokens_per_second))
-        name = plain(row.model + "*" * row.installed)
-        if name.cell_len > _LONGEST_NAME:  # its end has its tag
+        name = plain(f"{row.model}*" if row.installed else row.model)
+        if name.cell_len > _LONGEST_NAME:  # keep the end, which has the tag
             name = plain(f"…{name.plain[1 - _LONGEST_NAME :]}")
         table.add_row(
             name, memory, _place(row), *speeds, row.source or "", style="" if row.fits else "dim"
         )
     if rows:
         yield table
-        legend = "* is installed. " * any(row.installed for row in rows)
-        legend += "~ is guessed from the parameter count. " * any(
-            row.memory_is_guessed for row in rows
-        )
-        yield plain(
-            f"{legend}Memory is calculated, without Ollama's own programs. tok/s is for a short "
-            "conversation; a full context is predicted.",
-            "dim",
-        )
+        yield plain(" ".join(_legend(rows)), "dim")
     yield from (plain(note, "yellow") for note in notes)
+
+
+def _legend(rows: Sequence[Advice]) -> Iterator[str]:
+    if any(row.installed for row in rows):
+        yield "* marks an installed model."
+    if any(row.memory_is_guessed for row in rows):
+        yield "~ marks a size that is estimated from the parameter count."
+    yield "Memory is calculated, and does not include Ollama's own processes."
+    yield "tok/s is for a short conversation. The speed at a full context is always predicted."
 
 
 def notes_on(rows: Sequence[Advice], kept: Sequence[Advice], speeds: Speeds) -> Iterator[str]:
     if left_out := [row for row in rows if row not in kept]:
         named = ", ".join(f"{row.model} ({_why_not(row)})" for row in left_out[:_MOST_NAMED])
-        yield f"Left out: {named}{', ...' * (len(left_out) > _MOST_NAMED)}."
+        yield f"Left out: {named}, ..." if len(left_out) > _MOST_NAMED else f"Left out: {named}."
     for row in kept:
         if row.longest_context:
             yield f"{row.model} holds only {row.longest_context:,} tokens."
     if len(cases := {row.case for row in kept if row.case}) > 1:
-        yield f"The measured rows are of unlike cases: {'; '.join(sorted(cases))}."
+        yield f"The measured rows come from different cases: {'; '.join(sorted(cases))}."
     if any(row.basis == MEMORY_UNKNOWN for row in rows):
         yield "The data does not give this machine's memory. Give --ram and --vram."
     if any(row.fits and not row.source for row in rows):
@@ -75,8 +74,12 @@ def notes_on(rows: Sequence[Advice], kept: Sequence[Advice], speeds: Speeds) -> 
             "Some speeds need a device's bandwidth. Give --cpu-bandwidth or --gpu-bandwidth, or "
             "for this machine's own devices run `rigscope baseline`."
         )
+    yield from _notes_on_accuracy(rows, speeds)
+
+
+def _notes_on_accuracy(rows: Sequence[Advice], speeds: Speeds) -> Iterator[str]:
     if bases := sorted({row.basis for row in rows if row.source == "predicted"}):
-        yield f"Predictions rest on {'; '.join(bases)}."
+        yield f"Predictions are based on {'; '.join(bases)}."
     if found := speeds.accuracy:
         yield (
             f"With each of {found.hosts} hosts left out in turn, {found.predictions} predictions "
@@ -85,7 +88,7 @@ def notes_on(rows: Sequence[Advice], kept: Sequence[Advice], speeds: Speeds) -> 
         )
     elif bases:
         yield (
-            f"Too little data to know their error: that takes Ollama runs and bandwidths from "
+            f"Too little data to estimate the prediction error. It needs runs and bandwidths from "
             f"{LEAST_HOSTS} hosts, and there are runs from {len(speeds.hosts)}."
         )
 
@@ -97,7 +100,7 @@ def _why_not(row: Advice) -> str:
 
 
 def _speed(value: float | None) -> str:
-    return "-" if value is None else f"{value:.{int(value < 100)}f}"
+    return "-" if value is None else f"{value:.{1 if value < 100 else 0}f}"
 
 
 def _place(row: Advice) -> str:
@@ -107,4 +110,6 @@ def _place(row: Advice) -> str:
         return "too short" if row.longest_context else "too large"
     if (share := row.gpu_share) is None:
         return "unknown"
-    return "GPU" if share >= ALL_ON_GPU else f"{share:.0%} GPU" if share else "CPU"
+    if share >= ALL_ON_GPU:
+        return "GPU"
+    return f"{share:.0%} GPU" if share else "CPU"

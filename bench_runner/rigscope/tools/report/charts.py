@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from rigscope_exporter.records.catalogue import Unit
 from rigscope_exporter.records.units import format_quantity, scale_of
 
-# Okabe and Ito's, which colour-blind readers can tell apart too.
+# The Okabe-Ito palette, whose colours colour-blind readers can also tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")
 
 _STYLE: dict[Any, Any] = {
@@ -58,7 +58,9 @@ def lines(
     shown, out = series[: len(COLOURS)], io.StringIO()
     with _drawing(out, (5.4, 3.0)) as axes:
         for own, colour in zip(shown, COLOURS, strict=False):
-            axes.plot(own.x, own.y, color=colour, marker="o" * dots, markersize=4, linewidth=1.6)
+            axes.plot(
+                own.x, own.y, color=colour, marker="o" if dots else "", markersize=4, linewidth=1.6
+            )
             for label, *point in zip(own.labels, own.x, own.y, strict=False):
                 axes.annotate(
                     label,
@@ -72,9 +74,11 @@ def lines(
         axes.set_ylim(min(0, *values), 1.12 * max(0, *values) or 1)
         _label(axes.xaxis, x)
         _label(axes.yaxis, y)
-    more = f" {len(series) - len(shown)} more are not drawn." * (len(series) > len(shown))
+    title, caption = about
+    if hidden := len(series) - len(shown):
+        caption += f" {hidden} more series are not drawn."
     legend = [(own.name, colour) for own, colour in zip(shown, COLOURS, strict=False) if own.name]
-    return Chart(about[0], about[1] + more, _inline(out), legend)
+    return Chart(title, caption, _inline(out), legend)
 
 
 def stacked_bars(
@@ -99,7 +103,7 @@ def stacked_bars(
 
 @contextmanager
 def _drawing(out: io.StringIO, inches: tuple[float, float]) -> Iterator[Axes]:
-    # Each has ids of its own, since they share a page.
+    # Each chart needs its own SVG ids, because the charts share a page.
     with mpl.rc_context(_STYLE | {"svg.hashsalt": str(next(_numbers))}), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about glyphs, which the browser draws
         figure = Figure(figsize=inches, layout="constrained")
@@ -122,9 +126,8 @@ def _label(axis: Any, about: Axis) -> None:
                 [size * tick for tick in rounded.tick_values(low / size, high / size)]
             )
         )
-        axis.set_major_formatter(
-            lambda value, _: f"{value / size:g}{' ' * (unit != 'ratio')}{name}"
-        )
+        suffix = name if unit == "ratio" else f" {name}"
+        axis.set_major_formatter(lambda value, _: f"{value / size:g}{suffix}")
 
 
 def _inline(out: io.StringIO) -> str:

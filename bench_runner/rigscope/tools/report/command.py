@@ -9,17 +9,18 @@ from pathlib import Path
 import msgspec
 
 from rigscope.results.anonymous.anonymiser import Anonymiser
-from rigscope.results.folders import Found
-from rigscope.results.sources import HELP, Sources, merged
+from rigscope.results.folders import FoundRun
+from rigscope.results.sources import SOURCES_HELP, Sources, merge_runs
 from rigscope.run import flags
 from rigscope.servers import environment
 from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import has_content, write_output
 from rigscope.terminal.console import Terminal
 from rigscope.tools import filters
-from rigscope.tools.report.naming import set_up
+from rigscope.tools.report.naming import setup_of
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.text import valid_text
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import counted
 
@@ -32,20 +33,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "runs",
         nargs="*",
         metavar="RUNS",
-        help=f"Each is {HELP}. Default: the latest {_LATEST_RUNS}",
+        help=f"Each is {SOURCES_HELP}. Default: the latest {_LATEST_RUNS}",
     )
     parser.add_argument(
         "--output",
         required=True,
         type=flags.path,
         metavar="FILE.html",
-        help="Where the page goes.",
+        help="The file to write.",
     )
     parser.add_argument(
         "--title",
         type=flags.flag_type(values.label),
         default="Benchmark report",
-        help="Default: %(default)s",
+        help="The title of the page. Default: %(default)s",
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="Replace a file that rigscope did not write."
@@ -66,28 +67,12 @@ def run(options: argparse.Namespace) -> int:
         )
     terminal = Terminal()
     sources = Sources(options.data_dir, terminal.warn, options.token_env)
-    sides = {text: sources.select([text]) for text in options.runs} or {"": sources.local}
-    sides = {
-        text: [run for run in runs if filters.is_wanted(run.record, options)]
-        for text, runs in sides.items()
-    }
-    runs = _kept_apart(sides)[None if options.runs else -_LATEST_RUNS :]
-    if not runs:
-        cure = (
-            "Loosen the filters."
-            if options.runs or sources.local
-            else "`rigscope baseline` makes one."
-        )
-        raise UsageError(f"There are no runs to report on. {cure}")
-    if len(runs) > _MOST_RUNS:
-        raise UsageError(
-            f"That is {len(runs):,} runs, and a page takes {_MOST_RUNS:,}. Choose fewer."
-        )
+    runs = _select_runs(sources, options)
     from rigscope.tools.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
 
     cases = {run.record.case_key[1:4] for run in runs}  # only their history is drawn
     hosts = {run.record.hostname for run in runs}  # a page names no host that was not chosen
-    pool = merged(
+    pool = merge_runs(
         run
         for run in (*runs, *sources.local)
         if run.record.case_key[1:4] in cases and run.record.hostname in hosts
@@ -97,11 +82,41 @@ def run(options: argparse.Namespace) -> int:
         anonymiser = Anonymiser(records, options.data_dir, environment.own_names())
         runs, pool = _anonymous(runs, anonymiser), _anonymous(pool, anonymiser)
     page = render(options.title, runs, [run.record for run in pool])
-    write_output(options.output, page.encode(errors="replace"))
+    write_output(options.output, valid_text(page).encode())
     terminal.note(f"Wrote {counted(len(runs), 'run')} to {options.output}.")
     if options.anonymous and anonymiser.model_names:
-        terminal.note(f"It names these models: {', '.join(anonymiser.model_names)}.")
+        terminal.note(f"The page names these models: {', '.join(anonymiser.model_names)}.")
     return EXIT_OK
+
+
+def _select_runs(sources: Sources, options: argparse.Namespace) -> list[FoundRun]:
+    if options.runs:
+        runs = _tag_by_source(_read_sources(sources, options))
+    else:
+        runs = [run for run in sources.local if filters.is_wanted(run.record, options)]
+        runs = runs[-_LATEST_RUNS:]
+    if runs:
+        return runs
+    if options.runs or sources.local:
+        raise UsageError("There are no runs to report on. Use fewer filters.")
+    raise UsageError("There are no runs to report on. `rigscope baseline` creates one.")
+
+
+def _read_sources(sources: Sources, options: argparse.Namespace) -> dict[str, list[FoundRun]]:
+    """Stops reading as soon as there are too many runs for one page."""
+    by_source: dict[str, list[FoundRun]] = {text: [] for text in options.runs}
+    run_ids = set()
+    for text, runs in by_source.items():
+        for run in sources.stream(text):
+            if filters.is_wanted(run.record, options):
+                runs.append(run)
+                run_ids.add(run.record.run_id)
+            if len(run_ids) > _MOST_RUNS:
+                raise UsageError(
+                    f"A report can show {_MOST_RUNS:,} runs at most. "
+                    "Choose fewer, for example with --since or --kind."
+                )
+    return {text: merge_runs(runs) for text, runs in by_source.items()}
 
 
 def _is_report(path: Path) -> bool:
@@ -113,28 +128,28 @@ def _is_report(path: Path) -> bool:
         return False
 
 
-def _anonymous(runs: Sequence[Found], anonymiser: Anonymiser) -> list[Found]:
-    """Without their folders, whose telemetry names the hosts. A number stands for their tags."""
+def _anonymous(runs: Sequence[FoundRun], anonymiser: Anonymiser) -> list[FoundRun]:
+    """Drops the folders, whose telemetry names the hosts. Each set of tags becomes a number."""
     tags = [str(sorted((run.record.tags or {}).items())) for run in runs]
     numbers = {text: str(number) for number, text in enumerate(dict.fromkeys(tags), 1)}
     return [
-        Found(_tagged(anonymiser.record(run.record), "set", numbers[text]))
+        FoundRun(_tagged(anonymiser.record(run.record), "set", numbers[text]))
         for run, text in zip(runs, tags, strict=True)
     ]
 
 
-def _kept_apart(sides: dict[str, list[Found]]) -> list[Found]:
-    """Two sources of one case are a before and an after, and no repeats to be averaged."""
+def _tag_by_source(sides: dict[str, list[FoundRun]]) -> list[FoundRun]:
+    """Two sources with the same case are usually a before and an after, so are not averaged."""
     several = [
         text for text, runs in sides.items() if len(runs) > 1 or any(not run.folder for run in runs)
     ]
-    set_ups = [{(run.record.case, *set_up(run.record)) for run in sides[text]} for text in several]
-    if sum(map(len, set_ups)) > len(set().union(*set_ups)):
+    setups = [{(run.record.case, *setup_of(run.record)) for run in sides[text]} for text in several]
+    if sum(map(len, setups)) > len(set().union(*setups)):
         for text in several:
             sides[text] = [
                 run._replace(record=_tagged(run.record, "from", text)) for run in sides[text]
             ]
-    return merged(itertools.chain(*sides.values()))
+    return merge_runs(itertools.chain(*sides.values()))
 
 
 def _tagged(record: Record, key: str, value: str) -> Record:

@@ -15,12 +15,12 @@ from rigscope_exporter.records.units import MEBIBYTE
 _MOST_POINTS = 240
 # fmt: off
 _CHARTS: dict[str, tuple[str, Unit]] = {
-    "GPU busy": ("Dips are time in which a GPU waited for work.", "ratio"),
+    "GPU utilisation": ("A dip means that the GPU waited for work.", "ratio"),
     "GPU clock, MHz": ("A busy GPU whose clock drops is being throttled.", "number"),
-    "GPU power, W": ("Drawn by each board.", "number"),
-    "GPU temperature, °C": ("One far above the rest is badly cooled.", "number"),
-    "GPU memory": ("In use, by any process.", "bytes"),
-    "CPU busy": ("Of all the machine's CPUs.", "ratio"),
+    "GPU power, W": ("The power that each GPU draws.", "number"),
+    "GPU temperature, °C": ("A GPU that is much hotter than the others is badly cooled.", "number"),
+    "GPU memory": ("The memory that all processes use together.", "bytes"),
+    "CPU utilisation": ("The mean over all CPUs of the machine.", "ratio"),
     "RDMA traffic": ("Sent and received together, for each port.", "bytes/s"),
 }
 # fmt: on
@@ -38,23 +38,26 @@ def telemetry_charts(path: Path) -> Iterator[Chart]:
             if before and line.monotonic - before.monotonic < step_seconds:
                 continue
             latest[line.source], count = line, count + 1
-            if count % (4 * _MOST_POINTS * len(latest)) == 0:  # a long run is thinned as it goes
+            if count % (4 * _MOST_POINTS * len(latest)) == 0:  # skip samples of a long run
                 step_seconds = (line.monotonic - start) / _MOST_POINTS
             for title, name, value in _values(line, before):
                 points[title][line.hostname, name].append((line.monotonic - start, value))
     for title, (caption, unit) in _CHARTS.items():
         series = [
-            Series(f"{host} {name}".strip() if len(latest) > 1 else name, *_thinned(own))
+            Series(f"{host} {name}".strip() if len(latest) > 1 else name, *_downsampled(own))
             for (host, name), own in points[title].items()
             if len(own) > 1 and any(value for _, value in own)
         ]
         if series:
             yield lines(
-                (title, caption), Axis("Into the measured part", "seconds"), Axis("", unit), series
+                (title, caption),
+                Axis("Time since measuring began", "seconds"),
+                Axis("", unit),
+                series,
             )
 
 
-def _thinned(points: list[tuple[float, float]]) -> tuple[list[float], list[float]]:
+def _downsampled(points: list[tuple[float, float]]) -> tuple[list[float], list[float]]:
     means = np.array(
         [part.mean(0) for part in np.array_split(np.array(points), min(len(points), _MOST_POINTS))]
     )
@@ -75,18 +78,18 @@ def _values(line: Line, before: Line | None) -> Iterator[tuple[str, str, float]]
                 yield title, f"GPU {gpu.index}", value * unit
     if before is None:
         return
-    busy = _rise(before.host.cpu_busy_seconds, line.host.cpu_busy_seconds)
+    busy = _increase(before.host.cpu_busy_seconds, line.host.cpu_busy_seconds)
     if busy is not None and (
-        whole := _rise(before.host.cpu_all_seconds, line.host.cpu_all_seconds)
+        whole := _increase(before.host.cpu_all_seconds, line.host.cpu_all_seconds)
     ):
-        yield "CPU busy", "", busy / whole
+        yield "CPU utilisation", "", busy / whole
     for name, port in line.hcas.items():
-        if (old := before.hcas.get(name)) and (seconds := _rise(old.monotonic, port.monotonic)):
-            sent = _rise(old.transmit_bytes, port.transmit_bytes)
-            received = _rise(old.receive_bytes, port.receive_bytes)
+        if (old := before.hcas.get(name)) and (seconds := _increase(old.monotonic, port.monotonic)):
+            sent = _increase(old.transmit_bytes, port.transmit_bytes)
+            received = _increase(old.receive_bytes, port.receive_bytes)
             if sent is not None and received is not None:
                 yield "RDMA traffic", name, (sent + received) / seconds
 
 
-def _rise(old: float | None, new: float | None) -> float | None:
+def _increase(old: float | None, new: float | None) -> float | None:
     return None if old is None or new is None or new < old else new - old

@@ -6,8 +6,8 @@ from rigscope.terminal.console import plain
 from rigscope_exporter.records.record import Record
 
 
-def set_up(record: Record) -> tuple[str, ...]:
-    """All that a repeat has in common with it, but for its kind and case."""
+def setup_of(record: Record) -> tuple[str, ...]:
+    """What repeats of a run have in common, apart from their kind and case."""
     tags = (f"{key}={value}" for key, value in sorted((record.tags or {}).items()))
     return (record.subject, record.variant or "", record.hostname, *tags)
 
@@ -15,12 +15,12 @@ def set_up(record: Record) -> tuple[str, ...]:
 def repeats(records: Sequence[Record]) -> list[list[Record]]:
     groups: dict[tuple[str, ...], list[Record]] = {}
     for record in records:
-        groups.setdefault((record.kind, record.case, *set_up(record)), []).append(record)
+        groups.setdefault((record.kind, record.case, *setup_of(record)), []).append(record)
     return list(groups.values())
 
 
 def short_names(parts: Sequence[Sequence[str]]) -> list[str]:
-    """Each without what all have. If that leaves one with nothing, all keep their first part."""
+    """Leaves out the parts that all names share. If a name would be empty, first parts stay."""
     shared = set.intersection(*map(set, parts)) if parts else set()
     if any(shared.issuperset(filter(None, own)) for own in parts):
         shared -= {own[0] for own in parts}
@@ -28,4 +28,4 @@ def short_names(parts: Sequence[Sequence[str]]) -> list[str]:
 
 
 def names_of(records: Sequence[Record]) -> list[str]:
-    return short_names([(*set_up(record), *record.case.split(",")) for record in records])
+    return short_names([(*setup_of(record), *record.case.split(",")) for record in records])

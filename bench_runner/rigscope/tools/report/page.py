@@ -3,30 +3,30 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import jinja2
 
 from rigscope.results.facts import figure_of
-from rigscope.results.folders import TELEMETRY_FILE, Found
+from rigscope.results.folders import TELEMETRY_FILE, FoundRun
 from rigscope.results.metrics import columns
+from rigscope.results.views import Inventory, inventory_of
 from rigscope.stats.repeats import summarise
 from rigscope.terminal.tables import is_estimated, margin
 from rigscope.tools.inventory.view import inventory_rows
 from rigscope.tools.report import results
 from rigscope.tools.report.hardware import telemetry_charts
-from rigscope.tools.report.naming import repeats, set_up, short_names
+from rigscope.tools.report.naming import repeats, setup_of, short_names
 from rigscope_exporter import __version__
 from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record, Stat
 from rigscope_exporter.records.units import format_metric
 
-_ALSO = ("gpu_utilization_ratio", "output_token_energy_joules")
+_EXTRA_METRICS = ("gpu_utilization_ratio", "output_token_energy_joules")
 _SEVERITIES = ("error", "warning", "info")
-_MOST_WATCHED, _MOST_MACHINES, _MOST_FINDINGS = 4, 16, 30
+_MOST_TELEMETRY_RUNS, _MOST_MACHINES, _MOST_FINDINGS = 4, 16, 30
 
 
 class _Table(NamedTuple):
@@ -36,7 +36,7 @@ class _Table(NamedTuple):
     rows: list[tuple[str, int, list[tuple[str, str]]]]  # a name, its runs, and figures with margins
 
 
-def render(title: str, runs: Sequence[Found], pool: Sequence[Record]) -> str:
+def render(title: str, runs: Sequence[FoundRun], pool: Sequence[Record]) -> str:
     records = [run.record for run in runs]
     good = [run for run in runs if run.record.status == "ok"]
     figures = [run.record for run in good]
@@ -63,7 +63,7 @@ def render(title: str, runs: Sequence[Found], pool: Sequence[Record]) -> str:
         findings=findings[:_MOST_FINDINGS],
         more_findings=len(findings[_MOST_FINDINGS:]),
         sections={name: charts for name, charts in sections.items() if charts},
-        watched=list(_watched(runs)),
+        watched=list(_telemetry_sections(runs)),
         machines=machines[:_MOST_MACHINES],
         more_machines=len(machines[_MOST_MACHINES:]),
         made=f"rigscope {__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -71,7 +71,7 @@ def render(title: str, runs: Sequence[Found], pool: Sequence[Record]) -> str:
 
 
 def _tables(records: Sequence[Record]) -> Iterator[_Table]:
-    alike = defaultdict(list)  # cases of one shape, whose common parts can stand above the table
+    alike = defaultdict(list)  # cases of one shape, whose common parts are shown above the table
     for record in records:
         alike[record.kind, *(p.partition("=")[0] for p in record.case.split(","))].append(record)
     for (kind, *_), members in alike.items():
@@ -80,8 +80,8 @@ def _tables(records: Sequence[Record]) -> Iterator[_Table]:
             key=lambda g: [part.partition("=")[2].zfill(12) for part in g[0].case.split(",")]
         )
         own = [record for group in groups for record in group]
-        metrics = columns(own, *_ALSO)
-        parts = [(*set_up(group[0]), *group[0].case.split(",")) for group in groups]
+        metrics = columns(own, *_EXTRA_METRICS)
+        parts = [(*setup_of(group[0]), *group[0].case.split(",")) for group in groups]
         shared = [part for part in parts[0] if part and all(part in other for other in parts)]
         rows = [
             (name, len(group), [_cell(group, m) for m in metrics])
@@ -98,20 +98,19 @@ def _cell(group: Sequence[Record], metric: str) -> tuple[str, str]:
     notes = list(filter(None, [margin(stat)]))
     if tails := [tail for record in group if (tail := figure_of(record, metric, "p99"))]:
         notes.append(f"p99 {format_metric(metric, statistics.fmean(tails))}")
-    mark = "~" * any(is_estimated(record, metric) for record in group)
+    mark = "~" if any(is_estimated(record, metric) for record in group) else ""
     return mark + format_metric(metric, stat.value), ", ".join(notes)
 
 
 def _findings(records: Sequence[Record]) -> list[dict[str, Any]]:
-    """One for each code and set-up, in the words of its latest run."""
+    """One entry for each code and set-up, with the messages of the latest run."""
     found: dict[tuple[str, ...], list[tuple[str, str, Record]]] = defaultdict(list)
     for record in records:
         own = [(f.code, f.severity, f.message) for f in record.findings or ()]
-        own += [(record.status, "error", record.error or "It did not finish.")] * (
-            record.status != "ok"
-        )
+        if record.status != "ok":
+            own.append((record.status, "error", record.error or "The run did not finish."))
         for code, severity, message in own:
-            found[code, record.kind, *set_up(record)].append((severity, message, record))
+            found[code, record.kind, *setup_of(record)].append((severity, message, record))
     rows = [
         {
             "code": key[0],
@@ -119,7 +118,7 @@ def _findings(records: Sequence[Record]) -> list[dict[str, Any]]:
             "messages": [
                 redact_text(message) for _, message, record in own if record is own[-1][2]
             ],
-            "where": " ".join(filter(None, (*set_up(own[-1][2]), own[-1][2].case))),
+            "where": " ".join(filter(None, (*setup_of(own[-1][2]), own[-1][2].case))),
             "runs": len({record.run_id for *_, record in own}),
         }
         for key, own in found.items()
@@ -127,14 +126,14 @@ def _findings(records: Sequence[Record]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: _SEVERITIES.index(str(row["severity"])))
 
 
-def _watched(runs: Sequence[Found]) -> Iterator[tuple[Record, list[Any]]]:
-    """Those with findings first, and the latest of those."""
+def _telemetry_sections(runs: Sequence[FoundRun]) -> Iterator[tuple[Record, list[Any]]]:
+    """Runs with findings come first, and among those the latest."""
     count = 0
     for run in sorted(
         runs, key=lambda r: (bool(r.record.findings), r.record.ended_at), reverse=True
     ):
         if (
-            count < _MOST_WATCHED
+            count < _MOST_TELEMETRY_RUNS
             and run.folder
             and (charts := list(telemetry_charts(run.folder / TELEMETRY_FILE)))
         ):
@@ -143,6 +142,8 @@ def _watched(runs: Sequence[Found]) -> Iterator[tuple[Record, list[Any]]]:
 
 
 def _machines(records: Sequence[Record]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for name, inventory in {r.hostname: r.inventory for r in records if r.inventory}.items():
-        with suppress(KeyError, TypeError, ValueError):  # another program's, in a shape of its own
-            yield name, inventory_rows(inventory)
+    """Only complete inventories are shown. In another, "none" could really be unknown."""
+    needed = set(Inventory.__struct_fields__) - {"hostname"}
+    for name, record in {r.hostname: r for r in records if r.inventory}.items():
+        if needed.issubset(record.inventory or ()):
+            yield name, inventory_rows(inventory_of(record))

@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import msgspec
 import numpy as np
 
-from rigscope.results.facts import dig, figure_of, positive
-from rigscope.results.folders import SAMPLES_FILE, Found
+from rigscope.results.facts import figure_of
+from rigscope.results.folders import SAMPLES_FILE, FoundRun
 from rigscope.results.metrics import headlines
+from rigscope.results.views import Positive, StageTimes, params_of, read_view
 from rigscope.system.input_files import json_items
 from rigscope.tools.analyze.stages import OTHER, STAGES
 from rigscope.tools.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
-from rigscope.tools.report.naming import names_of, repeats, set_up, short_names
+from rigscope.tools.report.naming import names_of, repeats, setup_of, short_names
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
@@ -25,11 +27,20 @@ _SPEED = "output_tokens_per_second"
 _MOST_POINTS, _MOST_BARS, _MOST_HISTORIES, _LEAST_HISTORY = 200, 12, 6, 3
 
 
+class _Request(msgspec.Struct):
+    """A line of a serving run's samples."""
+
+    phase: str = ""
+    ttft_seconds: Positive = None
+    tpot_seconds: Positive = None
+    e2e_latency_seconds: Positive = None
+
+
 def _axis(metric: str, more: str = "") -> Axis:
     return Axis(describe(metric).title + more, describe(metric).unit)
 
 
-def latencies(runs: Sequence[Found]) -> Iterator[Chart]:
+def latencies(runs: Sequence[FoundRun]) -> Iterator[Chart]:
     folders = {run.record.run_id: run for run in runs}
     timed = [
         run.record
@@ -46,7 +57,7 @@ def latencies(runs: Sequence[Found]) -> Iterator[Chart]:
         for name, group, rows in zip(
             names_of([g[0] for g in groups]), groups, samples, strict=True
         ):
-            if values := [value for row in rows if (value := positive(row.get(metric)))]:
+            if values := [value for row in rows if (value := getattr(row, metric))]:
                 shares = np.linspace(0, 1, min(len(values) + 1, _MOST_POINTS))
                 series.append(Series(name, np.quantile(values, shares).tolist(), shares.tolist()))
             elif known := {
@@ -71,22 +82,24 @@ def latencies(runs: Sequence[Found]) -> Iterator[Chart]:
             )
 
 
-def _requests(run: Found) -> Iterator[dict[str, object]]:
+def _requests(run: FoundRun) -> Iterator[_Request]:
+    if not run.folder:
+        return
     with suppress(UsageError):
-        for _, row in json_items(run.folder / SAMPLES_FILE, lambda *_: None) if run.folder else ():
-            if dig(row, "phase") == "measured":
-                yield {metric: row.get(metric) for metric in _LATENCIES}
+        for _, row in json_items(run.folder / SAMPLES_FILE, lambda *_: None):
+            if (request := read_view(row, _Request)).phase == "measured":
+                yield request
 
 
 def sweeps(records: Sequence[Record]) -> Iterator[Chart]:
     curves: dict[tuple[str, ...], list[list[Record]]] = defaultdict(list)
     for group in repeats([r for r in records if r.kind == "serving" and _SPEED in r.metrics]):
         rest = (part for part in group[0].case.split(",") if not part.startswith(_LOADS))
-        curves[*set_up(group[0]), *rest].append(group)
+        curves[*setup_of(group[0]), *rest].append(group)
     curves = {key: groups for key, groups in curves.items() if len(groups) > 1}
-    for metric in (
-        _LATENCIES[:2] if any(_LATENCIES[0] in r.metrics for r in records) else _LATENCIES[2:]
-    ):
+    has_ttft = any("ttft_seconds" in record.metrics for record in records)
+    metrics = ("ttft_seconds", "tpot_seconds") if has_ttft else ("e2e_latency_seconds",)
+    for metric in metrics:
         series = []
         for name, groups in zip(short_names(list(curves)), curves.values(), strict=True):
             known = [g for g in groups if all(metric in r.metrics for r in g)]
@@ -117,53 +130,45 @@ def _load(record: Record) -> float:
 
 
 def stages(records: Sequence[Record]) -> Iterator[Chart]:
-    known = [r for r in records if dig(r.params, "attribution", "mean")][-_MOST_BARS:]
+    analysed = [record for record in records if params_of(record).attribution.mean][-_MOST_BARS:]
+    if not analysed:
+        return
+    names = short_names(
+        [(r.variant or r.subject, r.case, f"{r.started_at:%m-%d %H:%M}") for r in analysed]
+    )
+    attributions = [params_of(record).attribution for record in analysed]
+    caption = (
+        "How the time before decoding was spent. kv_transfer is an estimate, and older logs "
+        "count it as compute time."
+    )
     parts = (*STAGES, OTHER)
-    for part, title in (("mean", "The mean request"), ("slowest_5_percent", "The slowest 5%")):
+    for title, times in (
+        ("The mean request", [own.mean for own in attributions]),
+        ("The slowest 5%", [own.slowest_5_percent for own in attributions]),
+    ):
         bars = {
-            name: [
-                positive(dig(record.params, "attribution", part, "stages_s", stage)) or 0
-                for stage in parts
-            ]
-            for name, record in zip(
-                short_names(
-                    [(r.variant or r.subject, r.case, f"{r.started_at:%m-%d %H:%M}") for r in known]
-                ),
-                known,
-                strict=True,
-            )
+            name: [(own or StageTimes()).stages_s.get(stage) or 0 for stage in parts]
+            for name, own in zip(names, times, strict=True)
         }
-        if bars:
-            caption = (
-                "Where the time until decoding went. kv_transfer is an estimate; an older log "
-                "counts it as compute."
-            )
-            yield stacked_bars(
-                (title, caption), Axis("Until decoding starts", "seconds"), parts, bars
-            )
+        yield stacked_bars((title, caption), Axis("Until decoding starts", "seconds"), parts, bars)
 
 
 def training(records: Sequence[Record]) -> Iterator[Chart]:
-    latest = [group[-1] for group in repeats([r for r in records if r.kind == "train"])][
-        -_MOST_BARS:
-    ]
-    names, series, bars = short_names(list(map(set_up, latest))), [], {}
+    groups = repeats([record for record in records if record.kind == "train"])
+    latest = [group[-1] for group in groups[-_MOST_BARS:]]
+    names, series, bars = short_names(list(map(setup_of, latest))), [], {}
     for name, record in zip(names, latest, strict=True):
-        if (
-            isinstance(times := dig(record.params, "epoch_times"), list)
-            and times
-            and all(map(positive, times))
-        ):
+        if times := params_of(record).epoch_times:
             series.append(Series(name, range(1, len(times) + 1), times))
         if seconds := figure_of(record, "projected_training_seconds"):
             bars[f"{name} {record.case}" if names.count(name) > 1 else name] = [seconds]
     if series:
-        about = ("Epoch times", "A line that climbs makes the projection too short.")
+        about = ("Epoch times", "If the epochs get slower, the projected time is too short.")
         yield lines(about, Axis("Epoch"), Axis("Time", "seconds"), series, dots=True)
     if bars:
         about = (
             "Projected training time",
-            "Start-up, and the mean step times all the job's steps.",
+            "The start-up time, plus the mean step time multiplied by the number of steps.",
         )
         yield stacked_bars(about, Axis("Whole job", "seconds"), ["projected"], bars)
 
@@ -193,7 +198,7 @@ def histories(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[Cha
         yield lines(
             (
                 " ".join(key).replace(",", ", "),
-                f"The good runs of this case, up to the latest {_MOST_POINTS}.",
+                f"The successful runs of this case, up to the latest {_MOST_POINTS}.",
             ),
             Axis("UTC", None),
             _axis(metric),

@@ -26,11 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "action",
         nargs="?",
         default="list",
-        help="list, show, or accept: make a run or group the new base of `compare --history`. "
+        help="list, show or accept. `accept` makes a run or a group the new base of "
+        "`compare --history`. "
         "Default: list",
     )
     parser.add_argument(
-        "run_id", nargs="?", metavar="RUN", help="An id, or its start or end. Default: the latest"
+        "run_id",
+        nargs="?",
+        metavar="RUN",
+        help="A run id, or the start or end of one. Default: the latest run",
     )
     filters.configure(parser)
     parser.add_argument(
@@ -38,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=flags.flag_type(values.number(int, 0, 10**9)),
         default=20,
         metavar="N",
-        help="List the latest N; 0 lists all. Default: %(default)s",
+        help="List the latest N runs; 0 lists all. Default: %(default)s",
     )
     flags.add_json(parser)
     flags.add_data_dir(parser)
@@ -68,7 +72,7 @@ def _accept(options: argparse.Namespace, folders: RunFolders, terminal: Terminal
     named = group or [folders.find(options.run_id)]
     good = [document for document in named if document.record.status == "ok"]
     if not good:
-        raise UsageError(f"{options.run_id} did not finish well, so it cannot be a base.")
+        raise UsageError(f"{options.run_id} did not succeed, so it cannot be a base.")
     marked = [msgspec.json.decode(document.json) | {"accepted_as_base": True} for document in good]
     documents = [parse_record(msgspec.json.encode(fields)) for fields in marked]
     for document in documents:
@@ -78,7 +82,7 @@ def _accept(options: argparse.Namespace, folders: RunFolders, terminal: Terminal
     run_ids = " ".join(document.record.run_id for document in documents)
     terminal.note(
         f"Accepted {counted(len(documents), 'run')} as the new base of `compare --history`. "
-        f"If you compare an exporter's runs, tell it too: rigscope push {run_ids}"
+        f"If you compare an exporter's runs, also update the exporter: rigscope push {run_ids}"
     )
 
 
@@ -107,7 +111,7 @@ def _list(
         waiting = Outbox(folders).waiting()
         terminal.show([tables.run_list([d.record for d in documents], waiting, terminal.width)])
         if any(document.record.run_id in waiting for document in documents):
-            terminal.note("* waits to be pushed: `rigscope push` sends it.")
+            terminal.note("* marks a run that waits to be pushed. `rigscope push` sends it.")
     else:
         terminal.note(_nothing_found(folders))
     if next(runs, None):
@@ -116,5 +120,5 @@ def _list(
 
 def _nothing_found(folders: RunFolders) -> str:
     if folders.run_ids():
-        return "No run matches. `rigscope runs` lists what there is."
-    return f"There are no runs in {folders.root}. `rigscope baseline` makes one."
+        return "No run matches. `rigscope runs` lists all runs."
+    return f"There are no runs in {folders.root}. `rigscope baseline` creates one."

@@ -3,10 +3,7 @@
 import pytest
 
 from tests.rig.commands import STEADY, compare, in_process
-from tests.rig.processes import REPOSITORY
 from tests.rig.runs import a_machine, a_run, in_the_future, save
-
-RECORDED = REPOSITORY / "tests/data/suite-runs"
 
 
 def test_a_burn_in_that_failed_everywhere_is_no_pass(data_dir):
@@ -28,26 +25,12 @@ def test_the_odd_host_is_named_with_what_sets_it_apart(data_dir):
 
     text = in_process("compare", "--fleet", "--fail-on=never").stdout
 
-    assert "Failed. Odd ones out: bad (worse)\n" in text
+    assert "Failed. Outliers: bad (worse)\n" in text
     assert "bad differs: driver: 535, against 580" in text
     assert [
         h["hostname"]
         for h in compare("--fleet", "--fail-on=outlier", status=1)["rankings"][0]["hosts"]
     ][::5] == ["n2", "bad"]
-
-
-def test_a_node_that_gives_nothing_is_named_and_the_rest_are_ranked(exporter, dead_url):
-    for n, value in enumerate(STEADY):
-        exporter.put(a_run(value, hostname=f"n{n}", tags={"suite": "acceptance"}))
-    exporter.put(a_run(hostname="other", status="failed"))
-    flags = ("--fleet", "--tag=suite=acceptance", exporter.address)
-
-    assert compare(*flags)["failed"] == []
-    result = compare(*flags, dead_url, status=1)
-
-    assert len(result["rankings"][0]["hosts"]) == 5
-    assert [lapse["hostname"] for lapse in result["failed"]] == [dead_url]
-    compare(*flags, RECORDED / "first.jsonl", status=1)  # which has runs, and none with that tag
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from rigscope.results.facts import parameter_label
 from rigscope.tools.recommend import models
 from rigscope.tools.recommend.machines import Bandwidth, Device, Machine
 from rigscope.tools.recommend.models import BITS_PER_WEIGHT, Model
@@ -12,7 +13,7 @@ from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.records.units import GIBIBYTE
 
 
-class Changes(NamedTuple):
+class MachineChanges(NamedTuple):
     """Memory is in GiB, and bandwidth in GB/s."""
 
     gpu: str | None
@@ -22,8 +23,8 @@ class Changes(NamedTuple):
     gpu_bandwidth: float | None
 
 
-def described_model(count: float | None, active: float | None, quant: str | None) -> Model | None:
-    name = models.QUANT_NICKNAMES.get(quant or "", quant or models.USUAL_QUANT)
+def parse_model(count: float | None, active: float | None, quant: str | None) -> Model | None:
+    name = models.QUANT_SHORT_NAMES.get(quant or "", quant or models.USUAL_QUANT)
     if name not in BITS_PER_WEIGHT:
         hint = did_you_mean(name, BITS_PER_WEIGHT) or f" Use one of {', '.join(BITS_PER_WEIGHT)}."
         raise UsageError(f"The quantisation {name!r} is unknown.{hint}")
@@ -32,21 +33,23 @@ def described_model(count: float | None, active: float | None, quant: str | None
             raise UsageError("A described model needs its size, such as --params 8B.")
         return None
     if (active or 0) > count:
-        raise UsageError("--active-params is a part of --params. Swap them.")
-    return models.described(f"{models.parameter_label(count)} {name}", count, name, active)
+        raise UsageError("--active-params cannot be larger than --params. Swap them.")
+    return models.from_parameter_count(f"{parameter_label(count)} {name}", count, name, active)
 
 
 def named_machine(name: str, machines: Mapping[str, Machine]) -> Machine:
     names = {machine.name: machine for machine in machines.values()} | dict(machines)
     if name not in names:
         known = ", ".join(sorted({machine.name for machine in machines.values()})[:10]) or "none"
-        hint = did_you_mean(name, names) or f" Some that it has: {known}."
+        hint = did_you_mean(name, names) or f" Its machines include: {known}."
         raise UsageError(f"The data has no machine {name!r}.{hint}")
     return names[name]
 
 
-def changed_machine(base: Machine, changes: Changes, machines: Mapping[str, Machine]) -> Machine:
-    """The base's runs count for it only while its devices stay the same."""
+def changed_machine(
+    base: Machine, changes: MachineChanges, machines: Mapping[str, Machine]
+) -> Machine:
+    """The runs of `base` count for the changed machine only if its devices stay the same."""
     if all(change is None for change in changes):
         return base
     machine = copy.deepcopy(base)
@@ -60,7 +63,7 @@ def changed_machine(base: Machine, changes: Changes, machines: Mapping[str, Mach
             machine.id = ""
     machine.is_unified &= changes.vram is None
     if changes.gpu:
-        _fit_gpu(machine, changes.gpu, machines)
+        _take_gpu_from_data(machine, changes.gpu, machines)
     if changes.vram is not None:
         machine.vram_bytes, machine.gpu_count = changes.vram * GIBIBYTE, 1
     elif changes.gpu_bandwidth and not (machine.vram_bytes or machine.is_unified):
@@ -76,11 +79,11 @@ def changed_machine(base: Machine, changes: Changes, machines: Mapping[str, Mach
     return machine
 
 
-def _fit_gpu(machine: Machine, name: str, machines: Mapping[str, Machine]) -> None:
+def _take_gpu_from_data(machine: Machine, name: str, machines: Mapping[str, Machine]) -> None:
     # The runs of a machine with several models of GPU show the speed of none of them.
     named = [m for m in machines.values() if ", " not in m.kinds.get("gpu", ", ")]
     words = re.escape(name.strip())
-    # The closest matches win: A10 is not an A100, and the whole name is not its Ti.
+    # The closest match is used: A10 must not match A100, nor RTX 4070 match RTX 4070 Ti.
     for pattern in (f"^{words}$", rf"(?<![^\W_]){words}(?![^\W_])", rf"(?<!\d){words}(?!\d)"):
         if alike := [m for m in named if re.search(pattern, m.kinds["gpu"], re.IGNORECASE)]:
             break
@@ -91,9 +94,9 @@ def _fit_gpu(machine: Machine, name: str, machines: Mapping[str, Machine]) -> No
             else "is not in the data. Add --from, with --include-unverified for a plain table"
         )
         raise UsageError(f"The GPU {name!r} {found}, or give --vram and --gpu-bandwidth.")
-    twin = min(alike, key=lambda m: (m.lacks_vram_size, m.vram_bytes / (m.gpu_count or 1)))
-    machine.kinds["gpu"], machine.is_unified = kinds[0], twin.is_unified
-    machine.vram_bytes, machine.gpu_count = twin.vram_bytes / (twin.gpu_count or 1), 1
+    example = min(alike, key=lambda m: (m.lacks_vram_size, m.vram_bytes / (m.gpu_count or 1)))
+    machine.kinds["gpu"], machine.is_unified = kinds[0], example.is_unified
+    machine.vram_bytes, machine.gpu_count = example.vram_bytes / (example.gpu_count or 1), 1
     for other in alike:
         if "gpu" in other.bandwidths:
             machine.bandwidths["gpu"] = other.bandwidths["gpu"]

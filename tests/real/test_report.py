@@ -2,31 +2,16 @@
 
 import os
 import subprocess
-from html.parser import HTMLParser
 
 from rigscope import measure
 from scripts.get_servers import find_browser
 from tests.rig import pdrun
 from tests.rig.commands import in_process
+from tests.rig.pages import Page
 from tests.rig.processes import rigscope, unavailable
 from tests.rig.runs import RECORDED, a_run, save
 
 HOSTILE = '<img src=x onerror="document.title=1"></svg>$x^2$'
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.texts = [], [], {}
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.links += [value for name, value in attrs if name in {"src", "href", "xlink:href"}]
-
-    def handle_data(self, data):
-        if data.strip():
-            self.texts.setdefault(self.tags[-1], []).append(data.strip())
 
 
 def in_chromium(path):

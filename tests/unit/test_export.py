@@ -242,7 +242,7 @@ def test_nothing_anonymous_quotes_the_user_or_confirms_a_guess(tmp_path, data_di
         a_run(hostname="gpubox", inventory=None, group_id="gpubox", variant="acme-demo"),
         a_run(status="failed", error="HTTP 400: cannot take 'buy acme now'", **machine),
         a_run(case=f"text={digest[:8]}") | {"run_id": f"20260901T090009-{digest[:12]}"},
-        a_run(kind="watch", subject="acme.py", case="in_process=12345678"),
+        a_run(kind="watch", subject="acme.py", case="command=12345678"),
         a_run(hostname=digest[:16], inventory=None, params={"anonymous": True}, error="acme"),
         a_run(subject="acme demo", params={"model": "acme/m:7b"}, sources={SPEED: "/acme"}),
     ]

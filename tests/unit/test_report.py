@@ -6,6 +6,7 @@ import pytest
 
 from rigscope_exporter.common.errors import UsageError
 from tests.rig.commands import in_process
+from tests.rig.pages import Page
 from tests.rig.runs import a_machine, a_run
 
 

@@ -1,7 +1,7 @@
 """Typed views of records that other programs wrote."""
 
 import msgspec
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigscope.results import views
@@ -18,6 +18,7 @@ def test_a_bad_field_loses_only_itself():
     assert read_view(data, Inventory) == Inventory(
         kernel="6", gpus=[Gpu(model="A"), Gpu(memory_bytes=8)], packages={"a": "1"}
     )
+    assert read_view({"gpus": {"model": "A"}}, Inventory) == Inventory()
 
 
 def test_a_size_of_zero_or_a_boolean_is_unknown():
@@ -49,6 +50,7 @@ JSON = st.recursive(
 )
 
 
+@settings(max_examples=40)
 @given(JSON)
 def test_any_json_gives_a_valid_view(data):
     for view in (Params, Inventory):

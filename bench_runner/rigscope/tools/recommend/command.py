@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--num-ctx",
         type=flags.flag_type(values.number(int, 1, 1 << 24)),
         metavar="N",
-        help=f"The context length, in tokens, that must fit in memory. Default: {USUAL_CONTEXT_TOKENS}",
+        help=f"The context length that must fit, in tokens. Default: {USUAL_CONTEXT_TOKENS}",
     )
     parser.add_argument(
         "--url", help="The Ollama server to ask for its models. Default: OLLAMA_HOST"
@@ -73,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--active-params",
         models.parse_count,
         "COUNT",
-        "The parameters used for each token, in a mixture of experts.",
+        "The parameters that each token uses, in a mixture of experts.",
     )
     add(model, "--quant", str.lower, "NAME", "Its quantisation. Default: q4_K_M")
     machine = parser.add_argument_group("another machine")

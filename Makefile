@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: help run up demo test stress lint generate
+.PHONY: help run up demo quick test stress lint generate
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1|/p' Makefile | awk -F'|' '{printf "%-16s%s\n", $$1, $$2}'
@@ -16,6 +16,9 @@ up: ## Start the exporter, Prometheus and Grafana in Docker
 demo: .venv/product ## Show a small fleet with a fault in it, on stand-in GPUs
 	@$(BIN)/python -m scripts.get_servers Prometheus
 	@$(BIN)/python -m scripts.demo
+
+quick: lint ## Run lint, types and the unit tests, in under a minute
+	$(BIN)/pytest tests/unit --numprocesses 2 --dist worksteal --quiet
 
 test: lint ## Get the real servers, then run lint, types and all tests
 	$(BIN)/python -m scripts.get_servers

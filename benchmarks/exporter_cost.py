@@ -26,7 +26,7 @@ from tests.rig.fleet import traffic
 from tests.rig.processes import COMMANDS, REPOSITORY, free_port
 
 _PEER = "nvitop-exporter==1.7.2"
-# On every start it would aim a socket at a private address, to guess its own.
+# Unpatched, nvitop-exporter opens a socket to a private address at start, to find its own address.
 _START_PEER = """
 import nvitop_exporter as package
 from nvitop_exporter import cli, exporter, utils

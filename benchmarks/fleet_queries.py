@@ -28,7 +28,7 @@ _MOST_ROWS = 50
 
 
 def real_scrapes(folder: Path) -> tuple[bytes, bytes]:
-    """Of a healthy node with a baseline, and of the same with faults."""
+    """The scrapes of a healthy node with a baseline, and of the same node with faults."""
     with Node(folder, "the-node", stand_in_driver(folder), 8) as node:
         node.run("baseline", "--seconds=0.5", "--device=cpu")
         healthy = node.until(lambda scrape: scrape.find("run_info")).text

@@ -10,7 +10,7 @@ class Rig:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.sysfs = fakesys.make(folder / "sys")
-        # Values must move as real ones do, or the cache of rendered text would flatter us.
+        # Values must move as real ones do, or the cache of rendered text would hide the cost.
         self.env = {"FAKENVML_MOVING": "1", "FAKENVML_GPM": "all"} | stand_in_driver(folder)
 
 

@@ -55,7 +55,7 @@ def main() -> int:
 def _play(folder: Path) -> None:
     with fleet(folder, "demo") as (nodes, prometheus):
         hot = nodes[1]
-        _say(f"1. Started {', '.join(node.name for node in nodes)}. Each takes a baseline.")
+        _say(f"1. Started {', '.join(node.name for node in nodes)}. Each node runs a baseline.")
         for node in nodes:
             node.run("baseline", "--seconds=1", "--device=cpu")
         _say(f"2. A job runs on {hot.name} for {_JOB_SECONDS} s. Soon its GPU 3 overheats.")
@@ -73,7 +73,7 @@ def _play(folder: Path) -> None:
             folder / "report.html",
             "--title=Demo on stand-in GPUs",
         )
-        _say("3. The alert waits a minute, to be sure.")
+        _say("3. The alert fires once the fault has lasted a minute.")
         (alert,) = eventually(lambda: prometheus.query(_ALERT), 180)
         _say(
             f"   Firing: {alert['metric']['alertname']} for GPU {alert['metric']['gpu']} of "

@@ -1,8 +1,8 @@
-"""`make generate`: writes the files that are made from code. A test checks them for drift."""
+"""`make generate`: writes the files that are made from code. A test checks they are current."""
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,9 @@ from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS
 from rigscope_exporter.metrics.hardware import EXPORTER_METRICS
 from rigscope_exporter.metrics.render import PREFIX, is_counter
 from rigscope_exporter.metrics.results import RESULT_METRICS
-from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
-from rigscope_exporter.probes.hca.tables import HCA_METRICS
-from rigscope_exporter.probes.host import HOST_METRICS
+from rigscope_exporter.probes.base import Probe
 from rigscope_exporter.probes.readings import REASONS, Metric
+from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import CATALOGUE
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -68,12 +67,13 @@ def _kubernetes_rules() -> str:
 def _alerts_page() -> list[str]:
     parts = [
         "# Alerts, and what to do",
-        "`prometheus/rules/` has the rules. `critical` means drain the node, `warning` means look "
-        "today, and `info` is not sent. A healthy idle node, an unused port and a laptop raise "
-        "none.",
-        "To have them sent, put your receiver in `prometheus/alertmanager.yml`, and run `docker "
-        "compose --profile alerts up`. For an Alertmanager of your own, copy that file's route for "
-        "`info` and its inhibit rule, which match only these alerts.",
+        "The rules are in `prometheus/rules/`. For a `critical` alert, drain the node. "
+        "Look into a `warning` the same day. An `info` alert is shown on the dashboards, "
+        "but is not sent. "
+        "A healthy idle node, an unused port and a laptop raise no alerts.",
+        "To send alerts, put your receiver in `prometheus/alertmanager.yml`, and run "
+        "`docker compose --profile alerts up`. For your own Alertmanager, copy that file's route "
+        "for `info` and its inhibit rule, which match only these alerts.",
     ]
     for rule in _rule_groups("alerts")[0]["rules"]:
         summary = re.sub(
@@ -88,20 +88,30 @@ def _alerts_page() -> list[str]:
     return parts
 
 
+def _probe_sections() -> Iterator[str]:
+    """Probes with the same title, such as those of the GPU vendors, share one section."""
+    for title, probes in _probes_by_title().items():
+        yield f"## {title}"
+        yield from dict.fromkeys(probe.notes for probe in probes if probe.notes)
+        metrics = list(dict.fromkeys(metric for probe in probes for metric in probe.metrics))
+        if any(metric.dcgm_field for metric in metrics):
+            yield "The last column is dcgm-exporter's closest field. Its units are %, MiB and MHz."
+        yield _metric_table(metrics)
+
+
+def _probes_by_title() -> dict[str, list[type[Probe]]]:
+    groups: dict[str, list[type[Probe]]] = {}
+    for probe in PROBES.values():
+        groups.setdefault(probe.title or probe.name, []).append(probe)
+    return groups
+
+
 def _metrics_page() -> list[str]:
     results = [(f"`{m.name}`", m.unit, m.better or "", m.help) for m in CATALOGUE.values()]
     return [
         "# Metrics",
-        f"Every name starts with `{PREFIX}`. What is unknown has no series: it is never zero.",
-        "## GPUs",
-        "All have the labels `gpu` (the index) and `uuid`.",
-        "The last column is dcgm-exporter's nearest field. Its units are %, MiB and MHz.",
-        _metric_table(GPU_METRICS),
-        "## RDMA ports",
-        "All have the labels `device` and `port`.",
-        _metric_table(HCA_METRICS),
-        "## Host",
-        _metric_table(HOST_METRICS),
+        f"Every name starts with `{PREFIX}`. An unknown value has no series, and is never shown as 0.",
+        *_probe_sections(),
         "## The exporter",
         "The results store reports as the probe `store`.",
         _metric_table(EXPORTER_METRICS),
@@ -113,7 +123,7 @@ def _metrics_page() -> list[str]:
         "## Cases and runs",
         _metric_table(RESULT_METRICS),
         "## Deployments",
-        "All have the labels `deployment` (its name), `hostname` and `deployment_id`.",
+        "Each has the labels `deployment` (its name), `hostname` and `deployment_id`.",
         _metric_table(DEPLOYMENT_METRICS),
     ]
 
@@ -123,7 +133,7 @@ def _findings_page() -> list[str]:
     return [
         "# Findings",
         "A run prints its findings, stores them with their evidence, and exports `run_finding`.",
-        "Each threshold is the least that fires. [Telemetry](telemetry.md) says what they rest on.",
+        "A finding is reported from its threshold up. [Telemetry](telemetry.md) describes the data.",
         _table(("Code", "Severity", "When"), rows),
     ]
 
@@ -135,7 +145,8 @@ def _settings_page() -> list[str]:
     ]
     return [
         "# Exporter settings",
-        "A flag beats its variable, which beats [the file](exporter.md#settings).",
+        "A flag overrides its environment variable, which overrides "
+        "[the settings file](exporter.md#settings).",
         _table(("Flag", "Variable", "Default", "Meaning"), rows),
     ]
 

@@ -1,7 +1,7 @@
 """Fetches the real programs and the model that the tests use into `.servers/`.
 
-Arguments choose among them. What is on PATH already is left alone.
-What cannot be had is reported, and its tests are skipped.
+Name programs as arguments to fetch only those. Programs that are already on PATH are skipped.
+If a program cannot be fetched, that is reported, and its tests are skipped.
 """
 
 import os
@@ -65,7 +65,7 @@ def _get_from_conda_forge(folder: str, package: str) -> None:
 
 
 def _install(package: str) -> None:
-    """For what needs many system libraries. Only root can, as in a CI container."""
+    """Installs a program that needs many system libraries. This needs root, as in CI."""
     if os.geteuid():
         raise PermissionError(f"install the package {package}")
     _call(["apt-get", "-qq", "update"])

@@ -41,7 +41,7 @@ def _run(servers: ExitStack) -> int:
     if _answers(address):
         raise UsageError(
             f"Port {port} is taken, perhaps by `make up`. "
-            "Stop that, or set RIGSCOPE_WEB_LISTEN_ADDRESS."
+            "Stop that program, or set RIGSCOPE_WEB_LISTEN_ADDRESS."
         )
     exporter = _start(servers, [str(_COMMANDS / "rigscope-exporter"), "--log.level=warn"], address)
     url = f"http://{join_host_port(*address)}"
@@ -52,7 +52,7 @@ def _run(servers: ExitStack) -> int:
     if _ollama_answers():
         _benchmark("ollama", url)
     else:
-        print("\nNo Ollama answers, so no model was measured.")
+        print("\nNo Ollama server was found, so no model was measured.")
     places["Choose a model"] = f"{os.path.relpath(_COMMANDS / 'rigscope')} recommend"
     places["More benchmarks"] = f"{os.path.relpath(_COMMANDS / 'rigscope')} --help"
     places["Dashboards"] = "make up (needs Docker)"
@@ -62,7 +62,7 @@ def _run(servers: ExitStack) -> int:
 
 
 def _start_prometheus(servers: ExitStack, data_dir: Path, exporter: tuple[str, int]) -> str:
-    """Where it is, or why it is not."""
+    """Returns the URL of Prometheus, or the reason why it was not started."""
     path = f"{os.environ.get('PATH', '')}{os.pathsep}{_REPOSITORY}/.servers/prometheus/usr/bin"
     program = shutil.which("prometheus", path=path)
     if program is None:
@@ -92,7 +92,7 @@ def _start_prometheus(servers: ExitStack, data_dir: Path, exporter: tuple[str, i
 def _start(
     servers: ExitStack, command: list[str], address: tuple[str, int]
 ) -> subprocess.Popen[bytes]:
-    # Out of the terminal's reach, so that a run cut short by Ctrl-C can still be pushed.
+    # In its own session, so it survives Ctrl-C and an interrupted run can still be pushed.
     process = servers.enter_context(subprocess.Popen(command, start_new_session=True))
     servers.callback(process.terminate)
     deadline = time.monotonic() + _START_SECONDS

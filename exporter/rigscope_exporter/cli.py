@@ -7,12 +7,16 @@ import os
 import signal
 import ssl
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from rigscope_exporter.common.addresses import join_host_port
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.limits import raise_file_limit
+from rigscope_exporter.common.waits import Waits
 from rigscope_exporter.config.options import Config, load_config, mistyped_variables
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.sampling.sampler import Sampler
@@ -28,19 +32,17 @@ _OPEN_FILES = 10_240  # so that idle connections cannot use up the files that th
 log = logging.getLogger(__name__)
 
 
-def main() -> int:
+def main(waits: Waits | None = None) -> int:
     try:
-        config = load_config(sys.argv[1:], os.environ)
+        config = replace(load_config(sys.argv[1:], os.environ), waits=waits or Waits())
         logging.basicConfig(level=config.log_level, format="%(asctime)s %(levelname)s %(message)s")
         for warning in mistyped_variables(os.environ):
             log.warning("%s", warning)
-        log.info("pushes are taken %s", "with the token" if config.token else "from this machine")
+        allowed = "with the token" if config.token else "from this machine"
+        log.info("pushes are accepted only %s", allowed)
         security = load_web_security(config.web_config_file)
         raise_file_limit(_OPEN_FILES)
-        probes = [name for name in PROBES if name not in config.disabled_probes]
-        with Sampler(config.probe_settings(), probes) as sampler:
-            sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is whole
-            asyncio.run(_serve(config, sampler, security))
+        asyncio.run(_serve_until_signal(config, security))
     except UsageError as error:
         sys.stderr.write(f"rigscope-exporter: {error}\n")
         return 2
@@ -49,10 +51,29 @@ def main() -> int:
     return 0
 
 
-async def _serve(config: Config, sampler: Sampler, security: WebSecurity) -> None:
+async def _serve_until_signal(config: Config, security: WebSecurity) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with serving(config, security):
+        gc.freeze()  # objects made at start-up are never freed, so the collector can skip them
+        await stopping.wait()
+
+
+@asynccontextmanager
+async def serving(config: Config, security: WebSecurity) -> AsyncIterator[None]:
+    """Runs the probes and the HTTP server for the length of the block."""
+    probes = [name for name in PROBES if name not in config.disabled_probes]
+    with Sampler(config.probe_settings(), probes) as sampler:
+        sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is complete
+        async with _web_server(config, sampler, security):
+            yield
+
+
+@asynccontextmanager
+async def _web_server(
+    config: Config, sampler: Sampler, security: WebSecurity
+) -> AsyncIterator[None]:
     archive = Archive(config)
     app = make_app(config, sampler, archive, security)
     runner = web.AppRunner(
@@ -62,8 +83,7 @@ async def _serve(config: Config, sampler: Sampler, security: WebSecurity) -> Non
     try:
         await _listen(runner, *config.web_listen_address, security.tls)
         await archive.refresh()
-        gc.freeze()  # what start-up made stays for good, and need not be scanned again
-        await stopping.wait()
+        yield
     finally:
         await runner.cleanup()
         archive.close()
@@ -76,7 +96,7 @@ async def _listen(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLConte
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise UsageError(
             f"Cannot listen on {join_host_port(host, port)}: {cause}. "
-            "Stop what is there, or choose another --web.listen-address."
+            "Stop the program that uses the port, or choose another --web.listen-address."
         ) from None
     for address in runner.addresses:
         log.info("listening on %s://%s", "https" if tls else "http", join_host_port(*address[:2]))

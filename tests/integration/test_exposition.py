@@ -11,9 +11,13 @@ from hypothesis import strategies as st
 from rigscope_exporter.metrics.render import Renderer
 from rigscope_exporter.probes.readings import Metric, Sample
 from rigscope_exporter.web.compression import PrefixGzip
+from tests.rig import exporter_thread
 from tests.rig.exporter import Scrape, a_record
 from tests.rig.servers import promtool
 
+start_exporter = exporter_thread.start_exporter
+
+NASTY = 'a"b\\n\nrigscope_gpu_up 7\n<script>alert(1)</script> {é}'
 GOLDEN = Path(__file__).parents[1] / "data/scrape.prom"
 GROWS_WITH_TIME = re.compile(
     r"^(rigscope_gpu_(?:busy_seconds|energy_joules|\w+_bytes)_total\S+|\w+_xid_last\S+) \S+$"
@@ -75,3 +79,16 @@ def test_caches_never_serve_anything_but_the_present(states):
         served = [((s.name[9:], s.labels["l"]), s.value) for s in Scrape(text).samples]
         assert sorted(served) == sorted((series, value) for series, (_, value) in state.items())
         assert text.count("# TYPE") == len({name for name, _ in state})
+
+
+def test_text_in_a_record_stays_text(exporter):
+    texts = dict.fromkeys(("subject", "case", "variant", "hostname", "kind", "group_id"), NASTY)
+    assert exporter.put(a_record(**texts)).ok
+
+    scrape, page = exporter.scrape(), exporter.get("/").text
+
+    assert scrape.value("run_info", **texts) == 1
+    assert scrape.value("gpu_up") is None
+    promtool("check", "metrics", text=scrape.text)
+    assert "<script>" not in page
+    assert "&lt;script&gt;alert(1)" in page

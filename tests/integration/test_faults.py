@@ -1,17 +1,30 @@
 """The running exporter while its hardware misbehaves."""
 
-import time
+import os
+import subprocess
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
-from rigscope_exporter.probes.base import ProbeSettings
-from rigscope_exporter.probes.readings import Reading, Report, Sample
-from rigscope_exporter.sampling.sampler import withdraw_stale
 from tests.integration.test_hardware import all_up
 from tests.rig import fakesys
-from tests.rig.exporter import a_record
-from tests.rig.processes import eventually, is_gone
+from tests.rig.exporter import IMPATIENT, Exporter, a_record
+from tests.rig.processes import COMMANDS, eventually, is_gone
+
+
+@pytest.fixture
+def start_exporter(tmp_path, fake_gpus, sysfs):
+    """As in conftest.py, but with short waits."""
+    with ExitStack() as stack:
+
+        def start(*flags, env=None, **scenario):
+            flags, env = (f"--path.sysfs={sysfs}", *flags), fake_gpus | (env or {})
+            exporter = Exporter(tmp_path / "node", *flags, env=env, waits=IMPATIENT)
+            exporter.gpus(**scenario)
+            return stack.enter_context(exporter)
+
+        yield start
 
 
 @pytest.mark.parametrize("fault", ["HANG", "LOST"])
@@ -22,14 +35,15 @@ def test_one_sick_gpu_silences_no_other(start_exporter, fault, at_start):
         exporter.until(all_up)
     exporter.gpus(**{fault: 3}, UTIL="2:99")
 
+    only_3_is_down = dict.fromkeys("01234567", 1) | {"3": 0}
     scrape = exporter.until(
         lambda s: (
-            s.value("gpu_up", gpu="3") == 0 and s.value("gpu_utilization_ratio", gpu="2") == 0.99
+            s.by("gpu", "gpu_up") == only_3_is_down
+            and s.value("gpu_utilization_ratio", gpu="2") == 0.99
         )
     )
 
     assert scrape.names_with(gpu="3") == {"rigscope_gpu_up"}
-    assert sum(scrape.by("gpu", "gpu_up").values()) == 7
     exporter.gpus()
     assert exporter.until(all_up).value("gpu_info", gpu="3") == 1
 
@@ -57,19 +71,6 @@ def test_a_hung_worker_does_not_outlive_a_killed_exporter(start_exporter):
     eventually(lambda: is_gone(worker))
 
 
-def test_silence_withdraws_values_at_five_intervals_and_five_seconds_at_least():
-    """The limit itself, on a made-up clock: the tests above must pass on a busy machine too."""
-    limit = ProbeSettings(interval_seconds=1).silent_seconds
-    values = [Sample("gpu_up", 1), Sample("gpu_power_watts", 300)]
-    gpus = [Reading({"gpu": str(n)}, 100 - age, values, values) for n, age in enumerate((4.9, 5.1))]
-
-    fresh, stale = withdraw_stale(Report("ok", "", 100, gpus), 100 - limit, "gpu_up").devices
-
-    assert fresh == gpus[0]
-    assert (stale.samples, stale.slow_samples) == ([Sample("gpu_up", 0)], [])
-    assert [ProbeSettings(interval_seconds=s).silent_seconds for s in (0.1, 2)] == [5, 10]
-
-
 def size(exporter):
     root = psutil.Process(exporter.process.pid)
     return [process.num_threads() for process in (root, *root.children(recursive=True))]
@@ -85,17 +86,23 @@ def test_a_hung_driver_stops_nothing_else(start_exporter, sysfs, scenario):
     exporter.gpus(**scenario)
     exporter.put(a_record("first"))
     exporter.until(lambda s: s.reason("nvidia") == "hung" and not s.find("gpu_power_watts"))
+    eventually(
+        lambda: len(size(exporter)) == 2 and size(exporter)[1] >= 3
+    )  # the worker has started
     threads = size(exporter)
 
-    fakesys.advance(sysfs, 1)
     exporter.put(a_record("second"))
-    time.sleep(3)  # fifteen intervals, in which a thread or a worker too many would be started
+    # Each step takes an interval, in which a thread or a worker too many would be started.
+    for step in range(1, 6):
+        fakesys.advance(sysfs, step)
+        scrape = exporter.until(
+            lambda s, sent=(1000 + step) * 1e9: (
+                s.value("hca_transmit_bytes_total", device="mlx5_0") == sent
+                and s.find("host_memory_available_bytes")
+                and s.find("run_info", run_id="second")
+            )
+        )
 
-    scrape = exporter.until(
-        lambda s: s.value("hca_transmit_bytes_total", device="mlx5_0") == 1001e9
-    )
-    assert scrape.find("run_info", run_id="second")
-    assert scrape.find("host_memory_available_bytes")
     assert 1 not in scrape.by("gpu", "gpu_up").values()
     assert len(size(exporter)) == len(threads) == 2
     assert sum(size(exporter)) <= sum(threads) + 1  # the second push may add one to a pool
@@ -121,13 +128,13 @@ def test_each_driver_fault_has_its_reason_and_heals(start_exporter, error, reaso
 
     exporter.gpus()
 
-    assert exporter.until(all_up).reason("nvidia") == "ok"
+    exporter.until(lambda s: all_up(s) and s.reason("nvidia") == "ok")
 
 
 def test_a_library_installed_later_is_found(start_exporter, fake_gpus, tmp_path):
     (tmp_path / "lib").mkdir()
     exporter = start_exporter(env={"LD_LIBRARY_PATH": str(tmp_path / "lib")})
-    exporter.until(lambda s: s.reason("nvidia") != "starting")
+    exporter.until(lambda s: s.reason("nvidia") not in {"starting", "hung"})
 
     library = "libnvidia-ml.so.1"
     (tmp_path / "lib" / library).symlink_to(f"{fake_gpus['LD_LIBRARY_PATH']}/{library}")
@@ -146,3 +153,31 @@ def test_series_follow_gpus_and_mig_instances(start_exporter):
 
     exporter.gpus(GPUS=3, MIG=2)
     exporter.until(lambda s: all_up(s, 3) and len(s.find("gpu_mig_info", gpu="2")) == 3)
+
+
+def test_a_taken_port_is_one_line_and_status_2(exporter):
+    command = [COMMANDS / "rigscope-exporter", f"--web.listen-address={exporter.address}"]
+
+    done = subprocess.run(
+        [*command, "--log.level=error"], capture_output=True, text=True, check=False
+    )
+
+    assert done.returncode == 2
+    assert "Address already in use" in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
+
+
+def test_patterns_apply_before_reading_and_a_hung_port_is_alone(start_exporter, sysfs):
+    fakesys.make(sysfs, hcas=5)
+    pipes = [sysfs / f"class/infiniband/mlx5_{number}/ports/1/state" for number in (1, 3)]
+    for pipe in pipes:  # whoever opens one waits for ever
+        pipe.unlink()
+        os.mkfifo(pipe)
+    fakesys.put(sysfs / "class/infiniband/mlx5_2/device/vpd", "\x90V1SMDL=SW_MNG")
+    flags = ("--collector.hca.device-include=mlx5_[0-3]", "--collector.hca.device-exclude=.*_1")
+    exporter = start_exporter(*flags)
+
+    exporter.until(lambda s: s.by("device", "hca_up") == {"mlx5_0": 1, "mlx5_3": 0})
+
+    with pytest.raises(OSError, match="No such device"):  # so nobody has it open for reading
+        os.open(pipes[0], os.O_WRONLY | os.O_NONBLOCK)

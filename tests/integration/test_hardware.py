@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import fakesys
+from tests.rig import exporter_thread, fakesys
 from tests.rig.servers import promtool
+
+start_exporter = exporter_thread.start_exporter
 
 RESERVED_LABELS = {"job", "instance", "host", "node", "pod", "container", "namespace"}
 
@@ -60,7 +62,7 @@ def test_what_a_gpu_cannot_say_is_absent_not_zero(start_exporter):
 
 def test_hca_ports_are_reported_in_bytes(start_exporter, sysfs):
     fakesys.make(sysfs, hcas=3, down=[1], slow=[2])
-    exporter = start_exporter()
+    exporter = start_exporter("--no-collector.nvidia")
     fakesys.advance(sysfs, 5)
 
     sent = {"mlx5_0": 1005e9, "mlx5_1": 2 * 1000e9, "mlx5_2": 3 * 1005e9}
@@ -93,7 +95,9 @@ def test_the_host_is_read_from_the_given_procfs(start_exporter, tmp_path):
     }
     for name, text in files.items():
         fakesys.put(tmp_path / "proc" / name, text.rstrip("\n"))
-    exporter = start_exporter(f"--path.procfs={tmp_path}/proc", "--hostname=n1")
+    exporter = start_exporter(
+        f"--path.procfs={tmp_path}/proc", "--hostname=n1", "--no-collector.nvidia"
+    )
 
     names = (
         "info",
@@ -138,14 +142,14 @@ def test_without_gpus_or_hcas_it_runs_and_says_why(start_exporter, sysfs, withou
     assert "no RDMA adapter" in exporter.get("/").text
 
 
-def test_a_card_that_the_container_was_not_given(start_exporter, sysfs, without_a_driver):
+def test_a_card_that_the_container_was_not_given(start_exporter, sysfs, without_a_driver, caplog):
     fakesys.add_pci_device(sysfs, "0000:01:00.0", "0x10de", "0x030200")
     exporter = start_exporter(env=without_a_driver | {"container": "oci"})
 
     exporter.until(lambda s: s.reason("nvidia") == "not_in_container")
 
     assert "make up" in exporter.get("/").text
-    assert "make up" in exporter.log.read_text()
+    assert "make up" in caplog.text
 
 
 def test_a_card_without_its_driver(start_exporter, sysfs, without_a_driver):

@@ -6,10 +6,13 @@ import time
 
 import pytest
 
-from rigscope_exporter.probes.gpu.history import GpuHistory
-from rigscope_exporter.probes.gpu.owners import MAX_OWNERS, workload_of
+from rigscope_exporter.probes.gpu.owners import MAX_OWNERS
 from tests.integration.test_hardware import all_up
-from tests.rig import fakesys
+from tests.rig import exporter_thread, fakesys
+from tests.rig.exporter import IMPATIENT
+from tests.rig.processes import eventually
+
+start_exporter = exporter_thread.start_exporter
 
 CONTAINER = "0123456789ab" + "c" * 52
 POD = "11111111-2222-3333-4444-555555555555"
@@ -87,7 +90,7 @@ def test_each_fault_shows_on_its_own_gpu(start_exporter):
 
 @pytest.mark.parametrize("fault", ["LOST", "HANG"])
 def test_xids_are_counted_and_outlive_the_gpu(start_exporter, fault):
-    exporter = start_exporter()
+    exporter = start_exporter(waits=IMPATIENT)
     exporter.until(all_up)
     before = time.time()
 
@@ -139,13 +142,21 @@ def test_an_old_driver_gives_what_it_can(start_exporter):
     assert scrape.find("gpu_pcie_transmit_bytes_total") == scrape.find("gpu_recovery_action") == []
 
 
+def busy_seconds(exporter):
+    """From the snapshot, so that the exporter sees no scrape."""
+    (gpu,) = exporter.get("/api/v1/snapshot").json()["probes"]["nvidia"]["devices"]
+    return sum(
+        s["value"] for s in gpu.get("samples", []) if s["metric"] == "gpu_busy_seconds_total"
+    )
+
+
 def test_a_burst_between_scrapes_is_not_lost(start_exporter):
     exporter = start_exporter(GPUS=1, UTIL="0:0")
     assert exporter.until(lambda s: all_up(s, 1)).value("gpu_busy_seconds_total") == 0
     started = time.monotonic()
 
     exporter.gpus(GPUS=1, UTIL="0:100")
-    time.sleep(3)
+    eventually(lambda: busy_seconds(exporter))
     exporter.gpus(GPUS=1, UTIL="0:0")
 
     scrape = exporter.until(
@@ -153,45 +164,6 @@ def test_a_burst_between_scrapes_is_not_lost(start_exporter):
     )
     assert scrape.value("gpu_utilization_peak_ratio") == 1
     assert scrape.value("gpu_busy_seconds_total") < time.monotonic() - started + 1
-
-
-def test_totals_and_peaks_over_a_known_history():
-    times = iter([0, 1, 3, 50, 51, 64])
-    history = GpuHistory(silent_seconds=15, clock=lambda: next(times))
-    readings = [(0.5, ()), (0.5, (1.0, 0.0, 0.5)), (0.25, ()), (0.1, ()), (0.1, ()), (0.0, ())]
-
-    seen = [{s.metric: s.value for s in history.utilization(*reading)} for reading in readings]
-
-    # The 47 silent seconds add nothing.
-    assert [s["gpu_busy_seconds_total"] for s in seen] == [0, 0.5, 1.0, 1.0, 1.1, 1.1]
-    assert [s["gpu_utilization_peak_ratio"] for s in seen] == [0.5, 1, 1, 1, 1, 0.1]
-
-
-def test_a_failed_read_of_the_energy_counter_is_not_replaced_by_a_guess():
-    history = GpuHistory(silent_seconds=5)
-    list(history.power(300, joules=1e9))
-
-    assert "gpu_energy_joules_total" not in {sample.metric for sample in history.power(300)}
-
-
-@pytest.mark.parametrize(
-    ("cgroup", "workload"),
-    [
-        ("0::/user.slice/user-1000.slice/session-3.scope", ("", "", "")),
-        ("0::/system.slice/cron_job_7.service", ("", "", "")),
-        ("0::/system.slice/slurmstepd.scope/job_4242/step_0/user/task_0", ("4242", "", "")),
-        ("0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0", ("sEKNKTV3WPV500", "", "")),
-        ("5:cpu:/\n4:devices:/slurm/uid_1000/job_7/step_batch", ("7", "", "")),
-        (f"0::/system.slice/docker-{CONTAINER}.scope", ("", "", "0123456789ab")),
-        (f"3:memory:/kubepods/burstable/pod{POD}/{CONTAINER}", ("", POD, "0123456789ab")),
-        (
-            f"0::/../kubepods-pod{POD.replace('-', '_')}.slice/cri-containerd-{CONTAINER}.scope",
-            ("", POD, "0123456789ab"),
-        ),
-    ],
-)
-def test_workloads_are_read_from_the_cgroup(cgroup, workload):
-    assert workload_of(cgroup) == workload
 
 
 def plant_process(procfs, pid, command, uid, cgroup="0::/"):

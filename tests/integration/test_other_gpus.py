@@ -1,16 +1,18 @@
 """AMD and Kunlunxin, under the same names."""
 
 import os
+from contextlib import suppress
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from rigscope_exporter.probes.gpu.kunlun import parse_rows
-from tests.rig import fakesys
+from tests.rig import exporter_thread, fakesys
+from tests.rig.exporter import IMPATIENT
 from tests.rig.processes import eventually, is_gone, records_of
 from tests.rig.servers import promtool
+
+start_exporter = exporter_thread.start_exporter
 
 MI300 = {
     "product_name": "AMD Instinct MI300X",
@@ -113,7 +115,7 @@ def test_two_vendors_share_each_family(start_exporter, sysfs):
 def test_an_amd_card_without_its_driver(start_exporter, sysfs):
     fakesys.add_pci_device(sysfs, "0000:05:00.0", "0x1002", "0x120000")
 
-    start_exporter().until(lambda s: s.reason("amd") == "driver_not_loaded")
+    start_exporter("--no-collector.nvidia").until(lambda s: s.reason("amd") == "driver_not_loaded")
 
 
 @pytest.fixture
@@ -134,9 +136,11 @@ def xpu_smi(tmp_path, monkeypatch):
 WORKING = f"[ \"$1\" = -m ] && echo '{XPU_LINES}' || echo '| XPU-SMI  Driver Version: 5.0.21.26 |'"
 
 
-def test_kunlunxin_cards_through_thick_and_thin(start_exporter, sysfs, xpu_smi):
+def test_kunlunxin_cards_are_read_and_recover_from_faults(start_exporter, sysfs, xpu_smi, tmp_path):
     fakesys.add_pci_device(sysfs, "0000:03:00.0", "0x1d22", "0x120000")
-    exporter = start_exporter("--no-collector.nvidia")
+    exporter = start_exporter(
+        "--no-collector.nvidia", waits=replace(IMPATIENT, tool_timeout_seconds=2)
+    )
     exporter.until(lambda s: s.reason("kunlun") == "driver_missing")
 
     xpu_smi(WORKING)
@@ -153,13 +157,15 @@ def test_kunlunxin_cards_through_thick_and_thin(start_exporter, sysfs, xpu_smi):
         "gpu_info", model="P800 OAM", driver="5.0.21.26", pci_address="0000:a5:00.0"
     )
 
-    xpu_smi("sleep 1000")
-    tools = eventually(lambda: psutil.Process(exporter.process.pid).children(recursive=True)[1:])
+    xpu_smi(f"sleep 1000 & echo $! >>{tmp_path}/pids; wait")
+    pids = eventually(lambda: (tmp_path / "pids").exists() and (tmp_path / "pids").read_text())
     scrape = exporter.until(
         lambda s: s.reason("kunlun") == "hung" and s.value("gpu_up", gpu="1") == 0
     )
     assert scrape.names_with(gpu="1") == {"rigscope_gpu_up"}
-    eventually(lambda: all(map(is_gone, tools)))
+    with suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int(pids.split()[0]))
+        eventually(lambda: is_gone(child))
 
     xpu_smi("echo 'a new format'")
     assert "P800" not in exporter.until(lambda s: s.reason("kunlun") == "error").text
@@ -170,7 +176,7 @@ def test_kunlunxin_cards_through_thick_and_thin(start_exporter, sysfs, xpu_smi):
 def test_intels_tool_of_the_same_name_is_never_run(start_exporter, xpu_smi, tmp_path):
     xpu_smi(f"touch {tmp_path}/ran")
 
-    start_exporter().until(lambda s: s.reason("kunlun") == "no_device")
+    start_exporter("--no-collector.nvidia").until(lambda s: s.reason("kunlun") == "no_device")
 
     assert not (tmp_path / "ran").exists()
 
@@ -185,17 +191,3 @@ def test_every_vendor_is_in_a_runs_inventory(sysfs, xpu_smi, fake_gpus):
 
     vendors = [gpu["vendor"] for gpu in record["inventory"]["gpus"]]
     assert vendors == ["nvidia", "amd", "kunlunxin", "kunlunxin"]
-
-
-def test_a_value_that_the_tool_lacks_is_unknown():
-    (row,) = parse_rows(
-        XPU_LINE.format(bus="03", n=0).replace(" 86 ", " N/A ") + "\r\n\r\n"
-    ).values()
-
-    assert (row.watts, row.celsius) == (None, 36)
-
-
-@given(st.text(max_size=60))
-def test_a_damaged_line_costs_only_that_line(noise):
-    assert parse_rows(f"{noise}\n{XPU_LINES}") == parse_rows(XPU_LINES)
-    assert len(parse_rows(XPU_LINES)) == 2

@@ -8,8 +8,11 @@ import requests
 
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.web.security import load_web_security
+from tests.rig import exporter_thread
 from tests.rig.exporter import a_record
 from tests.rig.processes import certify, rigscope
+
+start_exporter = exporter_thread.start_exporter
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 # htpasswd writes $2y$.
@@ -23,7 +26,9 @@ USERS = f"basic_auth_users:\n  a.user: {HASH}\n"
 def start_secure(start_exporter, tmp_path):
     def start(text, **more):
         (tmp_path / "web.yml").write_text(text)
-        exporter = start_exporter(f"--web.config.file={tmp_path}/web.yml", **more)
+        exporter = start_exporter(
+            f"--web.config.file={tmp_path}/web.yml", "--no-collector.nvidia", **more
+        )
         if "tls_server_config" in text:
             exporter.url = exporter.url.replace("http:", "https:")
         return exporter

@@ -8,9 +8,20 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
-from tests.rig.exporter import Exporter, a_record
+from tests.rig.exporter import QUICK, Exporter, a_record
 from tests.rig.runs import in_the_future
+
+SPEED = "bench_output_tokens_per_second"
+
+
+@pytest.fixture
+def exporter(tmp_path, sysfs):
+    flags = (f"--path.sysfs={sysfs}", "--no-collector.nvidia")
+    waits = replace(QUICK, store_lock_seconds=0.1)
+    with Exporter(tmp_path / "node", *flags, waits=waits) as exporter:
+        yield exporter
 
 
 @contextmanager
@@ -136,3 +147,25 @@ def test_a_run_dated_in_the_future_does_not_pin_its_case(exporter):
     exporter.put(a_record("tonight", 50, **now))
 
     assert exporter.scrape().value("bench_output_tokens_per_second", stat="value") == 50
+
+
+def test_an_acknowledged_push_survives_kill_9(exporter):
+    for number in range(3):
+        assert exporter.put(a_record(f"r{number}", value=number + 1, minute=number)).ok
+        exporter.kill()
+        exporter.start()
+
+    assert exporter.run_ids() == ["r2", "r1", "r0"]
+    assert exporter.scrape().value(SPEED, stat="value") == 3
+
+
+def test_with_a_token_only_the_runs_api_needs_it(start_exporter):
+    exporter = start_exporter("--no-collector.nvidia", env={"RIGSCOPE_TOKEN": "sesame-123"})
+
+    assert exporter.put(a_record()).status_code == 401
+    assert exporter.get("/api/v1/runs").status_code == 401
+    assert exporter.put(a_record(), headers={"Authorization": "Bearer sesame-123"}).ok
+    for path in ("/", "/metrics", "/-/healthy", "/api/v1/snapshot"):
+        response = exporter.get(path)
+        assert response.ok
+        assert "sesame" not in response.text + exporter.log.read_text()

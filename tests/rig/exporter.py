@@ -1,10 +1,24 @@
 """A real exporter process, as a test sees it."""
 
+import sys
 from contextlib import ExitStack
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from rigscope_exporter.common.waits import Waits
 from tests.rig.processes import COMMANDS, eventually, free_port, http, running
+
+# A busy machine cannot make these waits expire wrongly: they only repeat work sooner.
+QUICK = Waits(slow_intervals=2, worker_restart_seconds=0.2)
+# For tests of hangs. On a busy machine a healthy device can now look silent for a moment, so
+# such a test must wait for all that it expects with one `until`.
+IMPATIENT = Waits(
+    least_silent_seconds=1,
+    slow_intervals=2,
+    worker_restart_seconds=0.2,
+    tool_timeout_seconds=0.5,
+    store_lock_seconds=0.1,
+)
 
 
 def a_record(run_id="run-1", value=53.2, minute=15, **changes):
@@ -59,16 +73,17 @@ class Scrape:
 
 
 class Exporter:
-    def __init__(self, folder, *flags, env=None, port=None, interval=0.2):
+    def __init__(self, folder, *flags, env=None, port=None, interval=0.2, waits=None):
+        """Without `waits` it runs the installed command, as a user does."""
         folder.mkdir(exist_ok=True)
         self.address = f"127.0.0.1:{port or free_port()}"
         self.url = f"http://{self.address}"
         self.log = folder / "exporter.log"
         self.store = folder / "store"
         self._control = folder / "fakenvml"
-        self._env = {"FAKENVML_CONTROL": str(self._control)} | (env or {})
-        self._command = [
-            COMMANDS / "rigscope-exporter",
+        self.env = {"FAKENVML_CONTROL": str(self._control)} | (env or {})
+        self._waits = waits
+        self._flags = [
             f"--web.listen-address={self.address}",
             f"--storage.path={self.store}",
             f"--sample.interval={interval}",
@@ -78,7 +93,13 @@ class Exporter:
         self.process = None
 
     def start(self):
-        self.process = self._stack.enter_context(running(self._command, self.log, self._env))
+        program = [COMMANDS / "rigscope-exporter"]
+        if self._waits:
+            code = f"from rigscope_exporter.cli import Waits, main; exit(main({self._waits!r}))"
+            program = [sys.executable, "-P", "-c", code]
+        self.process = self._stack.enter_context(
+            running([*program, *self._flags], self.log, self.env)
+        )
         eventually(
             lambda: self.process.poll() is not None or "listening on" in self.log.read_text()
         )

@@ -46,7 +46,7 @@ class Node(Exporter):
         self.data_dir = folder / "data"
         self._usual = {"GPUS": devices, "MOVING": 1, "GPM": "all"}
         self._runs_control = home / "fakenvml-runs"
-        declared = [f"--expect.gpus={devices}", "--expect.hca-rate-gbps=400"] * bool(devices)
+        declared = [f"--expect.gpus={devices}", "--expect.hca-rate-gbps=400"] if devices else []
         env = driver | {"RIGSCOPE_DATA_DIR": str(home)}
         super().__init__(
             home, f"--path.sysfs={self.sysfs}", f"--hostname={name}", *declared, env=env, interval=1
@@ -55,14 +55,15 @@ class Node(Exporter):
 
     def gpus(self, **scenario):
         super().gpus(**self._usual | scenario, PIDS=f"all:{os.getpid()}")
-        # To a run, the process that stands for the GPUs' owner would be a stranger.
+        # To a run, the process that stands for the GPUs' owner would be a foreign process.
         write_scenario(self._runs_control, self._usual | scenario)
 
     def run(self, command, *arguments, env=None, status=0):
         """A real run that sees this node's stand-ins, and is pushed to its exporter."""
         own = (f"--hostname={self.name}", f"--push={self.url}", f"--data-dir={self.data_dir}")
-        own += (f"--path.sysfs={self.sysfs}",) * (command != "analyze")
-        env = self._env | {"FAKENVML_CONTROL": str(self._runs_control)} | (env or {})
+        if command != "analyze":
+            own += (f"--path.sysfs={self.sysfs}",)
+        env = self.env | {"FAKENVML_CONTROL": str(self._runs_control)} | (env or {})
         return records_of(command, *own, *arguments, env=env, status=status)
 
 

@@ -59,7 +59,7 @@ def eventually(check, seconds=60):
             if result := check():
                 return result
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(0.05)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ class Ollama:
             name,
             "-f",
             file,
-            *["-q", quantisation] * bool(quantisation),
+            *(["-q", quantisation] if quantisation else []),
         ]
         env = os.environ | {"HOME": str(self._folder), "OLLAMA_HOST": self.url}
         subprocess.run(command, env=env, capture_output=True, check=True)
@@ -92,7 +92,7 @@ def real_prometheus(folder, *targets, alertmanager=None, quick=False):
     shutil.copytree(REPOSITORY / "prometheus", config)
     (config / "targets/nodes.yml").write_text(json.dumps([{"targets": targets}]))
     (config / "alertmanagers/compose.yml").write_text(
-        json.dumps([{"targets": [alertmanager] * bool(alertmanager)}])
+        json.dumps([{"targets": [alertmanager] if alertmanager else []}])
     )
     if quick:
         settings = config / "prometheus.yml"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class UsageError(Exception):
-    """Bad usage, bad input or a server that is not there. The message names cause and cure."""
+    """Bad usage, bad input or an unreachable server. The message gives the cause and the fix."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -53,7 +53,7 @@ def number(kind: type[float], least: float, most: float) -> Callable[[str], floa
 
 
 def in_seconds(text: str) -> str:
-    """`500ms` as `0.5`. Any other text comes back as it is, for the parser of numbers to judge."""
+    """`500ms` as `0.5`. Other text is returned unchanged, for the number parser to check."""
     match = re.fullmatch(
         rf"\s*(\d{{1,12}}\.?\d*|\.\d+)\s*({'|'.join(TIME_UNITS)})\s*", text.lower()
     )
@@ -61,7 +61,7 @@ def in_seconds(text: str) -> str:
 
 
 def as_share(text: str) -> str:
-    """`95%` as `0.95`, likewise."""
+    """`95%` as `0.95`. Other text is returned unchanged."""
     match = re.fullmatch(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*%\s*", text)
     return f"{float(match[1]) / 100:.12g}" if match else text
 

@@ -1,4 +1,4 @@
-"""Reads the YAML and JSON files that users bring."""
+"""Reads the YAML and JSON files that users write."""
 
 import json
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def read_document(path: Path) -> dict[Any, Any]:
 
 
 def read_yaml_nodes(path: Path) -> Any:
-    """For a reader that wants each value's line. None if the file is empty."""
+    """The YAML nodes, which know their line numbers. None if the file is empty."""
     return _bounded_nodes(path, _read(path, MAX_DOCUMENT_BYTES))
 
 
@@ -75,8 +75,8 @@ def _load_yaml(path: Path, text: str) -> Any:
 
 
 def _compose(path: Path, text: str) -> Any:
-    """Nodes rather than values: `no` and `1.10` stay as typed, and aliases stay unexpanded."""
-    import yaml  # noqa: PLC0415 - a megabyte that an exporter without a file can do without
+    """Returns nodes, not values, so `no` and `1.10` stay as typed and aliases unexpanded."""
+    import yaml  # noqa: PLC0415 - saves a megabyte when there is no file to read
 
     try:
         # A no-break space comes with text pasted from a web page.
@@ -88,7 +88,7 @@ def _compose(path: Path, text: str) -> Any:
 def _invalid(path: Path, error: Exception) -> UsageError:
     """Without the excerpt that PyYAML would show, since that line may hold a secret."""
     mark = getattr(error, "problem_mark", None)
-    problem = getattr(error, "problem", None) or "it has an odd value, or nests too deeply"
+    problem = getattr(error, "problem", None) or "it has an invalid value, or nests too deeply"
     return UsageError(
         f"{path} is not valid YAML{f', line {mark.line + 1}' if mark else ''}: {problem}."
     )
@@ -117,7 +117,7 @@ def _flatten(node: Any, keys: tuple[str, ...], path: Path) -> Iterator[tuple[str
     elif node.id == "sequence" and keys and all(item.id == "scalar" for item in node.value):
         yield key, ",".join(item.value for item in node.value)
     elif node.id == "mapping" and len(keys) < _MAX_DEPTH:
-        yield key, None  # counted, so that even a bomb of empty mappings is stopped
+        yield key, None  # counted too, to stop a YAML bomb made of empty mappings
         for name, value in node.value:
             if name.id != "scalar":
                 raise UsageError(f"{place}: a key must be plain text.")

@@ -13,6 +13,7 @@ import platformdirs
 from rigscope_exporter import DEFAULT_ADDRESS, __version__
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError, did_you_mean
+from rigscope_exporter.common.waits import Waits
 from rigscope_exporter.config.file import read_config_file
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.registry import PROBES
@@ -38,35 +39,38 @@ _CONFIG_FILE = Option("config.file", str, "", "A YAML file with any of these set
 # fmt: off
 OPTIONS = (
     Option("web.listen-address", values.listen_address, DEFAULT_ADDRESS,
-           "Where to listen. `:24835` is every address."),
+           "The address and port to listen on. `:24835` listens on every address."),
     Option("web.published-address", str, "",
            "In a container: the host address on which the port is published."),
     Option("web.config.file", str, "", "A YAML file that turns on TLS or basic authentication."),
-    Option("storage.path", str, "", "The store's folder; by default in the user's data folder."),
+    Option("storage.path", str, "",
+           "The folder of the results store. By default it is in the user's data folder."),
     Option("sample.interval", values.seconds(0.05, 3600), "1", "Seconds between readings."),
-    Option("hostname", values.label, "", "The name to report; by default the system's."),
+    Option("hostname", values.label, "", "The host name to report. By default, the system's name."),
     Option("path.sysfs", values.folder, "/sys", "Where the host's sysfs is mounted."),
     Option("path.procfs", values.folder, "/proc", "Where the host's procfs is mounted."),
     Option("path.rootfs", values.folder, "/", "Where the host's root filesystem is mounted."),
     Option("results.max-cases", values.number(int, 0, 100_000), "500",
-           "How many cases get bench and case series."),
+           "How many of the latest benchmark cases appear in /metrics."),
     Option("results.max-runs", values.number(int, 0, 100_000), "200",
-           "How many runs get run series."),
+           "How many of the latest runs appear in /metrics."),
     Option("deployments.expire-seconds", values.seconds(0, 10**9), "86400",
-           "Forget a deployment that has been silent this long, and for three of its intervals."),
+           "Remove a deployment that has sent nothing for this many seconds, "
+           "and has missed three heartbeats."),
     Option("expect.gpus", values.number(int, 0, 1024), "", "How many GPUs the node should have."),
     Option("expect.hca-ports", values.number(int, 0, 1024), "",
-           "How many active RDMA ports it should have."),
+           "How many active RDMA ports the node should have."),
     Option("expect.hca-rate-gbps", values.number(float, 1, 100_000), "",
-           "The link rate that they should have, in Gb/s."),
+           "The link rate that the RDMA ports should have, in Gb/s."),
     Option("collector.hca.device-include", values.pattern, ".*",
            "Read only the adapters whose whole name matches this regular expression."),
-    Option("collector.hca.device-exclude", values.pattern, "", "Never read those that match this."),
-    Option("log.level", values.log_level, "info", "debug, info, warn or error."),
+    Option("collector.hca.device-exclude", values.pattern, "",
+           "Do not read the adapters whose whole name matches this regular expression."),
+    Option("log.level", values.log_level, "info", "How much to log: debug, info, warn or error."),
     *(Option(f"no-collector.{name}", values.switch, "false", f"Turn the {name} probe off.")
       for name in PROBES),
     Option("no-collector.gpu-processes", values.switch, "false",
-           "Do not report who uses the GPUs."),
+           "Do not report which users and processes use the GPUs."),
 )
 # fmt: on
 
@@ -94,6 +98,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     disabled_probes: tuple[str, ...]
     data_dir: str
     token: str
+    waits: Waits = Waits()  # not a setting: only tests change it
 
     def probe_settings(self) -> ProbeSettings:
         return ProbeSettings(
@@ -106,6 +111,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             gpu_processes=not self.no_collector_gpu_processes,
             hca_include=self.collector_hca_device_include,
             hca_exclude=self.collector_hca_device_exclude,
+            waits=self.waits,
         )
 
 
@@ -115,11 +121,11 @@ def default_data_dir(environ: Mapping[str, str]) -> Path:
 
 
 def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
-    """A flag beats a variable, which beats the file."""
+    """A flag overrides an environment variable, which overrides the file."""
     parsed, unknown = _parser().parse_known_args(arguments)
     for word in unknown:
         hint = did_you_mean(word.partition("=")[0], (f"--{option.name}" for option in OPTIONS))
-        raise UsageError(f"{word.partition('=')[0]} is not understood.{hint or ' See --help.'}")
+        raise UsageError(f"{word.partition('=')[0]} is not a known option.{hint or ' See --help.'}")
     flags = vars(parsed)
     path = flags[_CONFIG_FILE.field] or environ.get(_CONFIG_FILE.variable)
     in_file = _file_settings(Path(path)) if path else {}
@@ -144,17 +150,17 @@ def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
 
 
 def mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
-    """Only near misses: the runner and Kubernetes have RIGSCOPE_ variables of their own."""
+    """Warns only of near matches, as the runner and Kubernetes set RIGSCOPE_ variables too."""
     known = [option.variable for option in (_CONFIG_FILE, *OPTIONS)] + ["RIGSCOPE_TOKEN"]
     for name in sorted(environ.keys() - known):
         for meant in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.92):
-            yield f"{name} is no setting, and is ignored. Did you mean {meant}?"
+            yield f"{name} is not a setting, so it is ignored. Did you mean {meant}?"
 
 
 def _parse_default(option: Option) -> Any:
     if not option.default:
         return None if option.name.startswith("expect.") else ""
-    # macOS has no /sys or /proc, and that is no mistake of the user's.
+    # macOS has no /sys or /proc, so a missing default folder is not an error.
     return option.default if option.parse is values.folder else option.parse(option.default)
 
 
@@ -179,7 +185,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="rigscope-exporter",
         usage="%(prog)s [options]",
         description="Publishes GPU, RDMA adapter and host metrics, and benchmark results.",
-        epilog="Each flag has a variable: --log.level is RIGSCOPE_LOG_LEVEL. "
+        epilog="Each flag has an environment variable: for --log.level, it is RIGSCOPE_LOG_LEVEL. "
         "RIGSCOPE_TOKEN sets a bearer token for the runs API.",
         allow_abbrev=False,
     )

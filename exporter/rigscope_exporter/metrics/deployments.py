@@ -16,12 +16,13 @@ _MODEL_LABELS = tuple("model" if name == "name" else name for name in Model.__st
 
 # fmt: off
 DEPLOYMENT_METRICS = (
-    Metric("deployment_info", "What the model server is.", ("source", *_MODEL_LABELS)),
-    Metric("deployment_last_seen_timestamp_seconds", "When its last message arrived."),
-    Metric("deployment_heartbeat_interval_seconds", "How often it means to send one."),
-    Metric("deployment_closed", "1 if it has said goodbye, so that its silence is no fault."),
+    Metric("deployment_info", "The model server's model and settings.", ("source", *_MODEL_LABELS)),
+    Metric("deployment_last_seen_timestamp_seconds", "When the last message arrived."),
+    Metric("deployment_heartbeat_interval_seconds", "Planned time between heartbeats."),
+    Metric("deployment_closed", "1 if the deployment shut down cleanly, so no heartbeat is due."),
     Metric("deployment_value",
-           f"One of its first {MAX_VALUES} runtime numbers. Absent once it is closed or overdue.",
+           f"One of the deployment's first {MAX_VALUES} runtime numbers. "
+           "Absent once the deployment is closed or has missed three heartbeats.",
            ("key",)),
 )
 # fmt: on

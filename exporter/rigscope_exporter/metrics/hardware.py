@@ -10,13 +10,11 @@ from rigscope_exporter.probes.registry import PROBES
 
 EXPORTER_METRICS = (
     Metric("exporter_info", "The exporter's version.", ("version",)),
-    Metric("probe_up", "1 if the probe works; probe_status says why not.", ("probe",)),
-    Metric("probe_status", "The probe's state, as its reason.", ("probe", "reason")),
-    Metric("expected_gpus", "GPUs that the configuration says this node has."),
-    Metric("expected_hca_ports", "Active RDMA ports that the configuration says it has."),
-    Metric(
-        "expected_hca_rate_bytes_per_second", "Link rate that the configuration says they have."
-    ),
+    Metric("probe_up", "1 if the probe works. If not, probe_status gives the reason.", ("probe",)),
+    Metric("probe_status", "The probe's state, in the label `reason`.", ("probe", "reason")),
+    Metric("expected_gpus", "GPUs that the node should have, from --expect.gpus."),
+    Metric("expected_hca_ports", "Active RDMA ports that the node should have."),
+    Metric("expected_hca_rate_bytes_per_second", "Link rate that the RDMA ports should have."),
 )
 
 HARDWARE_METRICS = {

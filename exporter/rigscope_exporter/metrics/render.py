@@ -41,7 +41,7 @@ class Renderer:
         self._steady_text = b""
 
     def render(self, steady: list[Group], moving: Iterable[Group]) -> Exposition:
-        """`steady` costs next to nothing while it holds the same lists as last time."""
+        """`steady` is not rendered again while it holds the same lists as last time."""
         rows = _by_metric(moving)
         names = sorted(rows)
         if steady != self._steady_groups or names != self._moving_names:
@@ -52,7 +52,7 @@ class Renderer:
             self._steady_text = b"".join(
                 [self._text(name, self._steady_rows[name]) for name in sorted(present - set(names))]
             )
-        # A family must stand in one piece, and one vendor's slow metric can be another's fast one.
+        # A family's lines must be together, and a metric can be slow or fast, by vendor.
         texts = [self._text(name, rows[name] + self._steady_rows.get(name, [])) for name in names]
         return Exposition(self._steady_text, b"".join(texts))
 

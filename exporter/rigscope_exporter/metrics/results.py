@@ -15,18 +15,18 @@ _STATS = tuple(name for name in Stat.__struct_fields__ if name != "n")
 
 # fmt: off
 RESULT_METRICS = (
-    Metric("case_timestamp_seconds", "When the run behind the case's bench series ended.", _CASE),
+    Metric("case_timestamp_seconds", "When the case's latest ok run ended.", _CASE),
     Metric("case_last_ok", "1 if the case's last run was ok, else 0.", _CASE),
     Metric("case_change_ratio",
            f"Change of the latest ok run against the median of the {EARLIER_RUNS} before it: "
            "-0.1 is 10% lower.", (*_CASE, "metric")),
-    Metric("case_source_info", "Where a figure of the latest ok run came from.",
+    Metric("case_source_info", "How a result of the latest ok run was obtained.",
            (*_CASE, "metric", "source")),
-    Metric("run_info", "What a run was.", ("run_id", *_CASE, "status", "group_id")),
+    Metric("run_info", "The run's case and status.", ("run_id", *_CASE, "status", "group_id")),
     Metric("run_start_timestamp_seconds", "When the run started.", ("run_id",)),
     Metric("run_end_timestamp_seconds", "When the run ended.", ("run_id",)),
-    Metric("run_value", "A figure of the run.", ("run_id", "metric", "stat")),
-    Metric("run_finding", "Something that the run found.", ("run_id", "code", "severity")),
+    Metric("run_value", "One result of the run.", ("run_id", "metric", "stat")),
+    Metric("run_finding", "One finding of the run.", ("run_id", "code", "severity")),
     Metric("run_node", "A machine that the run measured.", ("run_id", "hostname")),
     Metric("store_runs", "Runs in the store."),
     Metric("store_omitted_runs", "Stored runs that have no series, because of the run limit."),

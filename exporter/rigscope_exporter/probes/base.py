@@ -7,28 +7,30 @@ from typing import ClassVar
 
 import msgspec
 
+from rigscope_exporter.common.waits import Waits
 from rigscope_exporter.probes.pci import PciScan
 from rigscope_exporter.probes.readings import GpuProcess, Labels, Metric, Reason, Sample
 
 
 class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
-    """Paths are strings, because this travels to worker processes as JSON."""
+    """Paths are strings, because the settings are sent to worker processes as JSON."""
 
     sysfs: str = "/sys"
     procfs: str = "/proc"
     rootfs: str = "/"
     hostname: str = ""
-    state_dir: str = ""  # holds a made-up machine id where the system has none
+    state_dir: str = ""  # holds a random machine id if the system has none
     interval_seconds: float = 1.0
     brief: bool = False  # leave out what only dashboards show, to disturb a run less
     gpu_processes: bool = True
     hca_include: str = ".*"
     hca_exclude: str = ""
+    waits: Waits = Waits()
 
     @property
     def silent_seconds(self) -> float:
         """A device that has not answered for this long is down."""
-        return max(5 * self.interval_seconds, 5.0)
+        return max(5 * self.interval_seconds, self.waits.least_silent_seconds)
 
     def sys_path(self, relative: str) -> Path:
         return Path(self.sysfs, relative)
@@ -43,9 +45,9 @@ class ProbeDownError(Exception):
 
 
 class Device(ABC):
-    """Something read by a thread of its own, so that it can hang or fail alone.
+    """One device. Each has its own thread, so a hang or a failure affects no other device.
 
-    A method that raises takes all of the device's values away until a read succeeds.
+    If a method raises, all of the device's values are withdrawn until a read succeeds.
     """
 
     def __init__(self, key: str, labels: Labels) -> None:
@@ -54,29 +56,34 @@ class Device(ABC):
 
     @abstractmethod
     def read_fast(self) -> Iterable[Sample]:
-        """Values that move: read every interval."""
+        """Values that change quickly. They are read every interval."""
 
     def read_slow(self) -> Iterable[Sample]:
-        """Values that rarely move: read before the first `read_fast`, then now and again."""
+        """Values that rarely change. They are read first, and then every ten intervals or so."""
         return ()
 
     def processes(self) -> Sequence[GpuProcess]:
-        """Those that the last read found."""
+        """The processes that the last read found on the device."""
         return ()
 
     def events(self) -> Sequence[Sample]:
-        """Must not touch the hardware: it is asked while the device hangs, too."""
+        """Past events, such as XIDs. Called even while the device hangs, so must not read it."""
         return ()
 
     def close(self) -> None:  # noqa: B027 - most devices hold nothing
-        """The device is gone. Must not block."""
+        """Called when the device is gone. Must not block."""
 
 
 class Probe(ABC):
+    """Finds the devices of one kind, and declares their metrics."""
+
     name: ClassVar[str]
+    title: ClassVar[str] = ""  # its heading in docs/metrics.md; by default, the name
+    notes: ClassVar[str] = ""  # the text under that heading
+    lists_readings_on_page: ClassVar[bool] = True
     metrics: ClassVar[Sequence[Metric]]
     up_metric: ClassVar[str | None] = None  # set to 0 for a device that does not answer
-    isolated: ClassVar[bool] = False  # calls a driver, so it lives in a worker process
+    isolated: ClassVar[bool] = False  # True runs it in a worker process, as a driver can crash
 
     def __init__(self, settings: ProbeSettings) -> None:
         self.settings = settings
@@ -86,5 +93,5 @@ class Probe(ABC):
     def discover(self) -> Sequence[Device]:
         """The devices present now; raises ProbeDownError when there are none.
 
-        It is called again and again. The sampler keeps the first object it saw for each key.
+        The sampler calls this every few seconds, and keeps the first Device it got for each key.
         """

@@ -22,24 +22,25 @@ HOST_METRICS = (
     Metric("host_load5", "Load average over 5 minutes."),
     Metric("host_load15", "Load average over 15 minutes."),
     Metric("host_memory_total_bytes", "Memory installed."),
-    Metric("host_memory_available_bytes", "Memory that programs can take without swapping."),
-    Metric("host_swap_total_bytes", "Swap space."),
+    Metric("host_memory_available_bytes", "Memory that programs can use without swapping."),
+    Metric("host_swap_total_bytes", "Total swap space."),
     Metric("host_swap_used_bytes", "Swap space in use."),
     Metric("host_swapped_bytes_total", "Bytes swapped in and out.", ("direction",)),
-    Metric("host_cpu_energy_joules_total", "Energy of the CPU packages, where RAPL is readable."),
+    Metric("host_cpu_energy_joules_total", "Energy used by the CPU packages, read from RAPL."),
     Metric("host_disk_read_bytes_total", "Bytes read from a disk.", ("device",)),
     Metric("host_disk_written_bytes_total", "Bytes written to a disk.", ("device",)),
     Metric("host_filesystem_size_bytes", "Size of a local filesystem.", ("mountpoint",)),
-    Metric("host_filesystem_available_bytes", "Space that users can fill.", ("mountpoint",)),
+    Metric("host_filesystem_available_bytes", "Free space for ordinary users.", ("mountpoint",)),
     Metric("host_network_receive_bytes_total", "Bytes received by an interface.", ("device",)),
     Metric("host_network_transmit_bytes_total", "Bytes sent by an interface.", ("device",)),
 )
 
-# Partitions repeat their disk's traffic; container interfaces repeat the host's, and never end.
+# Partitions repeat their disk's traffic. Container interfaces repeat the host's, under
+# names that keep changing.
 _IGNORED_DISK = re.compile(r"(z?ram|loop|fd|sr|(h|s|v|xv)d[a-z]+|(nvme\d+n|mmcblk)\d+p)\d+$")
 _IGNORED_INTERFACE = re.compile(r"lo\d*$|veth|cali|lxc|ifb|docker\d|br-[0-9a-f]{12}")
 _COUNTED_IN_USER_TIME = {"guest", "guest_nice"}
-_PSUTIL_PAGE_BYTES = 4096  # whatever the kernel's are: on Grace, 64 KiB
+_PSUTIL_PAGE_BYTES = 4096  # psutil assumes this size, but Grace has 64 KiB pages
 _ALWAYS_FULL = {"squashfs", "iso9660", "erofs"}
 
 _Reader = Callable[[ProbeSettings], Iterator[Sample]]
@@ -47,6 +48,8 @@ _Reader = Callable[[ProbeSettings], Iterator[Sample]]
 
 class HostProbe(Probe):
     name = "host"
+    title = "Host"
+    lists_readings_on_page = False  # they would bury the devices
     metrics = HOST_METRICS
 
     def discover(self) -> Sequence[Device]:
@@ -104,7 +107,7 @@ def _swap(_: ProbeSettings) -> Iterator[Sample]:
     swap = psutil.swap_memory()
     yield Sample("host_swap_total_bytes", swap.total)
     yield Sample("host_swap_used_bytes", swap.used)
-    if sys.platform == "linux":  # on macOS these count reading any mapped file
+    if sys.platform == "linux":  # on macOS these counters include reads of mapped files
         for direction, count in (("in", swap.sin), ("out", swap.sout)):
             pages = count // _PSUTIL_PAGE_BYTES
             yield Sample(

@@ -14,14 +14,16 @@ _SURROUNDINGS = ("virtual_machine", "container", "kubernetes", "slurm")
 _REFRESH_SECONDS = 300  # a governor or a package changes rarely, and takes long to look up
 
 IDENTITY_METRICS = (
-    Metric("host_info", "What the machine is. Joins results to hardware.", (*_HOST, "cpu")),
-    Metric("host_cpu_info", "What the CPU is.", _CPU),
-    Metric("host_runs_in", "1 if the exporter runs in this kind of thing.", ("kind",)),
+    Metric(
+        "host_info", "The machine's identity. Use it to join results to hardware.", (*_HOST, "cpu")
+    ),
+    Metric("host_cpu_info", "The CPU's model and settings.", _CPU),
+    Metric("host_runs_in", "1 if the exporter runs in this kind of environment.", ("kind",)),
     Metric("host_numa_info", "A NUMA node and its CPUs.", ("numa_node", "cpus")),
-    Metric("host_software_info", "Installed beside the exporter.", ("package", "version")),
+    Metric("host_software_info", "Software installed with the exporter.", ("package", "version")),
     Metric("host_cores", "Physical cores."),
     Metric("host_limit_cpus", "CPUs that the exporter's container may use, if it is limited."),
-    Metric("host_limit_memory_bytes", "Memory that it may use, if it is limited."),
+    Metric("host_limit_memory_bytes", "Memory that the exporter's container may use, if limited."),
 )
 
 

@@ -49,7 +49,7 @@ def place_of(device: Path) -> Place | None:
 
 
 def nearest(place: Place, others: dict[str, Place]) -> tuple[str, str] | None:
-    """The name of the closest of the others, and the least that the two share."""
+    """The name of the closest other device, and the nearest component that the two share."""
 
     def distance(name: str) -> tuple[int, int, int]:
         other = others[name]

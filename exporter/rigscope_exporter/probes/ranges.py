@@ -1,19 +1,19 @@
-"""What a reading can be. Drivers return garbage, and write "unknown" as a huge number."""
+"""The possible range of each reading. Drivers can return garbage, or "unknown" as a huge number."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
-from rigscope_exporter.probes.readings import Sample
+from rigscope_exporter.probes.readings import Metric, Sample
 
-Range = tuple[float, float]  # both ends are possible
+Range = tuple[float, float]  # the lowest and the highest possible value
 
 MOST_GPU_WATTS = 5000
 
 _ANY: Range = (0, sys.float_info.max)
 _MOST_GPU_BYTES = 2**43
-# By the end of a GPU metric's name; the first match counts. Each is well above any real device,
-# and below the all-ones values of 8, 16, 32 or 64 bits that stand for "unknown" in that unit.
+# By the end of a GPU metric's name; the longest match counts. Each limit is well above any real
+# device, and below the all-ones values of 8, 16, 32 or 64 bits that mean "unknown".
 _BY_ENDING: dict[str, Range] = {
     "fan_speed_ratio": (0, 2),
     "_ratio": (0, 1),
@@ -34,10 +34,14 @@ _BY_ENDING: dict[str, Range] = {
     "performance_state": (0, 15),
     "recovery_action": (0, 254),
 }
-RANGES: dict[str, Range] = {
-    metric.name: next((r for end, r in _BY_ENDING.items() if metric.name.endswith(end)), _ANY)
-    for metric in GPU_METRICS
-}
+
+
+def _range_by_ending(name: str) -> Range:
+    endings = [ending for ending in _BY_ENDING if name.endswith(ending)]
+    return _BY_ENDING[max(endings, key=len)] if endings else _ANY
+
+
+RANGES: dict[str, Range] = {metric.name: _range_by_ending(metric.name) for metric in GPU_METRICS}
 # A part cannot be larger than its whole.
 _WHOLES = {
     "gpu_memory_used_bytes": "gpu_memory_total_bytes",
@@ -52,11 +56,18 @@ def if_possible(metric: str, value: float | None) -> float | None:
     return value if value is not None and least <= value <= most else None
 
 
-def possible_samples(samples: Iterable[Sample]) -> list[Sample]:
+def ranges_of(metrics: Iterable[Metric]) -> dict[str, Range]:
+    """The ranges for one probe. A metric that has none may be any number from zero up."""
+    return RANGES | {metric.name: metric.possible for metric in metrics if metric.possible}
+
+
+def possible_samples(
+    samples: Iterable[Sample], ranges: Mapping[str, Range] = RANGES
+) -> list[Sample]:
     """One device's samples, without those that cannot be true."""
     kept, parts = [], []
     for sample in samples:
-        least, most = RANGES.get(sample.metric, _ANY)
+        least, most = ranges.get(sample.metric, _ANY)
         if least <= sample.value <= most:
             kept.append(sample)
             if sample.metric in _WHOLES:

@@ -22,19 +22,19 @@ Reason = Literal[
     "error",
 ]
 
-# For dashboards and the reference, which have only the reason. A report's detail says more.
+# The texts for dashboards and docs, which know only the reason. `Report.detail` says more.
 REASONS: dict[Reason, str] = {
     "ok": "Working",
     "starting": "Starting",
     "disabled": "Turned off by --no-collector",
     "no_device": "No such hardware on this machine",
-    "not_in_container": "The container was not given the host's NVIDIA card: run make up",
-    "driver_missing": "The card is there but its driver or tool is not: install it",
-    "driver_not_loaded": "The kernel module is not loaded: modprobe it, or reboot",
-    "version_mismatch": "The driver was upgraded under a running kernel: reboot",
-    "no_permission": "The exporter's user may not open the device: grant it",
-    "hung": "The driver does not answer: see dmesg, and reboot if it stays so",
-    "error": "Failed: the exporter's own page and log say why",
+    "not_in_container": "The container has no access to the host's NVIDIA GPU. Run make up.",
+    "driver_missing": "The card's driver or tool is missing. Install it.",
+    "driver_not_loaded": "The kernel module is not loaded. Load it with modprobe, or reboot.",
+    "version_mismatch": "The driver was upgraded after the last boot. Reboot.",
+    "no_permission": "The exporter's user may not open the device. Grant access.",
+    "hung": "The driver does not answer. Check dmesg, and reboot if this continues.",
+    "error": "The probe failed. The exporter's page and log give the cause.",
 }
 
 
@@ -45,6 +45,8 @@ class Metric(NamedTuple):
     help: str
     labels: tuple[str, ...] = ()  # besides those of the device
     dcgm_field: str = ""
+    # The lowest and highest value that can be true. ranges.py has the defaults.
+    possible: tuple[float, float] | None = None
 
 
 class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -60,15 +62,16 @@ class GpuProcess(msgspec.Struct, frozen=True, gc=False):
 
 
 class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
-    """All that one device last said."""
+    """The latest values of one device."""
 
     labels: Labels
     monotonic: float
     samples: list[Sample] = []
     slow_samples: list[Sample] = []  # the same list until they are read again
     processes: list[GpuProcess] = []
-    events: list[Sample] = []  # what has happened to it stays true while it is down
-    error: str | None = None  # why it has no values
+    events: list[Sample] = []  # past events, which are kept while the device is down
+    error: str | None = None  # why the device has no values
+    is_pending: bool = False  # the first read has not finished, which is not a fault
 
     def find(self, metric: str) -> Sample | None:
         samples = chain(self.samples, self.slow_samples)
@@ -87,7 +90,7 @@ class Report(msgspec.Struct, frozen=True):
     """One probe's state, and its devices."""
 
     reason: Reason
-    detail: str  # for people: the cause, and the cure if there is one
+    detail: str  # for people: the cause, and the fix if there is one
     monotonic: float
     devices: list[Reading] = []
 

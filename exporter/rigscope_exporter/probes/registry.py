@@ -1,7 +1,8 @@
-"""Every probe. A new one is one module and one entry here."""
+"""Every probe. To add a probe, write its module and list its class here."""
 
 from rigscope_exporter.probes.base import Probe
 from rigscope_exporter.probes.gpu.amd import AmdProbe
+from rigscope_exporter.probes.gpu.base import GpuProbe
 from rigscope_exporter.probes.gpu.kunlun import KunlunProbe
 from rigscope_exporter.probes.gpu.nvidia import NvidiaProbe
 from rigscope_exporter.probes.hca import HcaProbe
@@ -11,3 +12,4 @@ _ALL: tuple[type[Probe], ...] = (HostProbe, NvidiaProbe, AmdProbe, KunlunProbe, 
 
 PROBES = {probe.name: probe for probe in _ALL}
 DEVICE_PROBES = tuple(probe.name for probe in _ALL if probe.up_metric)
+GPU_PROBES = tuple(probe.name for probe in _ALL if issubclass(probe, GpuProbe))

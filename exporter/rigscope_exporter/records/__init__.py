@@ -1,1 +1,1 @@
-"""The run record, the catalogue of result metrics, and the store."""
+"""The run record, the catalogue of result metrics, and deployment messages."""

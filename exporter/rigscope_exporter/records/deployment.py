@@ -55,7 +55,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def parse_message(data: bytes) -> Message:
-    """Redacted once more, because it may have come from anyone's script."""
+    """Redacts the message again, because a user's own script may have sent it."""
     fields = check_object(load_json(data), SCHEMA_VERSION)
     message: Message = convert(redact(fields), Message, "$")
     return message

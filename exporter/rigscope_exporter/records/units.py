@@ -1,4 +1,4 @@
-"""Figures as people read them, the same in the terminal and on the page."""
+"""Formats numbers with units, in the same way for the terminal and the exporter's page."""
 
 import math
 
@@ -22,8 +22,8 @@ _USED_FROM = {"min": 300, "h": 7200, "d": 172_800}  # 90 s reads better than 1.5
 
 
 def scale_of(value: float, unit: Unit) -> tuple[str, float]:
-    """The name and size of the unit that suits it."""
-    value = value or 1  # nothing is 0 s, and not 0 µs
+    """The name and size of the unit that suits the value."""
+    value = value or 1  # zero is shown as 0 s, not as 0 µs
     fitting = (s for s in reversed(_SCALES[unit]) if abs(value) >= 0.9995 * _USED_FROM.get(*s))
     return next(fitting, _SCALES[unit][0])
 
@@ -43,7 +43,7 @@ def format_metric(name: str, value: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _three_digits(value: float) -> str:

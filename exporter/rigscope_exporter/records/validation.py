@@ -41,7 +41,7 @@ def check_object(fields: Any, schema_version: int) -> dict[str, Any]:
     _check_values(fields, "$", 1)
     if fields.get("schema_version", schema_version) != schema_version:
         wanted = f"must be the number {schema_version}"
-        raise RecordError(f"`$.schema_version` {wanted}; a later one needs a newer rigscope")
+        raise RecordError(f"`$.schema_version` {wanted}; a later version needs a newer rigscope")
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Reads one probe's devices each interval, each in a thread that may hang alone."""
+"""Reads one probe's devices each interval, each in its own thread in case it hangs."""
 
 import queue
 import threading
@@ -9,20 +9,19 @@ from typing import Literal
 import msgspec
 
 from rigscope_exporter.probes.base import Device, Probe, ProbeDownError
-from rigscope_exporter.probes.ranges import possible_samples
+from rigscope_exporter.probes.ranges import Range, possible_samples, ranges_of
 from rigscope_exporter.probes.readings import Reading, Reason, Report, Sample
 
 NOT_READ_YET = "not read yet"
 
-_SLOW_INTERVALS = 10
 _SLOW_SECONDS_MAX = 10.0
 _DISCOVERY_SECONDS_MAX = 5.0
-_TURN_SECONDS = 0.01
+_HEAD_START_SECONDS = 0.01
 
-_Order = Literal["refresh", "refresh_fast", "stop"]
+_Command = Literal["refresh", "refresh_fast", "stop"]
 
 
-class _Errand:
+class _CallThread:
     """A thread that makes one call on request. While the call hangs, requests are dropped."""
 
     def __init__(self, name: str, call: Callable[[], None]) -> None:
@@ -33,7 +32,7 @@ class _Errand:
         self._asked.acquire()
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
-    def ask(self) -> bool:
+    def request(self) -> bool:
         """False if the last call has not returned."""
         free = self._busy.acquire(blocking=False)
         if free:
@@ -47,7 +46,7 @@ class _Errand:
     def close(self) -> None:
         """Ends the thread, once its call has returned."""
         self._closed = True
-        self.ask()
+        self.request()
 
     def _serve(self) -> None:
         while not self._closed and self._asked.acquire() and not self._closed:
@@ -60,34 +59,35 @@ class _Errand:
 class _Reader:
     """Holds one device's latest reading."""
 
-    def __init__(self, device: Device, slow_seconds: float) -> None:
+    def __init__(self, device: Device, slow_seconds: float, ranges: dict[str, Range]) -> None:
         self._device = device
+        self._ranges = ranges
         self._slow_seconds = slow_seconds
         self._slow: list[Sample] = []
         self.slow_due = 0.0
-        self.reading = Reading(device.labels, time.monotonic(), error=NOT_READ_YET)
-        self.errand = _Errand(device.key, self._read)
+        self.reading = Reading(device.labels, time.monotonic(), error=NOT_READ_YET, is_pending=True)
+        self.thread = _CallThread(device.key, self._read)
 
     def latest(self) -> Reading:
         events = self._device.events()
         return msgspec.structs.replace(self.reading, events=events) if events else self.reading
 
     def close(self) -> None:
-        self.errand.close()
+        self.thread.close()
         self._device.close()
 
     def _read(self) -> None:
         device, started = self._device, time.monotonic()
         try:
             if started >= self.slow_due:
-                self._slow = possible_samples(device.read_slow())
+                self._slow = possible_samples(device.read_slow(), self._ranges)
                 self.slow_due = started + self._slow_seconds
-            samples = possible_samples(device.read_fast())
-            # Dated by its start: values read before a long hang must not come back as new.
+            samples = possible_samples(device.read_fast(), self._ranges)
+            # Dated by its start, so that values read before a long hang do not look new.
             self.reading = Reading(
                 device.labels, started, samples, self._slow, list(device.processes())
             )
-        except Exception as error:  # noqa: BLE001 - whatever it is, it concerns this device only
+        except Exception as error:  # noqa: BLE001 - any error affects only this device
             self.slow_due = 0.0
             self.reading = Reading(device.labels, started, error=str(error) or repr(error))
 
@@ -96,44 +96,47 @@ class Poller:
     def __init__(self, probe: Probe, publish: Callable[[Report], None]) -> None:
         self._probe = probe
         self._publish = publish
+        self._ranges = ranges_of(probe.metrics)
         self._interval = probe.settings.interval_seconds
-        self._slow_seconds = min(_SLOW_INTERVALS * self._interval, _SLOW_SECONDS_MAX)
+        self._slow_seconds = min(
+            probe.settings.waits.slow_intervals * self._interval, _SLOW_SECONDS_MAX
+        )
         self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
         self._asked_at = self._answered_at = float("-inf")
         self._readers: dict[str, _Reader] = {}
-        self._orders: queue.SimpleQueue[_Order] = queue.SimpleQueue()
+        self._commands: queue.SimpleQueue[_Command] = queue.SimpleQueue()
 
     def stop(self) -> None:
-        self._orders.put("stop")
+        self._commands.put("stop")
 
     def refresh(self, *, slow: bool) -> None:
         """Reads now, and with `slow` the slow values too."""
-        self._orders.put("refresh" if slow else "refresh_fast")
+        self._commands.put("refresh" if slow else "refresh_fast")
 
     def run(self) -> None:
         """Publishes a report each interval until stopped, whatever the devices do."""
-        discovery = _Errand(f"{self._probe.name} discovery", self._discover)
+        discovery = _CallThread(f"{self._probe.name} discovery", self._discover)
         due = time.monotonic()
-        while (order := self._next_order(due)) != "stop":
+        while (command := self._next_command(due)) != "stop":
             now = time.monotonic()
-            if order == "refresh":
+            if command == "refresh":
                 for reader in self._readers.values():
                     reader.slow_due = 0.0
-            elif order is None:
+            elif command is None:
                 due = max(due, now - self._interval / 2) + self._interval  # no drift, no burst
-            patience = min(self._interval / 2, 1.0)
+            wait_seconds = min(self._interval / 2, 1.0)
             period = min(self._slow_seconds, _DISCOVERY_SECONDS_MAX)
-            if now - self._asked_at >= period and discovery.ask():
+            if now - self._asked_at >= period and discovery.request():
                 self._asked_at = now
-                discovery.wait(now + patience)
-            self._publish(self._read_devices(time.monotonic() + patience))
+                discovery.wait(now + wait_seconds)
+            self._publish(self._read_devices(time.monotonic() + wait_seconds))
         discovery.close()
         for reader in self._readers.values():
             reader.close()
 
-    def _next_order(self, due: float) -> str | None:
+    def _next_command(self, due: float) -> str | None:
         try:
-            return self._orders.get(timeout=max(0.0, due - time.monotonic()))
+            return self._commands.get(timeout=max(0.0, due - time.monotonic()))
         except queue.Empty:
             return None
 
@@ -141,10 +144,10 @@ class Poller:
         try:
             self._found = ("ok", "", self._probe.discover())
         except ProbeDownError as down:
-            # A fault says nothing about which devices exist: they stay, to be reported as down.
+            # After a fault the known devices are kept, so that they are reported as down.
             devices = self._found[2] if down.reason in {"hung", "error"} else ()
             self._found = (down.reason, str(down), devices)
-        except Exception as error:  # noqa: BLE001 - a broken probe must not take the others along
+        except Exception as error:  # noqa: BLE001 - a broken probe must not stop the others
             self._found = ("error", f"The probe failed: {error!r}", self._found[2])
         self._answered_at = time.monotonic()
 
@@ -154,17 +157,17 @@ class Poller:
             self._readers.pop(key).close()
         for device in devices:
             if device.key not in self._readers:
-                self._readers[device.key] = _Reader(device, self._slow_seconds)
+                self._readers[device.key] = _Reader(device, self._slow_seconds, self._ranges)
         readers = [self._readers[device.key] for device in devices]
-        # In turn, because threads that run together spend three times as long passing the GIL
-        # around. One that takes long is left to it, and the next one starts.
+        # One device at a time, because threads that compete for the GIL take three times as long.
+        # If a device is slow, its read goes on while the next device starts.
         asked = []
         for reader in readers:
-            if reader.errand.ask():
-                asked.append(reader.errand)
-                reader.errand.wait(min(deadline, time.monotonic() + _TURN_SECONDS))
-        for errand in asked:
-            errand.wait(deadline)
-        # While discovery hangs the report does not get any newer, and the sampler calls that hung.
+            if reader.thread.request():
+                asked.append(reader.thread)
+                reader.thread.wait(min(deadline, time.monotonic() + _HEAD_START_SECONDS))
+        for thread in asked:
+            thread.wait(deadline)
+        # While discovery hangs the report keeps its old time, so the sampler sees the hang.
         as_of = time.monotonic() if self._answered_at >= self._asked_at else self._asked_at
         return Report(reason, detail, as_of, [reader.latest() for reader in readers])

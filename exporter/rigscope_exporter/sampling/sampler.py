@@ -1,4 +1,4 @@
-"""The one sampler: the latest readings of every probe, with the stale ones withdrawn."""
+"""The sampler holds the latest readings of every probe, and withdraws the stale ones."""
 
 import functools
 import logging
@@ -10,11 +10,11 @@ from typing import Self
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.readings import Reading, Report, Sample, Snapshot
 from rigscope_exporter.probes.registry import PROBES
-from rigscope_exporter.sampling.poller import NOT_READ_YET, Poller
+from rigscope_exporter.sampling.poller import Poller
 from rigscope_exporter.sampling.supervisor import Supervisor
 
 _SILENT = "does not answer"
-_HUNG = "The driver does not answer. Look for its errors in `dmesg`; it may take a reboot."
+_HUNG = "The driver does not answer. Look for its errors in `dmesg`. A reboot may be needed."
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Sampler:
         return self.snapshot()
 
     def refresh(self, timeout_seconds: float, *, slow: bool = True) -> None:
-        """Waits until every working device has been read afresh, or for the timeout."""
+        """Waits until every working device has been read again, or for the timeout."""
         asked, before = time.monotonic(), self.snapshot()
         for poller in self._pollers:
             poller.refresh(slow=slow)
@@ -84,7 +84,7 @@ class Sampler:
         faults = [
             (device.labels, device.error)
             for device in report.devices
-            if device.error not in {None, NOT_READ_YET}
+            if device.error and not device.is_pending
         ]
         state = (report.reason, faults)
         if report.reason == "starting" or self._logged.get(name) == state:
@@ -102,18 +102,19 @@ def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Repo
     down = [Sample(up_metric, 0)] if up_metric else []
     devices = []
     for device in report.devices:
-        error = _SILENT if device.monotonic < oldest else device.error
-        if error in {None, NOT_READ_YET}:
+        is_silent = device.monotonic < oldest
+        if not is_silent and (device.error is None or device.is_pending):
             devices.append(device)
         else:
+            error = _SILENT if is_silent else device.error
             devices.append(
                 Reading(device.labels, device.monotonic, down, events=device.events, error=error)
             )
-    all_silent = devices and all(device.error == _SILENT for device in devices)
+    all_silent = devices and all(device.monotonic < oldest for device in devices)
     if report.monotonic < oldest or all_silent:
         return Report("hung", _HUNG, report.monotonic, devices)
     return Report(report.reason, report.detail, report.monotonic, devices)
 
 
 def _is_starting(report: Report) -> bool:
-    return report.reason == "starting" or any(d.error == NOT_READ_YET for d in report.devices)
+    return report.reason == "starting" or any(d.is_pending for d in report.devices)

@@ -11,10 +11,11 @@ from typing import BinaryIO
 
 import msgspec
 
+from rigscope_exporter.common.waits import Waits
+
 FILE_NAME = "runs.sqlite3"
 
 _OWNER_FILE = "exporter.lock"
-_LOCK_WAIT_SECONDS = 2.0
 
 # One script for each format version, which the file holds as its user_version. Only ever append.
 _MIGRATIONS = (
@@ -50,7 +51,8 @@ class StoreError(Exception):
 class Database:
     """Opens its file when first used, and again after any failure."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, lock_wait_seconds: float = Waits().store_lock_seconds) -> None:
+        self._lock_wait_seconds = lock_wait_seconds
         self.path = folder / FILE_NAME
         self._connection: sqlite3.Connection | None = None
         self._claim: BinaryIO | None = None
@@ -82,13 +84,13 @@ class Database:
             raise StoreError(f"{self.path}: {error}") from error
 
     def _claim_folder(self) -> None:
-        """An exporter caches what it has read, so it would miss what a second one wrote."""
+        """Only one exporter may use a store: its cache would miss what another one wrote."""
         self.close()  # the folder may have been replaced since it was claimed
         try:
             self._claim = self.path.with_name(_OWNER_FILE).open("ab")
             fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise StoreError("another exporter has it open, and each needs its own") from None
+            raise StoreError("another exporter has it open, and each needs its own store") from None
         except OSError as error:
             is_read_only = error.errno in {errno.EROFS, errno.EACCES}
             if not is_read_only or os.access(self.path, os.W_OK):
@@ -97,7 +99,9 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._claim_folder()
-        self._connection = db = sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)
+        self._connection = db = sqlite3.connect(
+            self.path, self._lock_wait_seconds, isolation_level=None
+        )
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > len(_MIGRATIONS):
             raise StoreError("a newer rigscope wrote it")

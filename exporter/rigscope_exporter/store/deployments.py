@@ -1,4 +1,4 @@
-"""The deployments that an exporter knows. They are in the store, so they outlast a restart."""
+"""The deployments that an exporter knows. They are stored, so they survive a restart."""
 
 import time
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rigscope_exporter.records.deployment import Message
 from rigscope_exporter.store.database import Database
 
-MAX_DEPLOYMENTS = 200  # past this, the one that has been silent longest makes room
+MAX_DEPLOYMENTS = 200  # above this, the deployment that has been silent longest is removed
 _MISSED_HEARTBEATS = 3
 
 
@@ -30,7 +30,7 @@ class Registry:
         self, database: Database, expire_seconds: float, clock: Callable[[], float] = time.time
     ) -> None:
         self._database, self._expire_seconds, self._clock = database, expire_seconds, clock
-        # Without their bulky parts. It is replaced, and never changed.
+        # Without their large fields. Other threads read this dict, so replace it, never edit it.
         self._known: dict[str, Deployment] = {}
         self.is_loaded = False
 
@@ -61,14 +61,14 @@ class Registry:
             return _decode(row[0]) if row else None
 
     def receive(self, deployment_id: str, message: Message) -> bool:
-        """False for a heartbeat from a stranger, who must describe itself first."""
+        """False for a heartbeat from an unknown deployment, which must send a description first."""
         earlier = self.get(deployment_id)
         description = message
         if message.type != "description":
             if earlier is None:
                 return False
             if message.instance != earlier.description.instance:
-                # From a server that was replaced. It takes over again only from one that is gone.
+                # The sender was replaced. It may take over again only if the new server is gone.
                 return not (earlier.closed or earlier.is_overdue(self._clock()))
             news = {"runtime": message.runtime, "interval_seconds": message.interval_seconds}
             description = replace(earlier.description, **news)

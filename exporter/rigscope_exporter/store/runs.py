@@ -30,7 +30,7 @@ class Store:
         self._transaction = database.transaction
 
     def put(self, document: Document) -> Case | None:
-        """On disk when this returns. Gives the case of the run that it replaced, if any."""
+        """Writes the run to disk. Returns the case of the run that it replaced, if any."""
         record = document.record
         with self._transaction(write=True) as db:
             replaced = _remove(db, record.run_id)
@@ -43,7 +43,7 @@ class Store:
         return replaced
 
     def delete(self, run_id: str) -> Case | None:
-        """Gives the case of the deleted run, or None if there was no such run."""
+        """Returns the case of the deleted run, or None if there was no such run."""
         with self._transaction(write=True) as db:
             return _remove(db, run_id)
 
@@ -53,7 +53,7 @@ class Store:
         return row[0] if row else None
 
     def page(self, filters: Mapping[str, str], limit: int, offset: int) -> tuple[list[bytes], int]:
-        """Matching runs, the last to end first, and how many match in all."""
+        """One page of the matching runs, newest first, and the total number of matches."""
         names = [name for name in FILTERS if name in filters]
         matching = "FROM runs WHERE " + " AND ".join(["1", *(f'"{name}" = ?' for name in names)])
         values = [filters[name] for name in names]
@@ -105,6 +105,6 @@ def _remove(db: sqlite3.Connection, run_id: str) -> Case | None:
 
 
 def _read_summary(document: bytes) -> Record:
-    """The record without its bulky parts, which no series needs."""
+    """The record without its large fields, which no series needs."""
     record = _decode_record(document)
     return msgspec.structs.replace(record, params=None, tags=None, inventory=None, telemetry=None)

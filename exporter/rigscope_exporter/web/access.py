@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from rigscope_exporter.common.addresses import is_loopback, parse_ip
 
-_CURE = "Set RIGSCOPE_TOKEN to the same secret for the exporter and for the caller."
+_FIX = "Set RIGSCOPE_TOKEN to the same secret for the exporter and for the caller."
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
@@ -34,10 +34,13 @@ class AccessRule(NamedTuple):
             return Refusal(HTTPStatus.UNAUTHORIZED, message)
         # A proxy on this machine makes anyone look local.
         if not self._is_local(peer) or any(name in headers for name in _PROXY_HEADERS):
-            return Refusal(HTTPStatus.FORBIDDEN, f"Only local callers may do this. {_CURE}")
+            return Refusal(HTTPStatus.FORBIDDEN, f"Only local callers may do this. {_FIX}")
         sent_by_page = "origin" in headers or headers.get("sec-fetch-site", "none") != "none"
         if sent_by_page or not self._is_own_name(headers.get("host", "localhost")):
-            message = f"A web page could have sent this. Call 127.0.0.1 directly, or: {_CURE}"
+            message = (
+                "The request was refused because a web page could have sent it. "
+                f"Call 127.0.0.1 directly, or use a token. {_FIX}"
+            )
             return Refusal(HTTPStatus.FORBIDDEN, message)
         return None
 
@@ -50,8 +53,8 @@ class AccessRule(NamedTuple):
         address = parse_ip(peer)
         if address is None:
             return False
-        # Docker hands on local callers from its bridge. That proves them local only while the
-        # port is published on loopback.
+        # In Docker, local callers arrive from the bridge's address. They are surely local only
+        # if the port is published on loopback.
         return address.is_loopback or (is_loopback(self.published_address) and address.is_private)
 
     def _is_own_name(self, host_header: str) -> bool:

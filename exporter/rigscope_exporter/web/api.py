@@ -13,7 +13,7 @@ from rigscope_exporter.store.database import StoreError
 from rigscope_exporter.web.access import AccessRule
 
 _UPLOAD_SECONDS = 60
-_TOO_LARGE = "The body is over 1 MiB. Keep raw samples out of it."
+_TOO_LARGE = "The request body is over 1 MiB. Leave raw samples out of the record."
 
 
 class RefusedError(Exception):
@@ -54,8 +54,8 @@ async def read_body(request: web.Request) -> bytes:
         async with asyncio.timeout(_UPLOAD_SECONDS):
             return await request.read()
     except TimeoutError:
-        raise RefusedError(HTTPStatus.REQUEST_TIMEOUT, "The body came too slowly.") from None
+        raise RefusedError(HTTPStatus.REQUEST_TIMEOUT, "The upload timed out.") from None
     except web.HTTPRequestEntityTooLarge:
         raise RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE) from None
     except (web.RequestPayloadError, ConnectionError):
-        raise RefusedError(HTTPStatus.BAD_REQUEST, "The body is cut or garbled.") from None
+        raise RefusedError(HTTPStatus.BAD_REQUEST, "The body is incomplete or corrupt.") from None

@@ -23,7 +23,10 @@ from rigscope_exporter.web.page import render_page
 from rigscope_exporter.web.runs_api import RunsApi
 from rigscope_exporter.web.security import WebSecurity
 
-_LOG_IN = {"error": "This exporter needs a password. For a runner, set RIGSCOPE_TOKEN on both."}
+_LOG_IN = {
+    "error": "This exporter needs a password. To push runs, set the same RIGSCOPE_TOKEN "
+    "for the exporter and the runner."
+}
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 
@@ -102,7 +105,7 @@ class _Views:
         return json_response({"hostname": self._config.hostname, **clocks, "probes": probes})
 
     def _states(self) -> Snapshot:
-        """The probes, those that are turned off too, and the store as if it were one."""
+        """The state of every probe, even a disabled one. The store is listed as a probe too."""
         disabled = {
             name: Report("disabled", f"Turned off by --no-collector.{name}.", 0.0)
             for name in self._config.disabled_probes

@@ -1,4 +1,4 @@
-"""The store as the server uses it: on a thread of its own, so a slow disk delays no scrape."""
+"""Runs the store on its own thread, so that a slow disk does not delay a scrape."""
 
 import asyncio
 import logging
@@ -20,25 +20,25 @@ from rigscope_exporter.store.runs import Store
 _T = TypeVar("_T")
 _REFRESH_WAIT_SECONDS = 1.0
 _QUEUE_SECONDS = 3.0
-_CURE = "Pushes are refused, and wait with their runner. Check its disk and --storage.path."
+_FIX = "Pushes are refused, and the runs stay on the runner. Check the disk and --storage.path."
 
 log = logging.getLogger(__name__)
 
 
 class Archive:
     def __init__(self, config: Config) -> None:
-        self._database = Database(Path(config.storage_path))
+        self._database = Database(Path(config.storage_path), config.waits.store_lock_seconds)
         self._store = Store(self._database)
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="store")
         self._refreshing: asyncio.Future[None] | None = None
-        self._problems: dict[str, str] = {}  # by activity: a good read does not cure a full disk
+        self._problems: dict[str, str] = {}  # by activity, as reads can work while writes fail
         self.window = ResultsWindow(self._store, config.results_max_cases, config.results_max_runs)
         self.deployments = Registry(self._database, config.deployments_expire_seconds)
 
     def report(self) -> Report:
         problem = next(iter(self._problems.copy().values()), None)
         if problem:
-            return Report("error", f"{problem}. {_CURE}", time.monotonic())
+            return Report("error", f"{problem}. {_FIX}", time.monotonic())
         return Report("ok", "", time.monotonic())
 
     async def put(self, document: Document) -> bool:
@@ -84,14 +84,14 @@ class Archive:
         asked = time.monotonic()
 
         def watched() -> _T:
-            # Behind a lock, each in a queue of pushers would otherwise wait its own turn to fail.
+            # While the store is locked, queued requests fail at once and do not each wait in turn.
             if activity in self._problems and time.monotonic() - asked > _QUEUE_SECONDS:
                 raise StoreError(self._problems[activity])
             try:
                 result = work()
             except StoreError as error:
                 if self._problems.get(activity) != str(error):
-                    log.error("store: %s. %s", error, _CURE)  # noqa: TRY400 - no traceback needed
+                    log.error("store: %s. %s", error, _FIX)  # noqa: TRY400 - no traceback needed
                 self._problems[activity] = str(error)
                 raise
             self._problems.pop(activity, None)
@@ -109,5 +109,5 @@ class Archive:
             with suppress(StoreError):
                 self._database.try_writing()
                 del self._problems["write"]
-                self.window.forget_all()  # the cure may have been another file
+                self.window.forget_all()  # the file may have been replaced
                 self.deployments.is_loaded = False

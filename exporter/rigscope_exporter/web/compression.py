@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-_LEVEL = 1  # level 9 saves an eighth of the bytes, for half as much CPU again in all
+_LEVEL = 1  # level 9 is 12% smaller, but makes the whole exporter use 50% more CPU
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
@@ -21,7 +21,7 @@ class PrefixGzip:
         self._stages: list[_Stage] = []
 
     def compress(self, steady: Sequence[bytes], moving: bytes) -> bytes:
-        """Order `steady` from the part that changes least."""
+        """In `steady`, put the part that changes least often first."""
         stages = self._stages
         for place, text in enumerate(steady):
             if place == len(stages) or stages[place].text != text:

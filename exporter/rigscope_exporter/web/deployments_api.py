@@ -12,7 +12,7 @@ from rigscope_exporter.web.access import AccessRule
 from rigscope_exporter.web.api import RefusedError, guarded, json_response, read_body
 from rigscope_exporter.web.archive import Archive
 
-_UNKNOWN = "There is no such deployment. One that is running must send its description again."
+_UNKNOWN = "There is no such deployment. If it is running, it must send its description again."
 
 
 class DeploymentsApi:

@@ -1,13 +1,14 @@
 """The page at `/`: what works, what does not and why, and the latest results."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from html import escape
 
 from rigscope_exporter import __version__
 from rigscope_exporter.config.options import Config
 from rigscope_exporter.probes.readings import Reading, Snapshot, devices_with
+from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import Unit, describe
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import format_metric, format_quantity
@@ -32,24 +33,25 @@ def render_page(
     config: Config, snapshot: Snapshot, runs: Sequence[Record], deployments: Sequence[Deployment]
 ) -> str:
     hostname = config.hostname
-    probes = [(_mood(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
+    probes = [(_css_class(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
     gpus = list(map(_gpu_row, devices_with(snapshot, "gpu")))
     ports = list(map(_port_row, devices_with(snapshot, "port")))
     gpus += _missing(config.expect_gpus, len(gpus))
     ports += _missing(config.expect_hca_ports, len(ports))
     results = list(map(_run_row, runs))
-    run_columns = ("Ended (UTC)", "Status", "Host", "Kind", "Subject", "Case", "Figures")
+    run_columns = ("Ended (UTC)", "Status", "Host", "Kind", "Subject", "Case", "Results")
     deployment_columns = ("Name", "State", "Host", "Engine", "Model", "Last seen (UTC)")
-    no_results = "<h2>Latest results</h2><p>None yet. Try <code>rigscope baseline</code>.</p>"
+    no_results = "<h2>Latest results</h2><p>No results yet. Run <code>rigscope baseline</code>.</p>"
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>rigscope on {escape(hostname)}</title><style>{_STYLE}</style></head><body>
 <h1>rigscope on {escape(hostname)}</h1>
 <p><a href="metrics">Metrics</a> · <a href="api/v1/snapshot">Snapshot</a> · v{__version__}</p>
-{_table("Probes", ("Probe", "State", "Why"), probes)}
-{_table("GPUs", ("GPU", "State", "Model", "Busy", "Memory", "Power", "Temperature"), gpus)}
+{_table("Probes", ("Probe", "State", "Details"), probes)}
+{_table("GPUs", ("GPU", "State", "Model", "Utilisation", "Memory", "Power", "Temperature"), gpus)}
 {_table("RDMA ports", ("Port", "State", "Link", "Rate"), ports)}
+{_table("Other readings", ("Probe", "Metric", "Labels", "Value"), list(_reading_rows(snapshot)))}
 {_table("Deployments", deployment_columns, list(map(_deployment_row, deployments)))}
 {_table("Latest results", run_columns, results) or no_results}
 </body></html>
@@ -57,30 +59,44 @@ def render_page(
 
 
 def _table(title: str, columns: Sequence[str], rows: Sequence[_Row]) -> str:
-    """The only way for outside text to reach the page, so all of it is escaped."""
+    """All text from outside reaches the page through here, and is escaped."""
     if not rows:
         return ""
     head = "".join(f"<th>{column}</th>" for column in columns)
     body = "".join(
-        f'<tr class="{mood}">{"".join(f"<td>{escape(cell)}</td>" for cell in cells)}</tr>\n'
-        for mood, cells in rows
+        f'<tr class="{css_class}">{"".join(f"<td>{escape(cell)}</td>" for cell in cells)}</tr>\n'
+        for css_class, cells in rows
     )
     return f"<h2>{title}</h2>\n<table><tr>{head}</tr>\n{body}</table>"
 
 
 def _missing(expected: int | None, found: int) -> list[_Row]:
-    return [("bad", ("", f"only {found} of the {expected} declared"))] * (found < (expected or 0))
+    if expected and found < expected:
+        return [("bad", ("", f"found only {found} of the {expected} expected"))]
+    return []
 
 
-def _mood(state: str) -> str:
-    return "good" if state in {"ok", "up"} else "quiet" if state in _HARMLESS else "bad"
+def _css_class(state: str) -> str:
+    if state in {"ok", "up"}:
+        return "good"
+    return "quiet" if state in _HARMLESS else "bad"
+
+
+def _reading_rows(snapshot: Snapshot) -> Iterator[_Row]:
+    """Every value of the probes that have no table of their own."""
+    listed = [name for name, probe in PROBES.items() if probe.lists_readings_on_page]
+    for name in listed:
+        for device in snapshot[name].devices:
+            for sample in (*device.samples, *device.slow_samples, *device.events):
+                labels = ", ".join(f"{k}={v}" for k, v in (device.labels | sample.labels).items())
+                yield "", (name, sample.metric, labels, f"{sample.value:.10g}")
 
 
 def _gpu_row(gpu: Reading) -> _Row:
     used, total = (_shown(gpu, f"gpu_memory_{part}_bytes", "bytes") for part in ("used", "total"))
     watts, celsius = gpu.value("gpu_power_watts"), gpu.value("gpu_temperature_celsius")
     state = gpu.error or "up"
-    return _mood(state), (
+    return _css_class(state), (
         gpu.labels["gpu"],
         state,
         gpu.label("gpu_info", "model") or "",
@@ -95,7 +111,7 @@ def _port_row(port: Reading) -> _Row:
     up = port.value("hca_up")
     state = port.error or ("unknown" if up is None else "up" if up else "down")
     rate = port.value("hca_rate_bytes_per_second")
-    return _mood(state), (
+    return _css_class(state), (
         f"{port.labels['device']}/{port.labels['port']}",
         state,
         port.label("hca_info", "link_layer") or "",
@@ -108,7 +124,7 @@ def _run_row(run: Record) -> _Row:
     figures = ", ".join(f"{describe(m).title} {format_metric(m, s.value)}" for m, s in shown)
     ended = f"{run.ended_at.astimezone(UTC):%Y-%m-%d %H:%M}"
     subject = f"{run.subject} ({run.variant})" if run.variant else run.subject
-    return _mood(run.status), (
+    return _css_class(run.status), (
         ended,
         run.status,
         run.hostname,
@@ -126,7 +142,7 @@ def _deployment_row(deployment: Deployment) -> _Row:
     )
     engine = " ".join(filter(None, (model.engine, model.engine_version)))
     seen = f"{datetime.fromtimestamp(deployment.last_seen, UTC):%Y-%m-%d %H:%M}"
-    return _mood(state), (about.name, state, about.hostname, engine, model.name or "", seen)
+    return _css_class(state), (about.name, state, about.hostname, engine, model.name or "", seen)
 
 
 def _shown(device: Reading, metric: str, unit: Unit) -> str:

@@ -31,7 +31,7 @@ _CONTEXT_ATTRIBUTES = {
 }
 _KNOWN = {_TLS + name for name in (*_TLS_FILES, *_TLS_CHOICES)}
 _HARMLESS = {"http_server_config.http2", f"{_TLS}prefer_server_cipher_suites"}
-# To ignore one of these would leave the server more open than its owner believes.
+# Ignoring one of these settings would leave the server less secure than its owner expects.
 _UNSUPPORTED = re.compile(
     r"rate_limit\..+|tls_server_config\."
     r"(cert|key|client_ca|client_allowed_sans|cipher_suites|curve_preferences)"
@@ -60,7 +60,7 @@ class Passwords:
         digest = hashlib.sha256(login).digest()
         if digest in self._accepted:
             return True
-        async with self._one_at_a_time:  # guesses cannot take more than one core
+        async with self._one_at_a_time:  # password guessing can use one core at most
             right = await asyncio.to_thread(self._check, login)
         if right and len(self._accepted) < _REMEMBERED_LOGINS:
             self._accepted.add(digest)
@@ -140,7 +140,8 @@ class _Certificates:
         except OSError as error:
             names = ", ".join(map(str, self._files.values()))
             raise UsageError(
-                f"Cannot load {names}: {error.strerror}. They must be matching, unencrypted PEM."
+                f"Cannot load {names}: {error.strerror}. "
+                "They must be unencrypted PEM files, and the key must match the certificate."
             ) from None
         return context
 

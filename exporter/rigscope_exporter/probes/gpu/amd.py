@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rigscope_exporter.probes import pci
-from rigscope_exporter.probes.base import Device, Probe, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.base import Device, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.gpu.base import GpuProbe
 from rigscope_exporter.probes.gpu.history import GpuHistory
-from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
 from rigscope_exporter.probes.gpu.rocm import rocm_numbers
 from rigscope_exporter.probes.gpu.topology import topology_samples
 from rigscope_exporter.probes.readings import Sample, known
@@ -19,10 +19,8 @@ _PCI_CLASSES = ("0x03", "0x12")  # display; accelerator
 _CLOCKS = {"graphics": "freq1_input", "memory": "freq2_input"}
 
 
-class AmdProbe(Probe):
+class AmdProbe(GpuProbe):
     name = "amd"
-    metrics = GPU_METRICS
-    up_metric = "gpu_up"
 
     def discover(self) -> Sequence[Device]:
         cards = {
@@ -36,7 +34,7 @@ class AmdProbe(Probe):
         if ordered:
             return [AmdGpu(self.settings, index, folder) for index, folder in enumerate(ordered)]
         if self.pci_scan.finds(_PCI_VENDOR, _PCI_CLASSES):
-            detail = "There is an AMD GPU, but amdgpu does not drive it. Run `modprobe amdgpu`."
+            detail = "There is an AMD GPU, but amdgpu is not loaded. Run `modprobe amdgpu`."
             raise ProbeDownError("driver_not_loaded", detail)
         raise ProbeDownError("no_device", "This machine has no AMD GPU.")
 
@@ -93,7 +91,7 @@ class AmdGpu(Device):
         yield from known([("gpu_memory_used_bytes", read_count(folder / "mem_info_vram_used"))])
 
     def _live_samples(self) -> Iterator[Sample]:
-        """What takes an answer from the GPU itself."""
+        """The values that need a reply from the GPU itself."""
         yield from self._history.utilization(_scaled(self._folder / "gpu_busy_percent", 100))
         watts = self._sensor("power1_average", 1e6)
         watts = self._sensor("power1_input", 1e6) if watts is None else watts
@@ -128,7 +126,7 @@ def _slot_link_samples(gpu: Path) -> Iterator[Sample]:
         card = card.parent
     slot = {sample.metric: sample.value for sample in pci.link_samples("gpu", card.parent)}
     for sample in pci.link_samples("gpu", card):
-        # As NVML has it, a maximum is that of the card in this slot.
+        # As in NVML, the maximum is the lower of the card's and the slot's.
         most = slot.get(sample.metric, math.inf) if "_max_" in sample.metric else math.inf
         yield Sample(sample.metric, min(sample.value, most))
 

@@ -9,7 +9,7 @@ from rigscope_exporter.probes.ranges import RANGES, if_possible
 from rigscope_exporter.probes.readings import Sample
 
 
-class _Track:
+class _Quantity:
     """The integral and the recent peak of one quantity."""
 
     def __init__(self, longest_gap_seconds: float) -> None:
@@ -33,7 +33,7 @@ class _Track:
 
 
 def _possible(metric: str, values: Sequence[float]) -> Sequence[float]:
-    """One impossible value would stay in a total for good, and in a peak for a minute."""
+    """One impossible value would stay in a total forever, and in a peak for a minute."""
     least, most = RANGES[metric]
     if not values or (least <= min(values) and max(values) <= most):
         return values
@@ -43,7 +43,7 @@ def _possible(metric: str, values: Sequence[float]) -> Sequence[float]:
 class GpuHistory:
     def __init__(self, silent_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._busy, self._power = _Track(silent_seconds), _Track(silent_seconds)
+        self._busy, self._power = _Quantity(silent_seconds), _Quantity(silent_seconds)
         self._has_counter = False
 
     def utilization(self, ratio: float | None, since: Sequence[float] = ()) -> Iterator[Sample]:

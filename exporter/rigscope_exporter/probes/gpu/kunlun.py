@@ -12,16 +12,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rigscope_exporter.probes import pci
-from rigscope_exporter.probes.base import Device, Probe, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.base import Device, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.gpu.base import GpuProbe
 from rigscope_exporter.probes.gpu.history import GpuHistory
-from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
 from rigscope_exporter.probes.gpu.topology import topology_samples
 from rigscope_exporter.probes.readings import Sample, known
 from rigscope_exporter.probes.tools import run_tool
 from rigscope_exporter.records.units import MEBIBYTE
 
 _PCI_VENDOR = "0x1d22"
-_TIMEOUT_SECONDS = 4.0
 _FIELDS = 32
 
 
@@ -38,7 +37,7 @@ class Row(NamedTuple):
 
 
 def parse_rows(text: str) -> dict[str, Row]:
-    """By PCI address. A line of another shape is left out: its columns would be guesses."""
+    """By PCI address. A line in another format is skipped, as its columns are unknown."""
     rows = {}
     for line in text.splitlines():
         with suppress(ValueError):
@@ -62,8 +61,8 @@ def _number(text: str) -> float | None:
 class _Tool:
     """One call of xpu-smi serves all the devices that ask at about the same time."""
 
-    def __init__(self, fresh_seconds: float) -> None:
-        self._fresh_seconds = fresh_seconds
+    def __init__(self, fresh_seconds: float, timeout_seconds: float) -> None:
+        self._fresh_seconds, self._timeout_seconds = fresh_seconds, timeout_seconds
         self._lock = threading.Lock()
         self._fresh_until = 0.0
         self._answer: dict[str, Row] | tuple[ProbeDownError] = {}
@@ -88,34 +87,32 @@ class _Tool:
             detail = "There is a Kunlunxin card, but no xpu-smi. Put it on the exporter's PATH."
             raise ProbeDownError("driver_missing", detail)
         try:
-            rows = parse_rows(run_tool([program, "-m"], _TIMEOUT_SECONDS))
+            rows = parse_rows(run_tool([program, "-m"], self._timeout_seconds))
         except subprocess.TimeoutExpired:
-            detail = f"xpu-smi did not answer in {_TIMEOUT_SECONDS:g} s. Look in `dmesg`."
+            detail = f"xpu-smi did not answer in {self._timeout_seconds:g} s. Look in `dmesg`."
             raise ProbeDownError("hung", detail) from None
         except (OSError, subprocess.CalledProcessError) as error:
             raise ProbeDownError(
                 "error", f"Run `xpu-smi -m` to see why it fails: {error}"
             ) from None
         if not rows:
-            raise ProbeDownError("error", "`xpu-smi -m` prints a format that is not known here.")
+            raise ProbeDownError("error", "`xpu-smi -m` prints a format that rigscope cannot read.")
         if self.driver is None:
             self.driver = ""
             with suppress(OSError, subprocess.SubprocessError):
                 found = re.search(
-                    r"Driver Version: *(\d\S*)", run_tool([program], _TIMEOUT_SECONDS)
+                    r"Driver Version: *(\d\S*)", run_tool([program], self._timeout_seconds)
                 )
                 self.driver = found[1] if found else ""
         return rows
 
 
-class KunlunProbe(Probe):
+class KunlunProbe(GpuProbe):
     name = "kunlun"
-    metrics = GPU_METRICS
-    up_metric = "gpu_up"
 
     def __init__(self, settings: ProbeSettings) -> None:
         super().__init__(settings)
-        self._tool = _Tool(settings.interval_seconds / 2)
+        self._tool = _Tool(settings.interval_seconds / 2, settings.waits.tool_timeout_seconds)
 
     def discover(self) -> Sequence[Device]:
         # The card is looked for first, because Intel has an unrelated tool of the same name.
@@ -143,7 +140,7 @@ class KunlunXpu(Device):
     def read_fast(self) -> Iterator[Sample]:
         row = self._tool.rows().get(self._row.address)
         if row is None:
-            raise LookupError("xpu-smi no longer lists it")
+            raise LookupError("xpu-smi no longer lists this card")
         yield Sample("gpu_up", 1)
         yield from self._history.utilization(row.busy_percent and row.busy_percent / 100)
         yield from self._history.power(row.watts)

@@ -43,7 +43,7 @@ class GpuOwners:
         self._user_names: dict[int, str] = {}
 
     def forget(self) -> None:
-        """Call this now and again: a process can change its name, and a PID its process."""
+        """Call this regularly, because a process can be renamed and a PID can be reused."""
         self._owners = {}
 
     def samples(self, processes: Sequence[GpuProcess]) -> Iterator[Sample]:

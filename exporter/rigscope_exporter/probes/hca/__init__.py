@@ -11,6 +11,9 @@ from rigscope_exporter.probes.sysfs import list_names
 
 class HcaProbe(Probe):
     name = "hca"
+    title = "RDMA ports"
+    notes = "Every RDMA metric has the labels `device` and `port`."
+    lists_readings_on_page = False  # the page has a table of ports
     metrics = HCA_METRICS
     up_metric = "hca_up"
 
@@ -21,5 +24,6 @@ class HcaProbe(Probe):
             return ports
         folder = self.settings.sys_path(FOLDER)
         if list_names(folder) and not adapters:
-            raise ProbeDownError("no_device", "Every RDMA adapter is left out by the patterns.")
+            detail = "The device-include and device-exclude settings leave out every RDMA adapter."
+            raise ProbeDownError("no_device", detail)
         raise ProbeDownError("no_device", f"There is no RDMA adapter under {folder}.")

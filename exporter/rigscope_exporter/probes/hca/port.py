@@ -11,7 +11,8 @@ from rigscope_exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, WAIT_ME
 from rigscope_exporter.probes.readings import Sample, known
 from rigscope_exporter.probes.sysfs import list_names, read_count, read_text
 
-# Such functions, on B200 and B300, are no part of the fabric. Only root can read the mark.
+# Marks the adapters that manage NVSwitch on B200 and B300. They are not part of the fabric.
+# Only root can read the mark.
 _SWITCH_MANAGER = "SMDL=SW_MNG"
 _ACTIVE_STATES = {4, 5}
 _LEADING_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?")
@@ -40,7 +41,7 @@ class HcaPort(Device):
         self._paths = self._list_counters()
         for metric in filter(self._may_change_source, TRAFFIC):
             totals = {s: total for s in TRAFFIC[metric] if (total := self._total(s)) is not None}
-            if totals:  # one that lags is narrower, or is not kept up by this driver
+            if totals:  # a lower count has fewer bits, or the driver does not update it
                 self._sources[metric] = max(totals, key=totals.__getitem__)
         yield from self._identity(*self._attachment)
         if (gigabits := self._leading_number("rate")) is not None:
@@ -48,7 +49,7 @@ class HcaPort(Device):
         yield from self._health()
 
     def _may_change_source(self, metric: str) -> bool:
-        """Not once it counts: another source has another count, and rate() would spike."""
+        """False once the source is counting: a switch would make rate() spike."""
         source = self._sources.get(metric)
         if source is None:
             return True
@@ -73,7 +74,7 @@ class HcaPort(Device):
         return sum(counts) * source.scale if len(counts) == len(source.files) else None
 
     def _find_attachment(self) -> tuple[pci.Place | None, str]:
-        """Its place and its driver, which never change."""
+        """The adapter's place on the PCI tree and its driver, which never change."""
         driver = Path(self._adapter, "device/driver")
         return pci.place_of(driver.parent), driver.readlink().name if driver.is_symlink() else ""
 
@@ -104,7 +105,7 @@ class HcaPort(Device):
 
     def _list_counters(self) -> dict[str, str]:
         folders = {n: f"{self._folder}/{n}" for n in ("counters", "counters_ext", "hw_counters")}
-        # Older EFA drivers count for the whole adapter. That is the port's if it is the only one.
+        # Older EFA drivers count for the whole adapter. With one port, that is the port's count.
         if (
             not Path(folders["hw_counters"]).is_dir()
             and len(list_names(f"{self._adapter}/ports")) == 1

@@ -8,13 +8,14 @@ _BY_FILE = ("counter",)
 
 # fmt: off
 HCA_METRICS = (
-    Metric("hca_up", "1 if the port is active and answers. EFA always calls itself active."),
-    Metric("hca_info", "What the port is.",
+    Metric("hca_up", "1 if the port is active and answers. EFA always reports active."),
+    Metric("hca_info", "The port's link layer, model and firmware.",
            ("link_layer", "model", "firmware", "driver", "pci_address")),
-    Metric("hca_state", "1 down, 2 init, 3 armed, 4 active, 5 active-defer."),
+    Metric("hca_state", "Port state: 1 down, 2 init, 3 armed, 4 active, 5 active-defer."),
     Metric("hca_physical_state",
-           "1 sleep, 2 polling, 3 disabled, 4 training, 5 link up, 6 error recovery, 7 test."),
-    Metric("hca_rate_bytes_per_second", "Current link rate, each way."),
+           "Physical state: 1 sleep, 2 polling, 3 disabled, 4 training, "
+           "5 link up, 6 error recovery, 7 test."),
+    Metric("hca_rate_bytes_per_second", "Current link rate, in each direction."),
     Metric("hca_transmit_bytes_total", "Bytes sent. On mlx5, RDMA traffic only."),
     Metric("hca_receive_bytes_total", "Bytes received. On mlx5, RDMA traffic only."),
     Metric("hca_transmit_packets_total", "Packets sent."),
@@ -25,14 +26,14 @@ HCA_METRICS = (
     Metric("hca_errors_total", "Link, packet and operation errors, by sysfs name.", _BY_FILE),
     Metric("hca_discards_total", "Packets dropped, by sysfs name.", _BY_FILE),
     Metric("hca_congestion_events_total", "ECN marks and congestion notices.", _BY_FILE),
-    Metric("hca_retransmit_events_total", "Retransmissions, and what causes them.", _BY_FILE),
+    Metric("hca_retransmit_events_total", "Retransmissions and their causes.", _BY_FILE),
     Metric("hca_saturated", "1 if the counter is stuck at its maximum, so its rate reads zero.",
            _BY_FILE),
     Metric("hca_numa_node", "The NUMA node that the adapter is attached to."),
     Metric("hca_pcie_generation", "Current PCIe generation."),
     Metric("hca_pcie_max_generation", "Highest PCIe generation."),
     Metric("hca_pcie_width", "Current PCIe lanes."),
-    Metric("hca_pcie_max_width", "Most PCIe lanes."),
+    Metric("hca_pcie_max_width", "Maximum PCIe lanes."),
 )
 # fmt: on
 

@@ -21,6 +21,9 @@ from rigscope_exporter.probes.sysfs import first_match, read_text
 def take_inventory(
     settings: ProbeSettings, snapshot: Snapshot, environ: Mapping[str, str] = os.environ
 ) -> Inventory:
+    # Imported here because the registry imports the host probe, which imports this module.
+    from rigscope_exporter.probes.registry import GPU_PROBES  # noqa: PLC0415
+
     machine, found = describe_machine(settings, environ), devices_with(snapshot, "gpu")
     gpus = [*machine.gpus, *map(_describe_gpu, found)]
     fine = {"ok", "no_device", "disabled"}
@@ -30,7 +33,7 @@ def take_inventory(
     cuda_versions = (gpu.label("gpu_cuda_info", "version") for gpu in found)
     return replace(
         machine,
-        gpu_count=len(gpus) if gpus or not problems.keys() - {"hca", "host"} else None,
+        gpu_count=len(gpus) if gpus or problems.keys().isdisjoint(GPU_PROBES) else None,
         gpus=gpus,
         cuda_driver_version=next(filter(None, cuda_versions), None),
         hcas=list(map(_describe_port, devices_with(snapshot, "port"))),
@@ -40,7 +43,7 @@ def take_inventory(
 
 
 def describe_machine(settings: ProbeSettings, environ: Mapping[str, str] = os.environ) -> Inventory:
-    """All that needs no driver."""
+    """The parts of the inventory that need no driver."""
     is_mac = platform.system() == "Darwin"
     machine = mac.describe_mac(settings) if is_mac else _describe_linux(settings, environ)
     return replace(
@@ -87,7 +90,7 @@ def _describe_gpu(gpu: Reading) -> Gpu:
         model=gpu.label("gpu_info", "model"),
         driver=gpu.label("gpu_info", "driver"),
         memory_bytes=None if memory_bytes is None else int(memory_bytes),
-        # Two transfers in each of NVML's cycles.
+        # The memory makes two transfers in each clock cycle that NVML reports.
         memory_bandwidth_bytes_per_second=2 * hertz * width if hertz and width else None,
         unified_memory=None if memory_bytes is None else False,
         error=gpu.error,

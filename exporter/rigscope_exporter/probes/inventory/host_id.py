@@ -1,4 +1,4 @@
-"""An id for the machine that is stable, and says nothing about it."""
+"""A stable id for the machine that reveals nothing about the machine."""
 
 import hmac
 import os
@@ -17,7 +17,7 @@ _MACHINE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 
 
 def host_id(settings: ProbeSettings, platform_uuid: str | None = None) -> str | None:
-    """A keyed hash of 128 random bits, so that neither they nor a name can be found from it."""
+    """A keyed hash of 128 random bits, from which neither the bits nor a name can be found."""
     secret = platform_uuid or _machine_id(settings.rootfs) or _own_id(settings.state_dir)
     if secret is None:
         return None
@@ -30,7 +30,7 @@ def _machine_id(rootfs: str) -> str | None:
 
 
 def _own_id(state_dir: str) -> str | None:
-    """Random bits kept in the data folder, one file a host because nodes may share the folder."""
+    """Random bits kept in the data folder, in one file per host, as nodes may share the folder."""
     if not state_dir:
         return None
     path = Path(state_dir, "machine-ids", quote(socket.gethostname(), safe=""))
@@ -40,7 +40,7 @@ def _own_id(state_dir: str) -> str | None:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.write_text(secrets.token_hex(16))
             try:
-                os.link(draft, path)  # unlike a rename, it loses to a process that came first
+                os.link(draft, path)  # unlike a rename, this fails if another process was first
             finally:
                 draft.unlink()
     return _read_id(path)

@@ -40,7 +40,7 @@ def describe_mac(
         return int(text) if text and text.isdigit() else None
 
     chip = sysctl("machdep.cpu.brand_string")
-    # Under Rosetta the machine calls itself x86_64, and makes up a model and a clock rate.
+    # Under Rosetta the system reports x86_64, with a false model and clock rate.
     apple = 1 in {count("hw.optional.arm64"), count("sysctl.proc_translated")}
     intel = {
         n: None if apple else count(f"machdep.cpu.{n}") for n in ("family", "model", "stepping")

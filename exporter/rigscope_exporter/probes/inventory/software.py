@@ -45,8 +45,8 @@ _TOOLKIT_FILES = {
 
 
 def installed_packages() -> dict[str, str]:
-    """Of the Python environment that rigscope runs in."""
-    from importlib import metadata  # noqa: PLC0415 - NVML's worker would carry it for nothing
+    """Versions of known packages in the Python environment that rigscope runs in."""
+    from importlib import metadata  # noqa: PLC0415 - saves memory in the NVML worker
 
     versions = {}
     for name in _PACKAGES:

@@ -45,12 +45,12 @@ def read_dmi(settings: ProbeSettings) -> dict[str, str]:
 
 
 def find_cloud(dmi: Mapping[str, str], environ: Mapping[str, str]) -> str | None:
-    if environ.get("RUNPOD_DC_ID"):  # it rents its machines from others
+    if environ.get("RUNPOD_DC_ID"):  # first, because RunPod rents machines from other clouds
         return "runpod"
     for cloud, field, start in _CLOUDS:
         if re.match(start, dmi[field], re.IGNORECASE):
             return cloud
-    return "pdc" if environ.get("SYS_JOB_NAME") else None  # a name so generic comes last
+    return "pdc" if environ.get("SYS_JOB_NAME") else None  # last, as the name is generic
 
 
 def instance_type(cloud: str | None, dmi: Mapping[str, str]) -> str | None:

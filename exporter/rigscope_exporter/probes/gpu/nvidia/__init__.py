@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from rigscope_exporter.probes.base import Device, Probe
-from rigscope_exporter.probes.gpu.metrics import GPU_METRICS
+from rigscope_exporter.probes.base import Device
+from rigscope_exporter.probes.gpu.base import GpuProbe
 
 
-class NvidiaProbe(Probe):
+class NvidiaProbe(GpuProbe):
     name = "nvidia"
-    metrics = GPU_METRICS
-    up_metric = "gpu_up"
     isolated = True
 
     def discover(self) -> Sequence[Device]:

@@ -1,4 +1,4 @@
-"""NVML calls whose answer may be that there is none."""
+"""Helpers for NVML calls that a GPU or a driver may not support."""
 
 import struct
 import time
@@ -38,7 +38,7 @@ def optional(call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def first_of(calls: Sequence[Callable[..., Any]], *arguments: Any) -> Any:
-    """For a call that has an older form."""
+    """The first result of several versions of a call. List the newest version first."""
     for call in calls:
         if (answer := optional(call, *arguments)) is not None:
             return answer
@@ -50,7 +50,7 @@ def scaled(value: float | None, per_unit: float) -> float | None:
 
 
 def field_values(handle: Any, fields: Sequence[Field]) -> list[float | None]:
-    """Many values in one call. Each can fail alone, and is garbage then."""
+    """Many values in one call. A value that failed is None."""
     answers = optional(pynvml.nvmlDeviceGetFieldValues, handle, fields) if fields else None
     if answers is None:
         return [None] * len(fields)
@@ -69,7 +69,7 @@ def memory_info(handle: Any) -> Any:
 
 
 def check_answers(handle: Any) -> None:
-    """UNKNOWN from one call may be a quirk. From the most basic ones, the GPU is gone."""
+    """Raises if even the most basic call returns UNKNOWN, which means that the GPU is gone."""
     try:
         pynvml.nvmlDeviceGetMemoryInfo(handle)
     except pynvml.NVMLError as error:

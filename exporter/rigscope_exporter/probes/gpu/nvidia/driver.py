@@ -16,7 +16,8 @@ _PCI_CLASSES = ("0x03",)  # display
 
 _FORBIDDEN: tuple[Reason, str] = (
     "no_permission",
-    "This user may not open /dev/nvidia*. Add it to their group, or allow them in its cgroup.",
+    "The exporter's user may not open /dev/nvidia*. Add the user to the group of those files, "
+    "or allow the devices in the exporter's cgroup.",
 )
 _INIT_FAILURES: dict[int, tuple[Reason, str]] = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
@@ -29,13 +30,13 @@ _INIT_FAILURES: dict[int, tuple[Reason, str]] = {
     ),
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
         "version_mismatch",
-        "The NVIDIA library and kernel module differ, as after an upgrade. Reboot.",
+        "The NVIDIA library and kernel module have different versions. Reboot.",
     ),
     pynvml.NVML_ERROR_NO_PERMISSION: _FORBIDDEN,
     pynvml.NVML_ERROR_OPERATING_SYSTEM: _FORBIDDEN,
 }
 _NOT_GIVEN = (
-    "The host has an NVIDIA card that this container was not given. Install the NVIDIA Container "
+    "The host has an NVIDIA card that this container cannot use. Install the NVIDIA Container "
     "Toolkit and run `make up`, or start the container with `--gpus all`."
 )
 
@@ -53,7 +54,7 @@ def count_gpus(cards: PciScan) -> int:
     if count:
         return count
     with suppress(pynvml.NVMLError):
-        pynvml.nvmlShutdown()  # it lists its GPUs when it starts, so the next look starts it anew
+        pynvml.nvmlShutdown()  # NVML lists GPUs only at start, so restart it next time
     if cards.finds(_PCI_VENDOR, _PCI_CLASSES) and in_container(os.environ):
         raise ProbeDownError("not_in_container", _NOT_GIVEN)
     raise ProbeDownError("no_device", "The NVIDIA driver sees no GPU.")
@@ -65,5 +66,5 @@ def _explain(error: Any, cards: PciScan) -> ProbeDownError:
             return ProbeDownError("no_device", "This machine has no NVIDIA GPU.")
         if in_container(os.environ):
             return ProbeDownError("not_in_container", _NOT_GIVEN)
-    unknown: tuple[Reason, str] = ("error", f"NVML failed: {error}. See what nvidia-smi says.")
+    unknown: tuple[Reason, str] = ("error", f"NVML failed: {error}. Check nvidia-smi.")
     return ProbeDownError(*_INIT_FAILURES.get(error.value, unknown))

@@ -1,4 +1,4 @@
-"""How busy the GPU's insides were, on Hopper and later: the difference between two GPM samples."""
+"""SM, tensor and memory activity on Hopper and later, from the difference of two GPM samples."""
 
 import math
 import time
@@ -30,7 +30,7 @@ class ActivityMeter:
         self._latest: list[Sample] = []
 
     def read(self, take_sample: Callable[..., Any], *subject: Any) -> list[Sample]:
-        """Nothing the first time, since it takes two samples."""
+        """Returns nothing the first time, because two samples are needed."""
         now, earlier = time.monotonic(), self._sampled_at
         if earlier is not None and now - earlier < _LEAST_SECONDS:
             return self._latest

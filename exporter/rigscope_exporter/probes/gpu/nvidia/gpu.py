@@ -31,32 +31,32 @@ class NvidiaGpu(Device):
         # Even asking for the UUID can hang, so that waits for the GPU's own thread.
         super().__init__(str(index), {"gpu": str(index), "uuid": ""})
         self._settings, self._index = settings, index
-        self._parts: _Parts | None = None
+        self._state: _GpuState | None = None
 
     def read_slow(self) -> Iterator[Sample]:
         handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
         uuid = pynvml.nvmlDeviceGetUUID(handle)
-        if self._parts is None or uuid != self.labels["uuid"]:  # another GPU may take the index
+        if self._state is None or uuid != self.labels["uuid"]:  # another GPU may take the index
             self.close()
-            self._parts = _Parts(self._settings)
+            self._state = _GpuState(self._settings)
             self.labels = {"gpu": self.key, "uuid": uuid}
-        return self._parts.read_slow(handle)
+        return self._state.read_slow(handle)
 
     def read_fast(self) -> Iterator[Sample]:
-        return self._parts.read_fast() if self._parts else iter(())
+        return self._state.read_fast() if self._state else iter(())
 
     def processes(self) -> Sequence[GpuProcess]:
-        return self._parts.processes if self._parts else ()
+        return self._state.processes if self._state else ()
 
     def events(self) -> Sequence[Sample]:
-        return self._parts.xids.samples if self._parts else ()
+        return self._state.xids.samples if self._state else ()
 
     def close(self) -> None:
-        if self._parts:
-            self._parts.xids.close()
+        if self._state:
+            self._state.xids.close()
 
 
-class _Parts:
+class _GpuState:
     """All that is remembered about one GPU between readings."""
 
     def __init__(self, settings: ProbeSettings) -> None:
@@ -100,13 +100,15 @@ class _Parts:
         yield from self._history.power(watts, joules, () if brief else self._watts.read(handle))
         yield from sensors.read_sensors(handle)
         yield from self._links.read_state(handle)
-        yield from () if brief else self._links.read_traffic(handle)
+        if not brief:
+            yield from self._links.read_traffic(handle)
         yield from self._mig.read_fast(handle, has_gpm=self._has_gpm)
         if self._has_gpm and not self._mig.enabled:
             yield from self._activity.read(pynvml.nvmlGpmSampleGet, handle)
         if self._settings.gpu_processes:
             self.processes = read_processes(handle, self._settings.interval_seconds)
-            yield from () if brief else self._owners.samples(self.processes)
+            if not brief:
+                yield from self._owners.samples(self.processes)
 
     def _identity(self) -> Iterator[Sample]:
         pci = optional(pynvml.nvmlDeviceGetPciInfo, self._handle)

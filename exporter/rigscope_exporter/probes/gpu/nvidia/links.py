@@ -11,7 +11,7 @@ from rigscope_exporter.probes.readings import Sample, known
 
 _MOST_LINKS = 36
 _ALL_LINKS = 0xFFFFFFFF  # without this scope, a field is link 0's alone
-_WAYS = ("transmit", "receive")
+_DIRECTIONS = ("transmit", "receive")
 _PCIE_BYTES = (pynvml.NVML_FI_DEV_PCIE_COUNT_TX_BYTES, pynvml.NVML_FI_DEV_PCIE_COUNT_RX_BYTES)
 _PCIE_SAMPLES = (pynvml.NVML_PCIE_UTIL_TX_BYTES, pynvml.NVML_PCIE_UTIL_RX_BYTES)
 _NVLINK_KIBIBYTES = (
@@ -57,11 +57,11 @@ class Links:
                 ("gpu_pcie_replays_total", optional(pynvml.nvmlDeviceGetPcieReplayCounter, handle)),
             ]
         )
-        if not self._trusts(field_values(handle, _PCIE_BYTES)):
-            for way, counter in zip(_WAYS, _PCIE_SAMPLES, strict=True):
+        if not self._can_use_pcie_counters(field_values(handle, _PCIE_BYTES)):
+            for direction, counter in zip(_DIRECTIONS, _PCIE_SAMPLES, strict=True):
                 kibibytes = optional(pynvml.nvmlDeviceGetPcieThroughput, handle, counter)
                 yield from known(
-                    [(f"gpu_pcie_{way}_bytes_per_second", kibibytes and kibibytes * 1024)]
+                    [(f"gpu_pcie_{direction}_bytes_per_second", kibibytes and kibibytes * 1024)]
                 )
         (count,) = field_values(handle, [pynvml.NVML_FI_DEV_NVLINK_LINK_COUNT])
         states = {
@@ -88,17 +88,23 @@ class Links:
     def read_traffic(self, handle: Any) -> Iterator[Sample]:
         values = field_values(handle, _TRAFFIC)
         pcie, nvlink = values[:2], values[2:]
-        if self._trusts(pcie):
+        if self._can_use_pcie_counters(pcie):
             yield from known(
-                zip((f"gpu_pcie_{way}_bytes_total" for way in _WAYS), pcie, strict=True)
+                zip(
+                    (f"gpu_pcie_{direction}_bytes_total" for direction in _DIRECTIONS),
+                    pcie,
+                    strict=True,
+                )
             )
         if self._links:
-            # One kind of field for good, or a failed read would make the counter jump.
+            # Keep to one kind of field, or a failed read would make the counter jump.
             self._has_summed_fields = self._has_summed_fields or nvlink[0] is not None
-            for way, kibibytes, field in zip(_WAYS, nvlink, _NVLINK5_BYTES, strict=True):
+            for direction, kibibytes, field in zip(
+                _DIRECTIONS, nvlink, _NVLINK5_BYTES, strict=True
+            ):
                 summed = kibibytes and kibibytes * 1024
                 count = summed if self._has_summed_fields else self._sum(handle, field)
-                yield from known([(f"gpu_nvlink_{way}_bytes_total", count)])
+                yield from known([(f"gpu_nvlink_{direction}_bytes_total", count)])
 
     def _errors(self, handle: Any, fields: dict[str, int]) -> list[Sample]:
         sums = {name: self._sum(handle, field) for name, field in fields.items()}
@@ -108,14 +114,14 @@ class Links:
             if count is not None
         ]
 
-    def _trusts(self, pcie_bytes: Sequence[float | None]) -> bool:
-        """NVML says that these wrap, but not where. At 32 bits it is many times a second."""
+    def _can_use_pcie_counters(self, pcie_bytes: Sequence[float | None]) -> bool:
+        """True once a counter passes 32 bits. A 32-bit one would wrap many times a second."""
         if not self._pcie_counters_are_wide:
             self._pcie_counters_are_wide = any(count and count >= 2**32 for count in pcie_bytes)
         return self._pcie_counters_are_wide
 
     def _sum(self, handle: Any, field: int) -> float | None:
-        """A link that stops answering keeps its last count: that is when the sum matters most."""
+        """The sum over all links. A link that stops answering keeps its last count."""
         counts, last = field_values(handle, [(field, n) for n in self._links]), self._counts[field]
         answers = {n: c for n, c in zip(self._links, counts, strict=True) if c is not None}
         last |= answers

@@ -17,7 +17,7 @@ class MigInstances:
         self._meters: dict[int, ActivityMeter] = {}
 
     def read_slow(self, gpu: Any) -> Iterator[Sample]:
-        """Lists them afresh, because handles go stale when the GPU is split anew."""
+        """Lists the instances again, because handles go stale when the GPU is split again."""
         mode = optional(pynvml.nvmlDeviceGetMigMode, gpu)
         self.enabled = bool(mode and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
         if mode:
@@ -44,7 +44,7 @@ class MigInstances:
 
 
 def _instances(gpu: Any) -> Iterator[tuple[int, Any]]:
-    """Compute instances share their GPU instance's id and memory, which so counts once."""
+    """By GPU instance id. Compute instances share that id, so their memory counts once."""
     for slot in range(optional(pynvml.nvmlDeviceGetMaxMigDeviceCount, gpu) or 0):
         handle = optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, slot)
         if handle and (number := optional(pynvml.nvmlDeviceGetGpuInstanceId, handle)) is not None:

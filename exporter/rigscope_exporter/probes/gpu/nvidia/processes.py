@@ -14,7 +14,7 @@ _LEAST_WINDOW_SECONDS = 2.0  # the driver may take only one sample a second
 
 
 def read_processes(handle: Any, interval_seconds: float) -> list[GpuProcess]:
-    # One that both computes and draws is in both lists, with the same memory.
+    # A process that both computes and draws is in both lists, with the same memory.
     memory = {p.pid: p.usedGpuMemory for read in _LISTS for p in optional(read, handle) or ()}
     if not memory:
         return []

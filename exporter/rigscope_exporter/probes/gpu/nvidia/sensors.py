@@ -1,4 +1,4 @@
-"""Heat, clocks, and what holds the clocks down."""
+"""Temperatures, clocks and throttle reasons."""
 
 import functools
 from collections.abc import Iterator

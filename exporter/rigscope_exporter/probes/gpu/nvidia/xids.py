@@ -43,7 +43,7 @@ _XIDS_BY_ACTION = {
     "check_power_cabling": (54,),
     "ecc_workflow": (48,),
     "nvlink_workflow": (74, 149, 150),
-    # Most of these are harmless. A sub-code tells, and NVML's event does not carry it.
+    # Most of these are harmless. That depends on a sub-code, which NVML's event lacks.
     "decode_in_dmesg": (144, 145, 146, 147, 148),
     "see_other_xid": (45, 154),
 }
@@ -64,7 +64,7 @@ class XidLog:
         self._closed = threading.Event()
 
     def listen(self, handle: Any) -> None:
-        """Does nothing if it listens already, or if the system has no events, as WSL2 has none."""
+        """Does nothing if already listening, or on a system without events, such as WSL2."""
         if self._listening or (events := optional(pynvml.nvmlEventSetCreate)) is None:
             return
         try:

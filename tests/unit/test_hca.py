@@ -1,6 +1,5 @@
 """RDMA adapters of every make, and their broken files."""
 
-import os
 import shutil
 
 import pytest
@@ -8,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigscope_exporter.probes.hca.port import HcaPort
-from tests.rig import fakesys
+from tests.rig import exporter_thread, fakesys
+
+start_exporter = exporter_thread.start_exporter
 
 NAMES = ("transmit_bytes", "receive_bytes", "transmit_packets")
 
@@ -155,19 +156,3 @@ def test_every_port_whatever_its_name_comes_and_goes(start_exporter, sysfs):
 
     shutil.rmtree(sysfs / "class/infiniband/rdmap16s27")
     exporter.until(lambda s: "rdmap16s27" not in s.text)
-
-
-def test_patterns_apply_before_reading_and_a_hung_port_is_alone(start_exporter, sysfs):
-    fakesys.make(sysfs, hcas=5)
-    pipes = [sysfs / f"class/infiniband/mlx5_{number}/ports/1/state" for number in (1, 3)]
-    for pipe in pipes:  # whoever opens one waits for ever
-        pipe.unlink()
-        os.mkfifo(pipe)
-    fakesys.put(sysfs / "class/infiniband/mlx5_2/device/vpd", "\x90V1SMDL=SW_MNG")
-    flags = ("--collector.hca.device-include=mlx5_[0-3]", "--collector.hca.device-exclude=.*_1")
-    exporter = start_exporter(*flags)
-
-    exporter.until(lambda s: s.by("device", "hca_up") == {"mlx5_0": 1, "mlx5_3": 0})
-
-    with pytest.raises(OSError, match="No such device"):  # so nobody has it open for reading
-        os.open(pipes[0], os.O_WRONLY | os.O_NONBLOCK)

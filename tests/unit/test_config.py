@@ -1,5 +1,4 @@
 import codecs
-import subprocess
 from contextlib import suppress
 
 import pytest
@@ -8,7 +7,6 @@ from hypothesis import strategies as st
 
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.config.options import load_config, mistyped_variables
-from tests.rig.processes import COMMANDS
 
 CLEAN = "# Settings\nhostname: nœud\nsample:\n  interval: 2\nno-collector.hca: true\n"
 
@@ -90,7 +88,7 @@ def _alias_bomb():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_file_gets_cause_and_cure(tmp_path, data, message):
+def test_a_bad_file_gets_cause_and_fix(tmp_path, data, message):
     with pytest.raises(UsageError) as caught:
         from_file(tmp_path, data)
 
@@ -101,15 +99,3 @@ def test_a_bad_file_gets_cause_and_cure(tmp_path, data, message):
 def test_any_file_loads_or_is_refused(tmp_path, text):
     with suppress(UsageError):
         assert from_file(tmp_path, text.encode()).hostname
-
-
-def test_a_taken_port_is_one_line_and_status_2(exporter):
-    command = [COMMANDS / "rigscope-exporter", f"--web.listen-address={exporter.address}"]
-
-    done = subprocess.run(
-        [*command, "--log.level=error"], capture_output=True, text=True, check=False
-    )
-
-    assert done.returncode == 2
-    assert "Address already in use" in done.stderr.splitlines()[-1]
-    assert "Traceback" not in done.stderr

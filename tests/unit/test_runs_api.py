@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.rig import exporter_thread
 from tests.rig.exporter import a_record
 from tests.rig.processes import http
-from tests.rig.servers import promtool
+
+start_exporter = exporter_thread.start_exporter
 
 SPEED = "bench_output_tokens_per_second"
-NASTY = 'a"b\\n\nrigscope_gpu_up 7\n<script>alert(1)</script> {é}'
 
 
 def test_a_pushed_run_comes_back_whole_and_becomes_series(exporter):
@@ -63,7 +64,9 @@ def test_replacing_and_deleting_leave_no_series_behind(exporter):
 
 
 def test_series_are_bounded_by_time_received(start_exporter):
-    exporter = start_exporter("--results.max-cases=2", "--results.max-runs=3")
+    exporter = start_exporter(
+        "--no-collector.nvidia", "--results.max-cases=2", "--results.max-runs=3"
+    )
     for number in range(5):  # each ended earlier than the one before
         exporter.put(a_record(f"r{number}", minute=50 - number, subject=f"m{number}"))
 
@@ -89,16 +92,6 @@ def test_the_list_is_filtered_and_paged(exporter):
     assert exporter.get("/api/v1/runs?limit=-1").status_code == 400
 
 
-def test_an_acknowledged_push_survives_kill_9(exporter):
-    for number in range(3):
-        assert exporter.put(a_record(f"r{number}", value=number + 1, minute=number)).ok
-        exporter.kill()
-        exporter.start()
-
-    assert exporter.run_ids() == ["r2", "r1", "r0"]
-    assert exporter.scrape().value(SPEED, stat="value") == 3
-
-
 def test_a_refused_push_changes_nothing(exporter):
     exporter.put(a_record())
     big = json.dumps(a_record(value=1, padding="x" * (1 << 20))).encode()
@@ -117,19 +110,6 @@ def test_a_refused_push_changes_nothing(exporter):
     assert exporter.get("/api/v1/runs").json()["runs"] == [a_record()]
 
 
-def test_text_in_a_record_stays_text(exporter):
-    texts = dict.fromkeys(("subject", "case", "variant", "hostname", "kind", "group_id"), NASTY)
-    assert exporter.put(a_record(**texts)).ok
-
-    scrape, page = exporter.scrape(), exporter.get("/").text
-
-    assert scrape.value("run_info", **texts) == 1
-    assert scrape.value("gpu_up") is None
-    promtool("check", "metrics", text=scrape.text)
-    assert "<script>" not in page
-    assert "&lt;script&gt;alert(1)" in page
-
-
 def test_a_metric_of_ones_own_is_a_gauge_whatever_its_name(exporter):
     exporter.put(a_record(metrics={"jobs": {"value": 1}, "jobs_total": {"value": 2}}))
 
@@ -137,18 +117,6 @@ def test_a_metric_of_ones_own_is_a_gauge_whatever_its_name(exporter):
 
     assert (scrape.value("bench_jobs"), scrape.value("bench_jobs_total")) == (1, 2)
     assert "# TYPE rigscope_bench_jobs_total gauge" in scrape.text
-
-
-def test_with_a_token_only_the_runs_api_needs_it(start_exporter):
-    exporter = start_exporter(env={"RIGSCOPE_TOKEN": "sesame-123"})
-
-    assert exporter.put(a_record()).status_code == 401
-    assert exporter.get("/api/v1/runs").status_code == 401
-    assert exporter.put(a_record(), headers={"Authorization": "Bearer sesame-123"}).ok
-    for path in ("/", "/metrics", "/-/healthy", "/api/v1/snapshot"):
-        response = exporter.get(path)
-        assert response.ok
-        assert "sesame" not in response.text + exporter.log.read_text()
 
 
 def test_a_web_page_can_neither_write_nor_read(exporter):

@@ -1,4 +1,4 @@
-# Gives the containers the host's NVIDIA GPUs. `make up` selects this file where there are some.
+# Gives the containers the host's NVIDIA GPUs. `make up` selects this file if it finds a GPU.
 x-gpus: &gpus
   deploy:
     resources:

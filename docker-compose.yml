@@ -5,7 +5,7 @@ x-hardened: &hardened
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local # rotates, unlike the default
+    driver: local # rotates its logs, unlike the default driver
 
 # The host's processes, name and hardware, in place of the container's own.
 x-sees-host: &sees-host
@@ -89,7 +89,7 @@ services:
       - grafana:/var/lib/grafana
     depends_on:
       prometheus: { condition: service_healthy }
-      # So that the baseline has a quiet machine, and `up --wait` takes its ending for success.
+      # Wait for the baseline, so that it has a quiet machine and `up --wait` accepts its exit.
       first-baseline: { condition: service_completed_successfully, required: false }
     healthcheck:
       <<: *health
@@ -103,7 +103,7 @@ services:
     command:
       - --config.file=/etc/alertmanager/alertmanager.yml
       - --storage.path=/alertmanager
-      - --cluster.listen-address= # alone, it needs no gossip
+      - --cluster.listen-address= # a single Alertmanager needs no cluster port
     ports: ["127.0.0.1:9093:9093"]
     volumes:
       - ./prometheus/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro

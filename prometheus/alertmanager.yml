@@ -7,7 +7,7 @@ route:
     - matchers: [alertname=~"Rigscope.*", severity="info"] # for the dashboards only
       receiver: nobody
 
-# A GPU that is down explains whatever else is said about it.
+# While a GPU is down, its other alerts are not sent.
 inhibit_rules:
   - source_matchers: [alertname="RigscopeGpuDown"]
     target_matchers: [alertname=~"Rigscope.*", severity="warning"]
@@ -17,4 +17,4 @@ receivers:
   - name: nobody
   - name: webhook
     webhook_configs:
-      - url: http://127.0.0.1:5001/ # yours goes here
+      - url: http://127.0.0.1:5001/ # put your receiver's URL here

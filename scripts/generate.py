@@ -72,7 +72,8 @@ def _alerts_page() -> list[str]:
         "but is not sent. "
         "A healthy idle node, an unused port and a laptop raise no alerts.",
         "To send alerts, put your receiver in `prometheus/alertmanager.yml`, and run "
-        "`docker compose --profile alerts up`. For your own Alertmanager, copy that file's route "
+        "`docker compose --profile alerts up`. "
+        "For your own Alertmanager, copy that file's route "
         "for `info` and its inhibit rule, which match only these alerts.",
     ]
     for rule in _rule_groups("alerts")[0]["rules"]:
@@ -110,7 +111,7 @@ def _metrics_page() -> list[str]:
     results = [(f"`{m.name}`", m.unit, m.better or "", m.help) for m in CATALOGUE.values()]
     return [
         "# Metrics",
-        f"Every name starts with `{PREFIX}`. An unknown value has no series, and is never shown as 0.",
+        f"Every name starts with `{PREFIX}`. An unknown value is absent, never 0.",
         *_probe_sections(),
         "## The exporter",
         "The results store reports as the probe `store`.",
@@ -133,7 +134,8 @@ def _findings_page() -> list[str]:
     return [
         "# Findings",
         "A run prints its findings, stores them with their evidence, and exports `run_finding`.",
-        "A finding is reported from its threshold up. [Telemetry](telemetry.md) describes the data.",
+        "A finding is reported from its threshold up. "
+        "[Telemetry](telemetry.md) describes the data that findings use.",
         _table(("Code", "Severity", "When"), rows),
     ]
 

@@ -1,4 +1,4 @@
-# One GPU a night, on whichever node has one free. For a certain node, add a nodeSelector.
+# Benchmarks one GPU each night, on any node with a free GPU. To choose a node, add a nodeSelector.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -30,7 +30,7 @@ spec:
                 - name: RIGSCOPE_TOKEN
                   valueFrom: { secretKeyRef: { name: rigscope, key: token } }
               resources:
-                limits: { nvidia.com/gpu: 1, memory: 8Gi } # a benchmark does need its own
+                limits: { nvidia.com/gpu: 1, memory: 8Gi } # unlike the exporter, it reserves a GPU
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities: { drop: [ALL] }

@@ -10,16 +10,16 @@ spec:
     metadata:
       labels: *labels
     spec:
-      # NVIDIA's runtime shows it the GPUs without the device plugin, so it reserves none.
+      # NVIDIA's runtime gives the pod access to the GPUs without reserving any of them.
       # Remove these four lines on a cluster without NVIDIA's GPU operator.
       runtimeClassName: nvidia
       nodeSelector:
         nvidia.com/gpu.present: "true"
       hostPID: true
-      hostNetwork: true # so that a node keeps its address, and with it its series
+      hostNetwork: true # so that a node's address, and so its series, stay the same
       automountServiceAccountToken: false
       tolerations:
-        - operator: Exists # a drained node is the one that you want to see
+        - operator: Exists # drained nodes must be monitored too
       containers:
         - name: exporter
           image: rigscope-exporter
@@ -53,5 +53,5 @@ spec:
             - { name: data, mountPath: /data }
       volumes:
         - { name: host, hostPath: { path: / } }
-        # Its store ends with the pod. To keep results, push them to a central exporter.
+        # The store is deleted with the pod. To keep results, push them to a central exporter.
         - { name: data, emptyDir: {} }

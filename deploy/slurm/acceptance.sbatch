@@ -1,5 +1,5 @@
 #!/bin/bash
-# Tests each node of the allocation, and names the odd ones out:
+# Tests each node of the allocation, and lists the nodes that differ from the rest:
 #   sbatch --nodes=16 deploy/slurm/acceptance.sbatch
 # RIGSCOPE_DATA_DIR must be a folder that all the nodes share.
 #SBATCH --job-name=rigscope-acceptance

@@ -1,1 +1,1 @@
-"""One module a dashboard, and the builders that they share."""
+"""One module for each dashboard, and the builders that they share."""

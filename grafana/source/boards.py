@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from grafana.source.panels import DATASOURCE, RUN, Panel
 
 _TAG = "rigscope"
-_IN_SIGHT: Any = None  # the builders would put links and toggles in a menu
+_NOT_IN_MENU: Any = None  # the builders would put links and toggles in a menu
 
 
 def board(
@@ -22,11 +22,11 @@ def board(
 ) -> dashboard.Dashboard:
     """`rows` maps each row's title to its panels. The row named "" has no heading.
 
-    One whose title ends in "..." is folded, so that a machine without such hardware is not shown
-    a screen of empty graphs.
+    A row whose title ends in "..." starts collapsed, so that a machine without that hardware does
+    not show a screen of empty graphs.
     """
     link = dashboard.DashboardLink("rigscope").type(models.DashboardLinkType.DASHBOARDS)
-    link.placement(_IN_SIGHT)
+    link.placement(_NOT_IN_MENU)
     result = (
         dashboard.Dashboard(title)
         .uid(f"rigscope-{title.lower()}")
@@ -37,7 +37,9 @@ def board(
         .refresh("10s")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .link(link.tags([_TAG]).keep_time(keep_time=True))
-        .with_variable(dashboard.DatasourceVariable("datasource").label("Data").type("prometheus"))
+        .with_variable(
+            dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+        )
     )
     for choice in variables:
         result.with_variable(choice)
@@ -59,7 +61,7 @@ def board(
 def variable(
     label: str, title: str, selector: str, *, many: bool = False
 ) -> dashboard.QueryVariable:
-    """A choice among a label's values. It has the label's name."""
+    """A dashboard variable that lists a label's values, and is named after the label."""
     choice = (
         dashboard.QueryVariable(label)
         .label(title)
@@ -75,7 +77,7 @@ def variable(
 
 
 def result_variable(label: str, title: str, query: str) -> dashboard.QueryVariable:
-    """A choice among a label's values in a query's result, the last in the alphabet first."""
+    """A variable that lists a label's values in a query's result, in descending order."""
     choice = variable(label, title, "").query(f"query_result({query})")
     return choice.regex(f'/{label}="([^"]+)"/').sort(models.VariableSort.ALPHABETICAL_DESC)
 
@@ -108,7 +110,7 @@ def run_regions() -> dashboard.AnnotationQuery:
     return (
         dashboard.AnnotationQuery()
         .name("Runs")
-        .placement(_IN_SIGHT)
+        .placement(_NOT_IN_MENU)
         .datasource(DATASOURCE)
         .enable(enable=True)
         .icon_color(RUN)

@@ -40,21 +40,32 @@ def _tiles() -> list[Panel]:
     return [
         figure(
             About(
-                "Ports at fault", "They went down, or are slower than declared.", when_empty=_NONE
+                "Faulty ports",
+                "Ports that went down, or have a lower link rate than expected.",
+                when_empty=_NONE,
             ),
             f"({problem_count(HERE, ports_only=True)}){ports}",
             zero_is_good=True,
         ),
         figure(
-            About("Fullest link", "Near 100%, the network is the limit.", "percentunit", _NONE),
+            About(
+                "Highest link utilisation",
+                "The busiest port's traffic as a share of its link rate. "
+                "Near 100%, the network is the limit.",
+                "percentunit",
+                _NONE,
+            ),
             f"max({_SENT} / {_RATE} > {_RECEIVED} / {_RATE} or {_RECEIVED} / {_RATE})",
         ),
-        figure(About("Sent", "By all ports.", "bps", _NONE), f"8 * sum({_SENT})"),
-        figure(About("Received", "By all ports.", "bps", _NONE), f"8 * sum({_RECEIVED})"),
+        figure(About("Sent", "The total for all ports.", "bps", _NONE), f"8 * sum({_SENT})"),
+        figure(
+            About("Received", "The total for all ports.", "bps", _NONE), f"8 * sum({_RECEIVED})"
+        ),
         figure(
             About(
-                "Busiest rail",
-                "Its traffic against the mean of the active ports: 1 is perfect balance.",
+                "Busiest port",
+                "The busiest port's traffic divided by the mean of the active ports. "
+                "1 means that traffic is evenly balanced.",
                 "suffix:x the mean",
                 "No traffic",
             ),
@@ -83,14 +94,14 @@ def _ports() -> Panel:
         About(
             "Ports",
             "Counts are for the time shown. A stuck counter is at its maximum, and so reads zero.",
-            when_empty=f"{NO_HCA}. Only jobs that span nodes need one.",
+            when_empty=f"{NO_HCA}. Only multi-node jobs need one.",
         ),
         [
             Column("Port", label="name"),
             Column("State", _by_port(f"2 + ({was_up}) or {up}"), meanings=states),
             Column("Rate", _by_port(f"8 * {_RATE}"), unit="bps"),
             Column(
-                "Below the fastest",
+                "Slower than best",
                 _by_port(f"1 - {_RATE} / on () group_left () max({_RATE})"),
                 unit="percentunit",
                 limits=(0.01, 2),
@@ -100,7 +111,7 @@ def _ports() -> Panel:
                 "Received", _by_port(f"{_RECEIVED} / {_RATE}"), unit="percentunit", limits=(0.9, 2)
             ),
             Column("Errors", counted(*_FAULTS), limits=(1, 1)),
-            Column("Link falls", counted("hca_link_downed_total"), limits=(1, 2)),
+            Column("Times down", counted("hca_link_downed_total"), limits=(1, 2)),
             Column("Congestion", counted("hca_congestion_events_total"), unit="short"),
             Column("Stuck counters", _by_port(here("hca_saturated")), limits=(1, 99)),
         ],
@@ -119,7 +130,8 @@ def _trouble() -> list[Panel]:
     return [
         per_port(
             "Waiting to send",
-            "Ticks with data and no credit: a slow receiver, or a full link beyond.",
+            "Ticks in which the port had data but could not send it. "
+            "The cause is a slow receiver or a congested link further on.",
             "hca_transmit_wait_ticks_total",
         ),
         per_port(
@@ -129,7 +141,7 @@ def _trouble() -> list[Panel]:
             "Retransmissions", "Packets that were lost or late.", "hca_retransmit_events_total"
         ),
         per_port(
-            "Errors and discards", "Any that go on point to a cable or a transceiver.", *_FAULTS
+            "Errors and discards", "Continuous errors suggest a bad cable or transceiver.", *_FAULTS
         ),
     ]
 

@@ -36,7 +36,7 @@ def _tiles() -> list[Panel]:
         figure(
             About(
                 "Problems",
-                "Faults and degraded devices now. They are listed below.",
+                "The number of current problems. They are listed below.",
                 when_empty="No exporter",
             ),
             problem_count(_ALL),
@@ -48,15 +48,17 @@ def _tiles() -> list[Panel]:
         ),
         figure(About("Working GPUs", "GPUs that answer."), "sum(rigscope_gpu_up) or vector(0)"),
         figure(
-            About("GPU busy", "Their mean utilisation now.", "percentunit", _NO_GPU),
+            About(
+                "GPU utilisation", "The mean utilisation of all GPUs now.", "percentunit", _NO_GPU
+            ),
             "avg(rigscope_gpu_utilization_ratio)",
         ),
         figure(
-            About("GPU power", "Drawn by all their boards.", "watt", _NO_GPU),
+            About("GPU power", "The total power that all GPUs draw.", "watt", _NO_GPU),
             "sum(rigscope_gpu_power_watts)",
         ),
         figure(
-            About("Idle GPUs", "They did no work in the last minute.", when_empty=_NO_GPU),
+            About("Idle GPUs", "GPUs that did no work in the last minute.", when_empty=_NO_GPU),
             f"count({_IDLE}) or 0 * group(rigscope_gpu_up)",
         ),
     ]
@@ -64,8 +66,16 @@ def _tiles() -> list[Panel]:
 
 def _next_steps() -> Panel:
     steps = {
-        "GPUs": ("rigscope_gpu_up", "rigscope watch -- YOUR_JOB", "None: the CPU can be measured"),
-        "RDMA ports": ("rigscope_hca_up", "See the Fabric dashboard", "None: one node needs none"),
+        "GPUs": (
+            "rigscope_gpu_up",
+            "rigscope watch -- YOUR_JOB",
+            "None. Benchmarks can use the CPU.",
+        ),
+        "RDMA ports": (
+            "rigscope_hca_up",
+            "See the Fabric dashboard",
+            "None. A single node needs none.",
+        ),
         "Baselines": (
             'rigscope_case_last_ok{kind="baseline"}',
             "rigscope compare --fleet",
@@ -93,12 +103,17 @@ def _next_steps() -> Panel:
         Column("Try next", label="next"),
     ]
     return listing(
-        About("Found so far", "What the exporters see, and a command to try."), columns, size=(8, 7)
+        About(
+            "Found so far",
+            "The hardware and results that the exporters report, and what to try next.",
+        ),
+        columns,
+        size=(8, 7),
     )
 
 
 def _minority(info: str, label: str, what: str) -> str:
-    """The nodes whose version is not the commonest for that model of device."""
+    """The nodes whose version is not the most common for that model of device."""
     nodes = f"group by (instance, model, {label}) ({info})"
     counts = f"count by (model, {label}) ({nodes})"
     rare = f"{counts} < on (model) group_left () max by (model) ({counts})"
@@ -114,7 +129,7 @@ def _slow_baseline(metric: str, what: str) -> str:
         f"{own} < on (cpu, subject, case) group_left () 0.9 * quantile by (cpu, subject, case) "
         f"(0.5, {own})"
     )
-    return labelled(renamed(slow, "has", "subject", "$1 is under 90% of its peers"), what=what)
+    return labelled(renamed(slow, "has", "subject", "$1 below 90% of the median"), what=what)
 
 
 def _odd_ones() -> Panel:
@@ -127,15 +142,16 @@ def _odd_ones() -> Panel:
     rows = f"topk({MOST_ROWS}, group by (hostname, what, has) ({' or '.join(odd)}))"
     return listing(
         About(
-            "The odd node out",
-            "Its version is not the commonest, or its baseline is behind those with the same CPU.",
-            when_empty="All alike",
+            "Nodes that differ",
+            "Nodes whose driver or firmware is not the most common version, or whose baseline is "
+            "below 90% of the median of nodes with the same CPU.",
+            when_empty="No differences",
         ),
         [
             Column("", rows),
             NODE,
-            Column("In", label="what", width=125),
-            Column("It has", label="has"),
+            Column("Differs in", label="what", width=125),
+            Column("Details", label="has"),
         ],
         size=(8, 7),
     )
@@ -157,8 +173,8 @@ def _nodes() -> list[Panel]:
         listing(
             About(
                 "Nodes",
-                f"Up to {MOST_ROWS}, those with most idle GPUs first. The Node dashboard has them "
-                "all.",
+                f"Up to {MOST_ROWS} nodes, sorted by their number of idle GPUs. "
+                "The Node dashboard lists every node.",
             ),
             [NODE._replace(width=0), Column("Idle GPUs", idle, width=100)],
             size=(8, 7),
@@ -167,7 +183,7 @@ def _nodes() -> list[Panel]:
         listing(
             About(
                 "Firing alerts",
-                "Each has its cure in docs/alerts.md.",
+                "docs/alerts.md says what to do about each alert.",
                 when_empty="None, or the rules are not loaded",
             ),
             [
@@ -186,22 +202,22 @@ def build() -> dashboard.Dashboard:
     use = graph(
         About(
             "GPU use",
-            "Of all the GPUs. Memory held with no work is capacity lost.",
+            "All GPUs together. High memory use with low utilisation means wasted capacity.",
             "percentunit",
             _NO_RULES,
         ),
         {
-            "busy": "fleet:rigscope_gpu_utilization_ratio:avg",
+            "utilisation": "fleet:rigscope_gpu_utilization_ratio:avg",
             "memory in use": "fleet:rigscope_gpu_memory_used:ratio",
         },
         width=12,
     )
     power = graph(
-        About("GPU power over time", "Drawn by all their boards.", "watt", _NO_RULES),
+        About("GPU power over time", "The total power that all GPUs draw.", "watt", _NO_RULES),
         {"all GPUs": "fleet:rigscope_gpu_power_watts:sum"},
         width=12,
     )
-    runs = run_table("rigscope_run_info", "None yet: run rigscope baseline")
+    runs = run_table("rigscope_run_info", "No runs yet: run rigscope baseline")
     first = [*_tiles(), problem_table(_ALL, (16, 7)), _next_steps(), use, power, *_nodes(), runs]
     return board(
         "Fleet", "Is anything wrong, and where?", since="now-1h", variables=[], rows={"": first}

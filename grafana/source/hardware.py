@@ -33,8 +33,9 @@ def gpu_work() -> list[Panel]:
         ),
         graph(
             About(
-                "Slowed by heat or supply",
-                "Up while the hardware holds a GPU's clock down. A power cap is not counted.",
+                "Thermal or hardware throttling",
+                "100% while temperature or the power supply throttles a GPU. "
+                "The normal power limit is not counted.",
                 "percentunit",
                 NO_GPU,
             ),
@@ -49,11 +50,13 @@ def gpu_levels() -> list[Panel]:
     return [
         by_gpu(
             "GPU temperature",
-            "One far above the rest is badly cooled.",
+            "A GPU that is much hotter than the others has a cooling problem.",
             "celsius",
             here("gpu_temperature_celsius"),
         ),
-        by_gpu("GPU power", "Drawn by each board.", "watt", here("gpu_power_watts")),
+        by_gpu(
+            "GPU power", "The power that each GPU board draws.", "watt", here("gpu_power_watts")
+        ),
         by_gpu("GPU memory used", "At 100%, the next allocation fails.", "percentunit", fullness),
     ]
 
@@ -64,11 +67,15 @@ def host_work() -> list[Panel]:
     total, available = here("host_memory_total_bytes"), here("host_memory_available_bytes")
     return [
         graph(
-            About("CPU", "Time by mode. Steal is taken by other virtual machines.", "percentunit"),
+            About(
+                "CPU",
+                "CPU time by mode. Steal is time that other virtual machines took.",
+                "percentunit",
+            ),
             {"{{mode}}": f"{busy} / on () group_left () sum({rate_here(cpu)})"},
         ),
         graph(
-            About("Memory", "Swap that grows during a run slows it down.", "bytes"),
+            About("Memory", "If swap use grows during a run, the run slows down.", "bytes"),
             {
                 "used": f"{total} - {available}",
                 "installed": total,
@@ -86,13 +93,13 @@ def host_work() -> list[Panel]:
 
 
 def rdma_traffic(width: int = 12) -> list[Panel]:
-    """As a share of the link's rate, which says at once whether the network is the limit."""
+    """Traffic as a share of the link rate, which shows whether the network is the limit."""
     rate = here("hca_rate_bytes_per_second")
     return [
         graph(
             About(
                 f"RDMA {title}",
-                "Against each link's rate. Near 100%, the network is the limit.",
+                "Traffic as a share of the link rate. Near 100%, the network is the limit.",
                 "percentunit",
                 NO_HCA,
             ),

@@ -27,7 +27,7 @@ def _machines() -> Panel:
     return listing(
         About(
             "Machines",
-            f"Up to {_MOST_NODES}. Choose nodes above to see others.",
+            f"Up to {_MOST_NODES} machines. Choose nodes above to see others.",
             when_empty="No exporter is scraped",
         ),
         [
@@ -53,7 +53,7 @@ def _versions(title: str, metric: str, name: str, version: str, when_empty: str)
     return listing(
         About(
             title,
-            "How many nodes have each version. Two rows for one name are a mixed fleet.",
+            "How many nodes have each version. Two rows with one name mean that versions differ.",
             when_empty=when_empty,
         ),
         [
@@ -83,7 +83,7 @@ def _deployments() -> Panel:
         About(
             "Deployments",
             "Model servers that have announced themselves.",
-            when_empty="None yet: run rigscope announce",
+            when_empty="No deployments yet: run rigscope announce",
         ),
         [
             Column("Name", label="deployment", width=200),
@@ -117,7 +117,7 @@ def build() -> dashboard.Dashboard:
             "host_software_info",
             "package",
             "version",
-            "No known package beside the exporter",
+            "No known package is installed with the exporter",
         ),
         _deployments(),
     ]

@@ -27,11 +27,11 @@ _COLOURS = {"ok": GOOD, "no_device": QUIET, "disabled": QUIET, "starting": QUIET
 
 
 def _baseline(title: str, limits: str, unit: str, metric: str) -> Panel:
-    """Of the baselines with different variants, the one made last."""
+    """A tile with the newest baseline, whichever variant it has."""
     newest = f"topk(1, rigscope_case_timestamp_seconds{{{_BASELINES}}})"
     about = About(
         title,
-        f"From `rigscope baseline`. It limits how fast the CPU can {limits}.",
+        f"From `rigscope baseline`. This limits how fast the CPU can {limits}.",
         unit,
         "Not run yet",
     )
@@ -45,29 +45,31 @@ def _summary() -> list[Panel]:
     free = f"{here('host_memory_available_bytes')} / {here('host_memory_total_bytes')}"
     return [
         figure(
-            About("Problems", "Faults and degraded devices now."),
+            About("Problems", "The number of current problems on this node."),
             problem_count(HERE),
             zero_is_good=True,
         ),
         figure(
-            About("GPU busy", "Mean utilisation of the GPUs now.", "percentunit", "No GPU"),
+            About("GPU utilisation", "Mean utilisation of the GPUs now.", "percentunit", "No GPU"),
             f"avg({here('gpu_utilization_ratio')})",
         ),
         figure(
-            About("CPU busy", "Share of all CPUs' time spent working.", "percentunit"),
+            About("CPU utilisation", "Share of all CPUs' time spent working.", "percentunit"),
             f"1 - sum({idle}) / sum({rate_here(cpu)})",
         ),
         figure(
-            About("Memory used", "Share of memory that programs cannot take.", "percentunit"),
+            About(
+                "Memory used", "Share of memory that is not available to programs.", "percentunit"
+            ),
             f"1 - {free}",
         ),
         _baseline(
             "Memory bandwidth", "generate tokens", "Bps", "memory_bandwidth_bytes_per_second"
         ),
-        _baseline("Matrix throughput", "read a prompt", "flops", "matmul_flops_per_second"),
+        _baseline("Matrix throughput", "process a prompt", "flops", "matmul_flops_per_second"),
         problem_table(HERE, (14, 7)),
         listing(
-            About("Probes", "What the exporter can see. A red line says what to do."),
+            About("Probes", "The state of each probe. A red row says what to do."),
             [
                 Column("", here("probe_status")),
                 Column("Probe", label="probe", width=90),
@@ -87,9 +89,9 @@ def _gpu_table() -> Panel:
     state = f"({each(hot)} == 1) * 2 or ({each(capped)} == 1) * 3 or {each(here('gpu_up'))}"
     states = {
         "0": ("down", BAD),
-        "1": ("unslowed", GOOD),
+        "1": ("not throttled", GOOD),
         "2": ("too hot", WARNING),
-        "3": ("power cap", QUIET),
+        "3": ("power limit", QUIET),
     }
     clock, most = (
         each(here(name, 'clock="sm"')) for name in ("gpu_clock_hertz", "gpu_clock_max_hertz")
@@ -99,13 +101,14 @@ def _gpu_table() -> Panel:
     return listing(
         About(
             "GPUs",
-            "One row a GPU. A PCIe link may narrow while its GPU is idle.",
+            "One row for each GPU. Clock is a share of the maximum. "
+            "An idle GPU may use fewer PCIe lanes.",
             when_empty=f"{NO_GPU}. The probes above say why.",
         ),
         [
             Column("GPU", label="gpu", width=55),
-            Column("Running", state, width=100, meanings=states),
-            Column("Busy", each(here("gpu_utilization_ratio")), unit="percentunit"),
+            Column("State", state, width=115, meanings=states),
+            Column("Utilisation", each(here("gpu_utilization_ratio")), unit="percentunit"),
             Column(
                 "Memory",
                 f"{each(here('gpu_memory_used_bytes'))} / {each(here('gpu_memory_total_bytes'))}",
@@ -113,12 +116,20 @@ def _gpu_table() -> Panel:
                 limits=(0.98, 2),
             ),
             Column("Power", each(here("gpu_power_watts")), unit="watt"),
-            Column("Heat", each(here("gpu_temperature_celsius")), unit="celsius", limits=(83, 89)),
+            Column(
+                "Temperature",
+                each(here("gpu_temperature_celsius")),
+                unit="celsius",
+                limits=(83, 89),
+            ),
             Column("Clock", f"{clock} / {most}", unit="percentunit"),
-            Column("Lanes lost", lanes, limits=(1, 99)),
+            Column("PCIe lanes lost", lanes, limits=(1, 99)),
             Column("NVLinks down", each(f"1 - {links}", "sum"), limits=(1, 99)),
             Column(
-                "Bad ECC", each(here("gpu_ecc_errors_total", 'type="uncorrected"')), limits=(1, 1)
+                "Uncorrected ECC errors",
+                each(here("gpu_ecc_errors_total", 'type="uncorrected"')),
+                width=185,
+                limits=(1, 1),
             ),
         ],
         size=(24, 10),
@@ -132,9 +143,9 @@ def _owners() -> Panel:
     who = joined(held, "who", "user", "command", "slurm_job", "workload_pod", "workload_container")
     return listing(
         About(
-            "Who is using them",
+            "Who is using the GPUs",
             "Each GPU's processes, by user, command, Slurm job and pod.",
-            when_empty="Nobody, or nobody that can be seen",
+            when_empty="No GPU process is visible",
         ),
         [Column("", who), Column("GPU", label="gpu", width=55), Column("Owner", label="who")],
         size=(12, 5),
@@ -146,7 +157,8 @@ def _xids() -> Panel:
     return listing(
         About(
             "XID errors",
-            "Since the exporter started, with NVIDIA's advice for each. Some reach only dmesg.",
+            "XID errors since the exporter started, with the action that NVIDIA recommends. "
+            "Some XIDs appear only in dmesg.",
             when_empty="None reported",
         ),
         [
@@ -181,13 +193,16 @@ def _links() -> list[Panel]:
     }
     return [
         by_gpu(
-            "NVLink traffic", "Sent and received, over all its links.", "Bps", both_ways("nvlink")
+            "NVLink traffic",
+            "Sent and received, over all of a GPU's links.",
+            "Bps",
+            both_ways("nvlink"),
         ).no_value("No NVLink"),
         by_gpu("PCIe traffic", "Sent and received.", "Bps", both_ways("pcie")),
         graph(
             About(
                 "Link and memory errors",
-                "Each second, over all GPUs. Any that goes on is a fault.",
+                "Errors per second, over all GPUs. Continuous errors mean a fault.",
                 "short",
                 NO_GPU,
             ),
@@ -195,8 +210,8 @@ def _links() -> list[Panel]:
         ),
         graph(
             About(
-                "Inside the GPUs",
-                "A full memory bus beside idle tensor cores is a job that bandwidth limits.",
+                "SM, tensor and memory activity",
+                "A busy memory bus with idle tensor cores means that bandwidth is the limit.",
                 "percentunit",
                 "Needs Hopper or later",
             ),
@@ -215,14 +230,21 @@ def _host() -> list[Panel]:
     return [
         *hardware.host_work(),
         graph(
-            About("Load", "Tasks that want to run. Above the CPUs' line, they wait.", "short"),
+            About(
+                "Load",
+                "Tasks that are ready to run. If the load is above the CPU count, tasks wait.",
+                "short",
+            ),
             {"load, 1 minute": here("host_load1"), "CPUs": here("host_cpus")},
         ),
         graph(
             About("Disk space used", "How full each local filesystem is.", "percentunit"),
             {"{{mountpoint}}": f"1 - {free} / {size}"},
         ),
-        graph(About("Network", "Traffic through the kernel. RDMA bypasses it.", "Bps"), network),
+        graph(
+            About("Network", "Traffic through the kernel. RDMA traffic is not included.", "Bps"),
+            network,
+        ),
     ]
 
 
@@ -231,8 +253,8 @@ def build() -> dashboard.Dashboard:
     rows = {
         "": [*_summary(), _gpu_table(), _owners(), _xids()],
         "GPUs": hardware.gpu_work(),
-        "Host and runs": [*_host(), run_table(runs, "None yet: run rigscope baseline")],
-        "Heat, power, memory, NVLink, PCIe and RDMA...": [*hardware.gpu_levels(), *_links()],
+        "Host and runs": [*_host(), run_table(runs, "No runs yet: run rigscope baseline")],
+        "Temperature, power, memory, NVLink, PCIe and RDMA...": [*hardware.gpu_levels(), *_links()],
     }
     return board(
         "Node",

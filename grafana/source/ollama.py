@@ -23,7 +23,7 @@ def _estimated(metrics: str) -> str:
 
 
 def _marked(metric: str) -> str:
-    """The name of an estimated figure says so."""
+    """Adds "(estimate)" to the name of each value that was not measured."""
     query, estimated = _result(metric), _estimated(metric)
     return (
         f"{labelled(f'{query} and {estimated}', note='(estimate)')} or ({query} unless {estimated})"
@@ -40,13 +40,13 @@ def _table() -> Panel:
         Column("First token", _result("ttft_seconds"), unit="s", width=100),
         Column("RAM", _result("peak_ram_bytes"), unit="bytes", width=85),
         Column("VRAM", _result("peak_vram_bytes"), unit="bytes", width=85),
-        Column("Memory is", memory_from, width=100, meanings=sources),
+        Column("Memory source", memory_from, width=125, meanings=sources),
         Column("On GPU", _result("model_on_gpu_ratio"), unit="percentunit", width=80),
-        Column("Per token", _result("output_token_energy_joules"), unit=JOULES, width=95),
+        Column("Energy/token", _result("output_token_energy_joules"), unit=JOULES, width=115),
     ]
     how = (
-        "Each case's latest good run. ± is the 95% interval of the output speed. Memory is "
-        "Ollama's own estimate where its processes could not be seen."
+        "The latest successful run of each case. ± is the 95% confidence interval of the output "
+        "speed. If Ollama's processes were not visible, memory is Ollama's own estimate."
     )
     return result_table(
         About("Latest results", how, when_empty=_NOT_RUN), _CASES, columns, sort="-Output"
@@ -60,38 +60,53 @@ def _rankings() -> list[Panel]:
     )
     return [
         ranking(
-            About("Output speed", "Tokens generated. Higher is better.", TOKENS, _NOT_RUN),
+            About(
+                "Output speed", "Tokens generated per second. Higher is better.", TOKENS, _NOT_RUN
+            ),
             _result(_SPEED),
             higher_is_better=True,
         ),
         ranking(
-            About("First token", "The wait with the model loaded. Lower is better.", "s", _NOT_RUN),
+            About(
+                "Time to first token",
+                "Measured with the model already loaded. Lower is better.",
+                "s",
+                _NOT_RUN,
+            ),
             _result("ttft_seconds"),
         ),
         ranking(
             About(
                 "Energy per token",
-                "Of the GPUs. Lower is better.",
+                "GPU energy for each generated token. Lower is better.",
                 JOULES,
-                "Needs a run beside a GPU",
+                "Needs a run on a GPU",
             ),
             _result("output_token_energy_joules"),
         ),
         ranking(
-            About("Prompt speed", "Tokens read, uncached. Higher is better.", TOKENS, _NOT_RUN),
+            About(
+                "Prompt speed",
+                "Prompt tokens processed per second, without a cache. Higher is better.",
+                TOKENS,
+                _NOT_RUN,
+            ),
             _result("prompt_tokens_per_second"),
             higher_is_better=True,
         ),
         ranking(
             About(
-                "Cold load", "The extra wait when it is not loaded. Lower is better.", "s", _NOT_RUN
+                "Model load time",
+                "The time to load the model into memory. Lower is better.",
+                "s",
+                _NOT_RUN,
             ),
             _result("load_seconds"),
         ),
         ranking(
             About(
                 "Model memory",
-                "VRAM if it ran on a GPU; else RAM, without Ollama's server.",
+                "VRAM if the model ran on a GPU. Otherwise RAM, not counting the Ollama server.",
                 "bytes",
                 _NOT_RUN,
             ),

@@ -24,12 +24,8 @@ DATASOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 # One colour means one thing everywhere.
 GOOD, BAD, WARNING, FIGURE, RUN, QUIET = "green", "red", "orange", "blue", "purple", "text"
-_UNLIKE = (
-    FIGURE,
-    "#5EEAD4",
-    "#9CA3AF",
-    "#F9A8D4",
-)  # lines that must be told apart, and mean nothing
+# These colours only tell lines apart, and have no meaning.
+_LINE_COLOURS = (FIGURE, "#5EEAD4", "#9CA3AF", "#F9A8D4")
 _UNKNOWN = "#4B5563"
 MOST_ROWS = 50
 
@@ -45,7 +41,7 @@ class About(NamedTuple):
     title: str
     how_to_read: str
     unit: str = "none"
-    when_empty: str = "Nothing reported"
+    when_empty: str = "No data"
 
 
 class Column(NamedTuple):
@@ -58,12 +54,12 @@ class Column(NamedTuple):
     width: int = 0
     meanings: Meanings | None = None
     link: str = ""
-    limits: tuple[float, float] | None = None  # from which a figure is a warning, and bad
+    limits: tuple[float, float] | None = None  # the values at which it turns orange, and red
     hidden: bool = False  # only for a link
 
 
 def figure(about: About, query: str, *, width: int = 4, zero_is_good: bool = False) -> stat.Panel:
-    """A count of faults colours its whole tile."""
+    """A tile with one number. With `zero_is_good`, the tile is green at 0 and red above."""
     steps: list[tuple[float | None, str]] = (
         [(None, _UNKNOWN), (0, GOOD), (1, BAD)] if zero_is_good else [(None, QUIET)]
     )
@@ -91,7 +87,7 @@ def graph(
     for place, (name, query) in enumerate(queries.items()):
         panel.with_target(_query(place, query).legend_format(name).range())
         if len(queries) > 1 and "{{" not in name:
-            own = {"mode": "fixed", "fixedColor": _UNLIKE[place % len(_UNLIKE)]}
+            own = {"mode": "fixed", "fixedColor": _LINE_COLOURS[place % len(_LINE_COLOURS)]}
             panel.override_by_name(name, [models.DynamicConfigValue("color", own)])
     return panel.max(1) if about.unit == "percentunit" else panel
 
@@ -159,19 +155,19 @@ def listing(
 ) -> table.Panel:
     """Joins the columns' queries on their labels. `sort` is a title, with `-` for largest first.
 
-    The first query supplies the rows. If it has no title, and so shows no value, a row of words
-    stands in where there is none.
+    The first query supplies the rows. If that query has no title, its value is hidden, and an empty
+    table shows one row with the `when_empty` text.
     """
     panel = _panel(table.Panel(), about, *size)
     first, *others = sourced = [column for column in columns if column.query]
-    # A figure that a row lacks is NaN, and so keeps its column.
+    # A missing value becomes NaN, so that Grafana still shows the column.
     queries = [
         first.query,
         *(f"({c.query}) and ({first.query}) or NaN * ({first.query})" for c in others),
     ]
     if not (first.title or others):
         labels = [column.label for column in columns if column.label]
-        words = dict.fromkeys(labels, " ") | {_widest(columns).label: about.when_empty}
+        words = dict.fromkeys(labels, " ") | {_flexible_column(columns).label: about.when_empty}
         queries[0] += f" or on () {labelled('vector(0)', **words)}"
     for place, query in enumerate(queries):
         panel.with_target(_query(place, query).instant().format(PromQueryFormat.TABLE))
@@ -198,7 +194,7 @@ def listing(
     return panel
 
 
-def _widest(columns: Sequence[Column]) -> Column:
+def _flexible_column(columns: Sequence[Column]) -> Column:
     return next(column for column in columns if column.label and not column.width)
 
 
@@ -210,9 +206,10 @@ def _column_style(column: Column) -> list[models.DynamicConfigValue]:
     # As a string, a version such as 580.10 is not read as a number.
     unit = column.unit or ("string" if column.label else "none")
     style: dict[str, Any] = {"unit": unit, "custom.width": column.width, "noValue": "-"}
-    style["mappings"] = [
-        {"type": "special", "options": {"match": "nan", "result": {"text": "-", "color": QUIET}}}
-    ] * bool(column.query)
+    style["mappings"] = []
+    if column.query:
+        dash = {"match": "nan", "result": {"text": "-", "color": QUIET}}
+        style["mappings"].append({"type": "special", "options": dash})
     if column.meanings:
         options = {k: {"text": text, "color": c} for k, (text, c) in column.meanings.items()}
         style["mappings"] += [{"type": "value", "options": options}]
@@ -223,12 +220,10 @@ def _column_style(column: Column) -> list[models.DynamicConfigValue]:
     if column.meanings or column.limits:
         style["custom.cellOptions"] = {"type": "color-text"}
         style.setdefault("thresholds", _thresholds([(None, QUIET)]).build())
-    style["links"] = column.link and [
-        {"title": f"Open this {column.title.lower()}", "url": column.link}
-    ]
-    style["custom.hidden"] = style["custom.hideFrom.viz"] = (
-        column.hidden
-    )  # before and since Grafana 12.2
+    if column.link:
+        style["links"] = [{"title": f"Open this {column.title.lower()}", "url": column.link}]
+    # Grafana 12.2 renamed the option, so both names are set.
+    style["custom.hidden"] = style["custom.hideFrom.viz"] = column.hidden
     return [models.DynamicConfigValue(name, value) for name, value in style.items() if value]
 
 

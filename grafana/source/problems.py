@@ -6,7 +6,9 @@ from grafana.source.panels import BAD, GOOD, MOST_ROWS, WARNING, About, Column, 
 from grafana.source.queries import joined, labelled, renamed, with_hostname
 from grafana.source.runs import NODE
 
-_Problem = tuple[int, str, str, str]  # how bad, what it is, what to do, and its query
+_Problem = tuple[int, str, str, str]  # severity, description, fix, query
+# Problems of one kind of part, and a function that labels a query with the part's name.
+_Group = tuple[Sequence[_Problem], Callable[[str], str]]
 
 _DOWN, _DEGRADED = 2, 1
 _LEVELS = {str(_DOWN): ("● fault", BAD), str(_DEGRADED): ("● degraded", WARNING)}
@@ -20,51 +22,52 @@ def _recent_xids(actions: str) -> str:
     )
 
 
-# In a query, `{@}` selects the nodes. Its series are those at fault.
+# In a query, `{@}` selects the nodes. The query returns one series for each faulty device.
 # fmt: off
 _NODE_PROBLEMS = (
-    (_DOWN, "Its exporter does not answer", "Check the node, then the service",
+    (_DOWN, "The exporter does not answer", "Check the node and the exporter service",
      "up{@} == 0 and on (instance) last_over_time(rigscope_exporter_info{@}[1h])"),
-    (_DOWN, "It has fewer GPUs than declared", "See dmesg and lspci",
+    (_DOWN, "Fewer GPUs than expected", "Check dmesg and lspci",
      "rigscope_expected_gpus{@} > on (instance) (count by (instance) (rigscope_gpu_up{@}) "
      "or on (instance) 0 * rigscope_expected_gpus{@})"),
-    (_DOWN, "It has fewer RDMA ports up than declared", "See the Fabric dashboard",
+    (_DOWN, "Fewer active RDMA ports than expected", "See the Fabric dashboard",
      "rigscope_expected_hca_ports{@} > on (instance) (sum by (instance) (rigscope_hca_up{@}) "
      "or on (instance) 0 * rigscope_expected_hca_ports{@})"),
 )
 _PROBE_PROBLEMS = (
-    (_DOWN, "The probe is down", "The Node dashboard says why",
+    (_DOWN, "The probe is down", "See Probes on the Node dashboard",
      'rigscope_probe_status{@, reason!~"ok|no_device|disabled|starting"}'),
 )
 _GPU_PROBLEMS = (
-    (_DOWN, "Lost or hung", "Drain the node, and see dmesg", "rigscope_gpu_up{@} == 0"),
-    (_DOWN, "Uncorrected memory errors", "Drain it, and reset the GPU",
+    (_DOWN, "The GPU is lost or hung", "Drain the node and check dmesg",
+     "rigscope_gpu_up{@} == 0"),
+    (_DOWN, "Uncorrected ECC errors", "Drain the node and reset the GPU",
      'rigscope_gpu_ecc_errors_total{@, type="uncorrected"} > 0'),
-    (_DOWN, "A memory row waits for a reset", "Drain it, and reset the GPU",
+    (_DOWN, "A row remap is pending", "Drain the node and reset the GPU",
      "rigscope_gpu_remap_pending{@} == 1"),
-    (_DOWN, "A memory row could not be replaced", "Replace the GPU",
+    (_DOWN, "A row remap failed", "Replace the GPU",
      "rigscope_gpu_remap_failed{@} == 1"),
-    (_DOWN, "The driver asks for a reset or reboot", "Drain it, and see nvidia-smi -q",
+    (_DOWN, "The driver asks for a reset or reboot", "Drain the node and run nvidia-smi -q",
      "rigscope_gpu_recovery_action{@} > 0"),
-    (_DOWN, "A fatal XID in the last hour", "The Node dashboard has its action",
+    (_DOWN, "A fatal XID error in the last hour", "See XID errors on the Node dashboard",
      _recent_xids(f'action=~"{_FATAL_ACTIONS}"')),
-    (_DEGRADED, "An XID in the last hour", "The Node dashboard has its action",
+    (_DEGRADED, "An XID error in the last hour", "See XID errors on the Node dashboard",
      _recent_xids(f'action!~"{_FATAL_ACTIONS}|ignore"')),
-    (_DEGRADED, "Slowed down by heat", "Check its cooling",
+    (_DEGRADED, "Thermal throttling", "Check the GPU's cooling",
      'rigscope_gpu_throttled{@, reason=~"sw_thermal|hw_thermal"} == 1'),
-    (_DEGRADED, "Too few PCIe lanes under load", "Reseat it and its riser",
+    (_DEGRADED, "Too few PCIe lanes under load", "Reseat the GPU and its riser",
      "rigscope_gpu_pcie_width{@} < rigscope_gpu_pcie_max_width{@} "
      "and rigscope_gpu_utilization_ratio{@} > 0.3 "
      'unless on (instance, uuid) rigscope_gpu_info{@, model=~".*(Laptop|Max-Q Design|Mobile).*"}'),
-    (_DEGRADED, "Fewer NVLinks up than its peers", "Reset the node's GPUs",
+    (_DEGRADED, "Fewer NVLinks up than the other GPUs", "Reset the node's GPUs",
      "gpu:rigscope_gpu_nvlink_up:sum{@} > 0 and gpu:rigscope_gpu_nvlink_up:sum{@} "
      "< on (instance) group_left () max by (instance) (gpu:rigscope_gpu_nvlink_up:sum{@})"),
 )
 _PORT_PROBLEMS = (
-    (_DOWN, "The port went down", "Check its cable and the switch",
+    (_DOWN, "The port went down", "Check the cable and the switch",
      "rigscope_hca_up{@} == 0 and (rigscope_hca_up{@} offset 5m == 1 "
      "or port:rigscope_hca_last_up:timestamp{@} or max_over_time(rigscope_hca_up{@}[5m]) == 1)"),
-    (_DEGRADED, "Slower than declared", "Reseat or replace its cable",
+    (_DEGRADED, "The link rate is lower than expected", "Reseat or replace the cable",
      "rigscope_hca_rate_bytes_per_second{@} < on (instance) group_left () "
      "rigscope_expected_hca_rate_bytes_per_second{@} and rigscope_hca_up{@} == 1"),
 )
@@ -72,26 +75,28 @@ _PORT_PROBLEMS = (
 
 
 def problems(nodes: str, *, ports_only: bool = False) -> str:
-    """A series for each, whose value is how bad it is."""
-    groups: tuple[tuple[Sequence[_Problem], Callable[[str], str]], ...] = (
+    """One series for each problem. Its value is the severity."""
+    ports: _Group = (_PORT_PROBLEMS, lambda query: joined(query, "part", "device", "port", gap="/"))
+    everything: tuple[_Group, ...] = (
         (_NODE_PROBLEMS, lambda query: labelled(query, part="node")),
         (_PROBE_PROBLEMS, lambda query: renamed(query, "part", "probe")),
         (_GPU_PROBLEMS, lambda query: renamed(query, "part", "gpu", "GPU $1")),
-        (_PORT_PROBLEMS, lambda query: joined(query, "part", "device", "port", gap="/")),
+        ports,
     )
+    groups = (ports,) if ports_only else everything
     return " or ".join(
         labelled(
             f"{level} * group by (instance, part) ({name(query.replace('{@', '{' + nodes))})",
             problem=words,
-            cure=cure,
+            fix=fix,
         )
-        for table, name in groups[-1 if ports_only else 0 :]
-        for level, words, cure, query in table
+        for table, name in groups
+        for level, words, fix, query in table
     )
 
 
 def problem_count(nodes: str, *, ports_only: bool = False) -> str:
-    """Absent with no exporter at all, which is not the same as no problem."""
+    """Absent, not 0, when no exporter is scraped: then nothing is known about problems."""
     return (
         f"count({problems(nodes, ports_only=ports_only)}) or 0 * "
         f"group(rigscope_exporter_info{{{nodes}}})"
@@ -105,12 +110,12 @@ def problem_table(nodes: str, size: tuple[int, int]) -> Panel:
         hostname=" ",
         part="-",
         problem="Nothing is wrong",
-        cure="-",
+        fix="-",
     )
     return listing(
         About(
             "What is wrong",
-            "Devices and nodes at fault now, the worst first. Click a node to see it.",
+            "The devices and nodes that have a problem now, worst first. Click a node to open it.",
             when_empty="No exporter is scraped",
         ),
         [
@@ -118,12 +123,12 @@ def problem_table(nodes: str, size: tuple[int, int]) -> Panel:
                 "State",
                 f"{worst} or on () {fine}",
                 width=110,
-                meanings=_LEVELS | {"0": ("● fine", GOOD)},
+                meanings=_LEVELS | {"0": ("● healthy", GOOD)},
             ),
             *([NODE] if "$instance" not in nodes else []),
             Column("Part", label="part", width=95),
             Column("Problem", label="problem"),
-            Column("What to do", label="cure"),
+            Column("What to do", label="fix"),
         ],
         size=size,
     )

@@ -20,7 +20,7 @@ def renamed(query: str, label: str, source: str, form: str = "$1") -> str:
 
 
 def with_hostname(query: str) -> str:
-    """It looks back, so that a node that has stopped answering keeps its name."""
+    """Adds the host name, from the last hour so that a node that is down keeps its name."""
     names = (
         "topk by (instance) (1, max by (instance, hostname) "
         "(last_over_time(rigscope_host_info[1h])))"
@@ -29,7 +29,8 @@ def with_hostname(query: str) -> str:
 
 
 def here(metric: str, more: str = "") -> str:
-    return f"rigscope_{metric}{{{HERE}{more and ', ' + more}}}"
+    labels = f"{HERE}, {more}" if more else HERE
+    return f"rigscope_{metric}{{{labels}}}"
 
 
 def rate_here(metric: str, more: str = "") -> str:
@@ -37,7 +38,7 @@ def rate_here(metric: str, more: str = "") -> str:
 
 
 def latest(metric: str, cases: str, stat: str = "value") -> str:
-    """A result by case. Where several exporters hold a case, the one with its latest run wins."""
+    """A result by case. Where several exporters hold a case, the latest run is used."""
     return of_latest_run(f'rigscope_bench_{metric}{{{cases}, stat="{stat}"}}', cases)
 
 
@@ -47,7 +48,7 @@ def of_latest_run(series: str, cases: str) -> str:
 
 
 def of_run(selector: str) -> str:
-    """A run's series begin after its end, so from its own time they are found by looking ahead."""
+    """Also looks ahead of the chosen time, because a run's series start only after the run."""
     ahead = (
         f"last_over_time({selector}[{span}] offset -{span.partition(':')[0]})"
         for span in ("2h", "90d:1h")

@@ -21,7 +21,8 @@ _UNITS = {"number": "", "ratio": ", %", "seconds": ", s", "joules": ", J"}
 
 
 def _own(metric: str, more: str = "") -> str:
-    return of_run(f'rigscope_run_{metric}{{run_id="$run_id"{more and ", " + more}}}')
+    labels = f'run_id="$run_id", {more}' if more else 'run_id="$run_id"'
+    return of_run(f"rigscope_run_{metric}{{{labels}}}")
 
 
 def _header() -> Panel:
@@ -40,15 +41,17 @@ def _header() -> Panel:
     )
     return listing(
         About(
-            "This run", "Click its id to set the graphs below to its own time.", when_empty=_NO_RUN
+            "This run",
+            "Click the run id to show the time of the run in the graphs below.",
+            when_empty=_NO_RUN,
         ),
         [
             Column("Run", label="run_id", width=220, link=TO_RUN),
             Column("Status", label="status", width=90, meanings=STATUSES),
             NODE,
-            Column("What", label="what"),
+            Column("Benchmark", label="what"),
             Column("Started", f"1000 * {start}", unit="dateTimeAsIso", width=180),
-            Column("Took", f"{end} - {start}", unit="s", width=90),
+            Column("Duration", f"{end} - {start}", unit="s", width=90),
             *span_columns(start, end),
         ],
         size=(24, 4),
@@ -61,14 +64,14 @@ def _findings() -> Panel:
     return listing(
         About(
             "Findings",
-            "Why it was not faster. `rigscope runs show ID` has the evidence and the cure.",
+            "Why the run was not faster. `rigscope runs show ID` gives the evidence and the fix.",
             when_empty="None",
         ),
         [
             Column("", found),
             Column("Severity", label="severity", width=100, meanings=_SEVERITIES),
             Column("Finding", label="code", width=175),
-            Column("Given from this limit on", label="meaning", meanings=meanings),
+            Column("Threshold", label="meaning", meanings=meanings),
         ],
         size=(14, 8),
     )
@@ -85,7 +88,11 @@ def _figures() -> Panel:
         f"100 * {q} and on (metric) {_own('value', _RATIOS)} or {q}" for q in (value, tail)
     )
     return listing(
-        About("Figures", "In base units: m is a thousandth, and k a thousand.", when_empty=_NO_RUN),
+        About(
+            "Results",
+            "Values use SI prefixes: m means 0.001, and k means 1000.",
+            when_empty=_NO_RUN,
+        ),
         [
             Column("Metric", label="metric", meanings=titles),
             Column("Mean", value, unit="si:", width=100),
@@ -103,8 +110,11 @@ def build() -> dashboard.Dashboard:
     ]
     rows = {
         "": [_header(), _findings(), _figures()],
-        "Its node": [*hardware.gpu_work(), *hardware.host_work()],
-        "Heat, power, memory and RDMA...": [*hardware.gpu_levels(), *hardware.rdma_traffic()],
+        "The node during the run": [*hardware.gpu_work(), *hardware.host_work()],
+        "Temperature, power, memory and RDMA...": [
+            *hardware.gpu_levels(),
+            *hardware.rdma_traffic(),
+        ],
     }
     return board(
         "Run", "Why was this run slow?", since="now-15m", variables=variables, rows=rows

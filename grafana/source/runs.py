@@ -31,7 +31,7 @@ def span_columns(start: str, end: str) -> list[Column]:
 
 
 def run_table(runs: str, when_empty: str, *, width: int = 24, height: int = 8) -> Panel:
-    """The latest of a selection of run_info."""
+    """A table of the latest runs. `runs` is a query that selects run_info series."""
     labels = "run_id, status, hostname, kind, subject, variant, case"
 
     def figure(metric: str) -> str:
@@ -43,7 +43,7 @@ def run_table(runs: str, when_empty: str, *, width: int = 24, height: int = 8) -
     return listing(
         About(
             "Latest runs",
-            "Click a run to see its figures over its node's telemetry.",
+            "Click a run to see its results, and its node's telemetry.",
             when_empty=when_empty,
         ),
         [
@@ -51,7 +51,7 @@ def run_table(runs: str, when_empty: str, *, width: int = 24, height: int = 8) -
             Column("Status", label="status", width=90, meanings=STATUSES),
             Column("Findings", findings, width=85, limits=(1, 1000)),
             NODE,
-            Column("What", label="what"),
+            Column("Benchmark", label="what"),
             Column("Run", label="run_id", width=200, link=TO_RUN),
             *span_columns(start, end),
         ],
@@ -63,7 +63,7 @@ def run_table(runs: str, when_empty: str, *, width: int = 24, height: int = 8) -
 def result_table(
     about: About, cases: str, columns: Sequence[Column], *, sort: str, height: int = 8
 ) -> Panel:
-    """A row for each case, from its latest good run."""
+    """A row for each case, from its latest successful run."""
     ended = of_latest_run(f"rigscope_case_timestamp_seconds{{{cases}}}", cases)
     rows = Column(
         "Measured", f"1000 * topk({4 * MOST_ROWS}, {ended})", unit="dateTimeFromNow", width=135

@@ -1,4 +1,4 @@
-"""The Serving dashboard: what load can it carry?"""
+"""The Serving dashboard: how much load can the server handle?"""
 
 from grafana_foundation_sdk.builders import dashboard
 
@@ -26,19 +26,26 @@ def _tiles() -> list[Panel]:
     within = f"{_result('offered_concurrency')} and {_result('slo_attainment_ratio')} >= 0.95"
     return [
         figure(
-            About("Highest throughput", "Of the cases chosen.", TOKENS, "Not run yet"),
+            About(
+                "Highest throughput", "The highest among the selected cases.", TOKENS, "Not run yet"
+            ),
             f"max({_result(_SPEED)})",
             width=6,
         ),
         figure(
-            About("Highest goodput", "Requests a second within --slo.", _REQUESTS, "Needs --slo"),
+            About(
+                "Highest goodput",
+                "Requests per second that met the --slo objectives.",
+                _REQUESTS,
+                "Needs --slo",
+            ),
             f"max({_result('goodput_requests_per_second')})",
             width=6,
         ),
         figure(
             About(
-                "Most streams within the objectives",
-                "The highest concurrency at which 95% met --slo.",
+                "Highest concurrency within the SLO",
+                "The highest concurrency at which 95% of requests met --slo.",
                 when_empty="Needs --slo",
             ),
             f"max({within})",
@@ -47,7 +54,7 @@ def _tiles() -> list[Panel]:
         figure(
             About(
                 "Failing cases",
-                "Their last run failed, so the figures here are from an earlier one.",
+                "Cases whose last run failed. Their results here come from an earlier run.",
                 when_empty="Not run yet",
             ),
             failed,
@@ -61,8 +68,7 @@ def _sweep(title: str, metric: str) -> Panel:
     """A line joins the cases that differ only in their load."""
 
     def named(query: str) -> str:
-        for _ in range(2):  # a case may have both
-            source = "rest" if "rest" in query else "case"
+        for source in ("case", "rest"):  # twice, as a case may have a concurrency and a rate
             query = f'label_replace({query}, "rest", "$1$3", "{source}", "(.*?){_LOAD},?(.*)")'
         return joined(query, "line", "subject", "variant", "hostname", "rest")
 
@@ -70,7 +76,8 @@ def _sweep(title: str, metric: str) -> Panel:
     x = Column("Throughput", named(f"{speed} and {latency}"), unit=TOKENS)
     about = About(
         f"{title} (p99) against throughput",
-        "Each point is one load. Lower right is better, and the bend is the server's limit. "
+        "Each point is one load level. Lower right is better. "
+        "The server's limit is where the line bends upward. "
         "Until a sweep has been run, Grafana says that it cannot find the field.",
         "s",
         _NOT_RUN,
@@ -86,11 +93,11 @@ def _table() -> Panel:
         Column("TTFT p99", _result("ttft_seconds", "p99"), unit="s", width=90),
         Column("TPOT", _result("tpot_seconds"), unit="s", width=85),
         Column("Failed", _result("requests_failed"), width=70, limits=(1, 1)),
-        Column("Per token", _result("output_token_energy_joules"), unit=JOULES, width=95),
+        Column("Energy/token", _result("output_token_energy_joules"), unit=JOULES, width=115),
     ]
     about = About(
         "Cases and variants",
-        "Each one's latest good run. A case's variants stand side by side.",
+        "The latest successful run of each case. The variants of a case are listed together.",
         when_empty=_NOT_RUN,
     )
     return result_table(about, _CASES, columns, sort="Case", height=9)
@@ -110,24 +117,27 @@ def _stages() -> Panel:
     ]
     about = About(
         "Prefill and decode stages",
-        "Each stage's share of the time until decoding. The orange one is the bottleneck.",
-        when_empty="None yet: run rigscope analyze",
+        "Each stage's share of the time until decoding. A stage in orange is the bottleneck.",
+        when_empty="No results yet: run rigscope analyze",
     )
     return result_table(
         about,
         _EXPERIMENTS,
-        [Column("In all", total, unit="s", width=90), *shares],
+        [Column("Total", total, unit="s", width=90), *shares],
         sort="Case",
         height=5,
     )
 
 
 def build() -> dashboard.Dashboard:
-    sweeps = [_sweep("First token", "ttft_seconds"), _sweep("Time per token", "tpot_seconds")]
+    sweeps = [
+        _sweep("Time to first token", "ttft_seconds"),
+        _sweep("Time per token", "tpot_seconds"),
+    ]
     runs = run_table(f"rigscope_run_info{{{_CASES}}}", _NOT_RUN)
     return board(
         "Serving",
-        "What load can it carry?",
+        "How much load can the server handle?",
         since="now-6h",
         variables=case_variables("serving|pd", "Model"),
         rows={"": [*_tiles(), *sweeps, _stages(), _table(), runs]},

@@ -1,4 +1,4 @@
-"""The Training dashboard: how long will it take?"""
+"""The Training dashboard: how long will training take?"""
 
 from grafana_foundation_sdk.builders import dashboard
 
@@ -40,8 +40,8 @@ def build() -> dashboard.Dashboard:
         Column("Energy", f"{_result('projected_energy_joules')} / 3600", unit="watth", width=95),
     ]
     how = (
-        "Each case's latest good run. Projected and Energy are for the whole job, and ± is the "
-        "95% interval. Data is its share of a step."
+        "The latest successful run of each case. Projected and Energy are for the whole job. ± is "
+        "the 95% confidence interval. Data is the share of a step spent preparing data."
     )
     first = [
         result_table(
@@ -53,14 +53,14 @@ def build() -> dashboard.Dashboard:
             higher_is_better=True,
         ),
         ranking(
-            About("Longest steps", "The mean step, after the warm-up.", "s", _NOT_RUN),
+            About("Longest steps", "The mean step time, after the warm-up.", "s", _NOT_RUN),
             _result("step_seconds"),
             higher_is_better=True,
         ),
         ranking(
             About(
                 "Least busy GPUs",
-                "A low figure is a job that waits for data or the CPU.",
+                "Low utilisation means that the job waits for data or for the CPU.",
                 "percentunit",
                 "No run was on a GPU",
             ),
@@ -70,7 +70,7 @@ def build() -> dashboard.Dashboard:
     ]
     return board(
         "Training",
-        "How long will it take?",
+        "How long will training take?",
         since="now-6h",
         variables=case_variables("train", "Model"),
         rows={"": first},

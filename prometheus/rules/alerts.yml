@@ -12,8 +12,9 @@ groups:
           summary: The exporter on {{ $labels.instance }} does not answer.
           description: >-
             Check that the node is up and its port open, then `systemctl status
-            rigscope-exporter`. Its other alerts are blind meanwhile. One that has never answered is
-            seen only if its job has `rigscope` in its name.
+            rigscope-exporter`. Until the exporter is back, no other alert can fire for this node.
+            For an exporter that has never answered, this alert fires only if the name of its
+            scrape job contains `rigscope`.
 
       - alert: RigscopeProbeDown
         expr: rigscope_probe_status{reason!~"ok|no_device|disabled|starting"}
@@ -24,7 +25,7 @@ groups:
             The probe {{ $labels.probe }} on {{ $labels.instance }} is down ({{ $labels.reason
             }}).
           description: >-
-            The exporter's own page and the Node dashboard give the cure for each reason.
+            The exporter's page and the Node dashboard say how to fix the probe.
 
       - alert: RigscopeGpuDown
         expr: rigscope_gpu_up == 0
@@ -33,8 +34,8 @@ groups:
         annotations:
           summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost or hung.
           description: >-
-            Drain the node. Look for XIDs in `dmesg`, and reboot. If it recurs, reseat or replace
-            the GPU.
+            Drain the node. Look for XIDs in `dmesg`, and reboot. If this happens again, reseat or
+            replace the GPU.
 
       - alert: RigscopeGpusMissing
         expr: >-
@@ -45,10 +46,10 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: >-
-            {{ $labels.instance }} has fewer GPUs than the {{ $value }} declared.
+            {{ $labels.instance }} has fewer GPUs than the {{ $value }} expected.
           description: >-
-            Drain the node. If `lspci` lacks the GPU, cycle the power; if it has it, see `dmesg`.
-            If it was taken out, change `expect.gpus`.
+            Drain the node. If `lspci` does not list the GPU, power-cycle the node. Otherwise check
+            `dmesg`. If the GPU was removed on purpose, change `expect.gpus`.
 
       - alert: RigscopeGpuXidFatal
         expr: >-
@@ -60,10 +61,10 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid }} ({{
             $labels.action }}).
           description: >-
-            Drain the node, and keep `nvidia-bug-report.sh` for the vendor. Unless the `action`
-            label says to reboot or to check the power cables, stop the exporter and run `nvidia-smi
-            -r`; for `nvlink_workflow`, on all GPUs together. The alert ends an hour after the last
-            event, or when the exporter restarts.
+            Drain the node, and save the output of `nvidia-bug-report.sh` for the vendor. If the
+            `action` label says to reboot or to check the power cables, do that. Otherwise stop the
+            exporter and reset the GPU with `nvidia-smi -r`. For `nvlink_workflow`, reset all GPUs
+            together. The alert ends an hour after the last event, or when the exporter restarts.
 
       - alert: RigscopeGpuXid
         expr: >-
@@ -75,8 +76,9 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid }} ({{
             $labels.action }}).
           description: >-
-            With `restart_application`, suspect the GPU only if different applications meet that
-            XID on it. For any other action, look up the line from `dmesg` in NVIDIA's XID catalogue.
+            If the action is `restart_application`, suspect the GPU only if different applications
+            get that XID on the same GPU.
+            For any other action, look up the line from `dmesg` in NVIDIA's XID catalogue.
 
       - alert: RigscopeGpuNeedsRecovery
         expr: rigscope_gpu_recovery_action > 0
@@ -87,8 +89,8 @@ groups:
             The driver asks for recovery action {{ $value }} on GPU {{ $labels.gpu }} of {{
             $labels.instance }}.
           description: >-
-            Drain the node. `nvidia-smi -q` names the action, and `dmesg` its cause, whose XID may
-            never have reached the exporter. Stop the exporter before a reset.
+            Drain the node. `nvidia-smi -q` names the action. `dmesg` shows the cause, even if the
+            exporter received no XID. Stop the exporter before a reset.
 
       - alert: RigscopeGpuUncorrectedEcc
         expr: rigscope_gpu_ecc_errors_total{type="uncorrected"} > 0
@@ -98,7 +100,8 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has had {{ $value }} uncorrected
             memory errors.
           description: >-
-            Distrust the jobs that ran on it. Drain the node, stop the exporter and reset the GPU,
+            Jobs that ran on this GPU may have wrong results.
+            Drain the node, stop the exporter and reset the GPU,
             which remaps the row and clears the count.
 
       - alert: RigscopeGpuRemapPending
@@ -125,10 +128,10 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} is slowed down by heat.
+          summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} is thermally throttled.
           description: >-
             Check the fans, the filters and the inlet temperature. If only one GPU is hot, suspect
-            its heat sink. `nvidia-smi -pl` buys time.
+            its heat sink. Until it is repaired, lower its power limit with `nvidia-smi -pl`.
 
       - alert: RigscopeGpuPcieDegraded
         expr: >-
@@ -140,10 +143,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} works on a narrow or slow PCIe link.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} is under load, but its PCIe link has
+            fewer lanes or a lower generation than its maximum.
           description: >-
             Reseat the GPU and its riser, and check the slot's settings in the BIOS. If the slot
-            has no more lanes, silence this.
+            has no more lanes, silence this alert.
 
       - alert: RigscopeGpuNvlinkDown
         expr: >-
@@ -157,7 +161,7 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has only {{ $value }} NVLinks up.
           description: >-
             Drain the node. Check `nvidia-smi nvlink -s` and the fabric manager's log, then stop
-            the exporter and reset all its GPUs together.
+            the exporter and reset all the node's GPUs together.
 
       - alert: RigscopeGpuMemoryHeldIdle
         expr: >-
@@ -170,7 +174,7 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.instance }} holds memory and has done no work for
             an hour.
           description: >-
-            The Node dashboard names the owner. It may be a forgotten notebook, a hung job, or a
+            The Node dashboard shows who holds the memory. The cause may be a forgotten notebook, a hung job, or a
             server with no traffic.
 
       - alert: RigscopeHcaDown
@@ -182,7 +186,7 @@ groups:
             Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} went down.
           description: >-
             Check the cable, the switch's port and the subnet manager (`ibstat`). After a day the
-            port counts as unused; `expect.hca-ports` keeps alerting.
+            port counts as unused, and this alert ends. To keep an alert, set `expect.hca-ports`.
 
       - alert: RigscopeHcaPortsMissing
         expr: >-
@@ -193,9 +197,9 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: >-
-            {{ $labels.instance }} has fewer active RDMA ports than the {{ $value }} declared.
+            {{ $labels.instance }} has fewer active RDMA ports than the {{ $value }} expected.
           description: >-
-            The Fabric dashboard shows which is down. If an adapter is not listed at all, see
+            The Fabric dashboard shows which port is down. If an adapter is not listed at all, see
             `lspci` and `dmesg`.
 
       - alert: RigscopeHcaFlapping
@@ -206,8 +210,8 @@ groups:
             Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} keeps going
             down.
           description: >-
-            Clean and reseat the cable at both ends, then swap it. Drain the node meanwhile: each
-            fall can end a job.
+            Clean and reseat the cable at both ends, and replace the cable if that does not help.
+            Drain the node until then, because each link failure can end a job.
 
       - alert: RigscopeHcaSlow
         expr: >-
@@ -221,9 +225,9 @@ groups:
         annotations:
           summary: >-
             Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} is slower than
-            declared, or than it was.
+            expected, or slower than before.
           description: >-
-            The link trained on fewer lanes or at a lower speed. Reseat or replace the cable.
+            The link came up with fewer lanes or at a lower speed. Reseat or replace the cable.
 
       - alert: RigscopeHcaErrors
         expr: sum without (counter) (rate(rigscope_hca_errors_total[5m])) > 0
@@ -231,11 +235,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: >-
-            Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} keeps counting
+            Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} has continuous
             errors.
           description: >-
             Symbol and receive errors point to the cable or a transceiver. Completion errors may
-            be a job's own.
+            be caused by a job.
 
       - alert: RigscopeHcaCongested
         expr: >-
@@ -247,8 +251,8 @@ groups:
           summary: >-
             Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} is congested.
           description: >-
-            Look for an oversubscribed uplink or a slow receiver. The limits are a first guess:
-            set them from your own fabric's quiet hours.
+            Look for an oversubscribed uplink or a slow receiver. The thresholds are only a starting
+            point. Set them from the values that your fabric shows when it is quiet.
 
       - alert: RigscopeHcaLinkFull
         expr: >-
@@ -258,10 +262,10 @@ groups:
         labels: { severity: info }
         annotations:
           summary: >-
-            Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} runs at its
-            link's rate.
+            Port {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} uses over 90% of
+            its link rate.
           description: >-
-            The network is the limit. On the Fabric dashboard, check that the other rails carry
+            The network is the limit. On the Fabric dashboard, check that the other ports carry
             their share.
 
       - alert: RigscopeHcaCounterSaturated
@@ -273,7 +277,8 @@ groups:
             The counter {{ $labels.counter }} of {{ $labels.device }}/{{ $labels.port }} on {{
             $labels.instance }} is stuck at its maximum.
           description: >-
-            Its rate reads zero, so alerts on it are blind. Note why it filled, then clear it with
+            The counter's rate reads zero, so alerts that use it cannot fire. Find out why the
+            counter filled up, then reset it with
             `perfquery -R -C DEVICE -P PORT`.
 
       - alert: RigscopeBenchmarkFailed
@@ -288,7 +293,7 @@ groups:
             failed.
           description: >-
             `rigscope runs show --status failed` on that host gives the reason; for the systemd
-            timer's runs, add `--data-dir /var/lib/rigscope-benchmark`. The alert ends with a good
+            timer's runs, add `--data-dir /var/lib/rigscope-benchmark`. The alert ends with a successful
             run, or after a day.
 
       - alert: RigscopeBenchmarkRegressed
@@ -305,9 +310,9 @@ groups:
             {{ $labels.metric }} of {{ $labels.subject }} on {{ $labels.hostname }} changed by {{
             $value | humanizePercentage }}.
           description: >-
-            This is one run against the median of those before it. `rigscope compare --history`
-            with the exporter's URL tells whether it is more than noise among like hosts, and what
-            differed.
+            This alert compares one run with the median of the runs before it. Run `rigscope
+            compare --history` with the exporter's URL to see whether the change is larger than
+            the noise among similar hosts, and what changed between the runs.
 
       - alert: RigscopeDeploymentSilent
         expr: >-
@@ -318,7 +323,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: >-
-            The deployment {{ $labels.deployment }} on {{ $labels.hostname }} has gone silent.
+            The deployment {{ $labels.deployment }} on {{ $labels.hostname }} has stopped sending
+            heartbeats.
           description: >-
-            Its server has died or cannot reach the exporter. Restart it. If it is gone for good, send
+            The model server has crashed or cannot reach the exporter. Restart the server. If it
+            was removed on purpose, send
             `DELETE /api/v1/deployments/ID` with the `deployment_id` label.

@@ -11,13 +11,13 @@ groups:
       - record: gpu:rigscope_gpu_nvlink_up:sum
         expr: sum without (link) (rigscope_gpu_nvlink_up)
 
-      # These two carry their own last value forward, which is far cheaper than a range of a day.
-      # Targets that have been rigscope's, whatever their job is called.
+      # The next two rules carry their last value forward, which is far cheaper than a 1d range.
+      # Targets that have ever served rigscope metrics, whatever their job is called.
       - record: instance:rigscope_exporter:seen
         expr: >-
           group by (job, instance) (rigscope_exporter_info)
           or (max_over_time(instance:rigscope_exporter:seen[1h]) and on (job, instance) up)
-      # Ports that were up in the last day. One that never was is unused.
+      # Ports that were up in the last day. Any other port counts as unused.
       - record: port:rigscope_hca_last_up:timestamp
         expr: >-
           timestamp(rigscope_hca_up == 1)

@@ -134,7 +134,7 @@ def test_a_run_is_shaded_and_is_found_from_its_own_time(rig):
     eventually(lambda: prometheus.query(f'rigscope_run_info{{run_id="{run["run_id"]}"}}'))
     (region,) = DASHBOARDS["node"]["annotations"]["list"]
     (start,) = prometheus.query(f'rigscope_run_start_timestamp_seconds{{run_id="{run["run_id"]}"}}')
-    (figures,) = (p for p in panels_of(DASHBOARDS["run"]) if p["title"] == "Figures")
+    (figures,) = (p for p in panels_of(DASHBOARDS["run"]) if p["title"] == "Results")
 
     shaded = prometheus.recent(expand(region["expr"], {"hostname": first.name}))
     early = prometheus.query(expand(figures["targets"][0]["expr"], run), time=start["value"][1])
@@ -160,8 +160,8 @@ def test_an_estimate_is_marked_and_a_slow_node_is_the_odd_one_out(rig):
     )
     eventually(
         lambda: (
-            ("t-laptop", "odd is under 90% of its peers")
-            in rows(prometheus, "fleet", "The odd node out", "hostname", "has")
+            ("t-laptop", "odd below 90% of the median")
+            in rows(prometheus, "fleet", "Nodes that differ", "hostname", "has")
         )
     )
 

@@ -20,7 +20,7 @@ def read(path):
     return yaml.safe_load((REPOSITORY / path).read_text())
 
 
-def test_every_alert_fires_and_stays_quiet_as_it_should_and_has_a_cure():
+def test_every_alert_fires_and_stays_quiet_as_it_should_and_says_what_to_do():
     rules = read("prometheus/rules/alerts.yml")["groups"][0]["rules"]
 
     promtool("test", "rules", REPOSITORY / "prometheus/tests/alerts.yml")

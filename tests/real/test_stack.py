@@ -242,7 +242,7 @@ def test_make_up_selects_the_gpu_file_once_and_keeps_other_settings(tmp_path, ha
         command = [shutil.which("sh"), REPOSITORY / "scripts/up.sh"]
         subprocess.run(command, cwd=tmp_path, env=env, check=True, capture_output=True)
 
-    selection = ["COMPOSE_FILE=docker-compose.yml:docker-compose.gpu.yml"] * has_gpu
+    selection = ["COMPOSE_FILE=docker-compose.yml:docker-compose.gpu.yml"] if has_gpu else []
     assert (tmp_path / ".env").read_text().split() == ["GRAFANA_PASSWORD=kept", *selection]
     assert "compose up --build" in (tmp_path / "calls").read_text()
 

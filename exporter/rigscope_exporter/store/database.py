@@ -1,4 +1,4 @@
-"""The store's SQLite file and its format. Not thread-safe: one thread owns a Database."""
+"""The store's SQLite file and its format. Not thread-safe: use it from one thread at a time."""
 
 import errno
 import fcntl
@@ -100,7 +100,7 @@ class Database:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._claim_folder()
         self._connection = db = sqlite3.connect(
-            self.path, self._lock_wait_seconds, isolation_level=None
+            self.path, self._lock_wait_seconds, isolation_level=None, check_same_thread=False
         )
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > len(_MIGRATIONS):

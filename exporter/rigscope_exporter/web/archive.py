@@ -78,6 +78,7 @@ class Archive:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+        self._database.close()
 
     def submit(self, activity: str, work: Callable[[], _T]) -> asyncio.Future[_T]:
         """Runs the work on the store's thread. `activity` is "read", "write" or "refresh"."""

@@ -15,7 +15,8 @@ import pytest
 
 import rigscope as library
 from rigscope.servers.engines import describe_server
-from rigscope.tools.announce.sender import MAX_FILE_BYTES, Sender, Subject
+from rigscope.tools.announce.messages import Subject
+from rigscope.tools.announce.sender import MAX_FILE_BYTES, Sender
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.metrics.deployments import MAX_VALUES, deployment_series
 from rigscope_exporter.records.deployment import Message

@@ -15,7 +15,7 @@ from rigscope.run.gates import Evidence, evidence_of, gates_in
 from rigscope.system.files import write_atomically
 from rigscope.telemetry.overall import Recording
 from rigscope.telemetry.selection import Wish
-from rigscope.telemetry.session import ENDED_EARLY, Session
+from rigscope.telemetry.session import Session
 from rigscope.telemetry.tallies import nearest_sample
 from rigscope.telemetry.torch_gpus import wait_for_gpus
 from rigscope_exporter.probes.base import ProbeSettings
@@ -82,7 +82,7 @@ class GPUMonitor:
                 )
             nodes = recording.telemetry.nodes
             # A sampler that ended early saw neither all of the work nor its length.
-            if nodes and session.problem != ENDED_EARLY:
+            if nodes and not session.ended_early:
                 evidence = evidence_of(recording, nodes[0].seconds)
                 self._evidence = evidence._replace(busy_percent=self._result["overall"]["mean"])
             write_atomically(self.output_path, json.dumps(self._result).encode() + b"\n")

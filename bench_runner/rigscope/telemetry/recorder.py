@@ -2,21 +2,21 @@
 
 import os
 import queue
-import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
-from rigscope.system.subprocesses import Inbox, tell
-from rigscope.telemetry.lines import LOCAL, Line, Mark, Repeats, fill
+from rigscope.telemetry.lines import LOCAL, Line, UnchangedCounters, fill
 from rigscope.telemetry.machine import FIRST_READING_SECONDS
+from rigscope.telemetry.messages import Follow, Marked, Order, Ready, Reply, Start, WriteMark
+from rigscope.telemetry.table import Mark
 from rigscope.telemetry.tree import ProcessTree, is_alive, sees_host_pids
+from rigscope_exporter.common.children import Channel, connect_to_parent, parent_pid
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.inventory import take_inventory
 from rigscope_exporter.probes.readings import devices_with
 from rigscope_exporter.probes.registry import PROBES
@@ -45,43 +45,45 @@ class _RemoteNode:
         from rigscope.telemetry.remote import read_node  # noqa: PLC0415 - requests is large
 
         mark: Mark | None = None
-        done, repeats = threading.Event(), Repeats()
+        done, unchanged = threading.Event(), UnchangedCounters()
         while True:
             with suppress(queue.Empty):
                 mark, done = self._marks.get(timeout=self._interval_seconds)
             with suppress(UsageError, KeyError, ValueError):  # a mark is kept for the next try
                 node = read_node(self._url, self._token)
                 line = Line(self._url, node.hostname, time.time(), time.monotonic(), mark)
-                self._file.write(msgspec.json.encode(repeats.drop(fill(line, node.probes))) + b"\n")
+                self._file.write(
+                    msgspec.json.encode(unchanged.drop(fill(line, node.probes))) + b"\n"
+                )
                 mark = None
             done.set()
 
 
 class _Recorder:
-    def __init__(self, start: dict[str, Any], parent_pid: int, file: BinaryIO) -> None:
-        self._settings = msgspec.convert(start["settings"] | {"brief": True}, ProbeSettings)
-        self._is_local, self._file = start["local"], file
+    def __init__(self, start: Start, channel: Channel[Reply, Order], file: BinaryIO) -> None:
+        self._settings = msgspec.structs.replace(start.settings, brief=True)
+        self._is_local, self._file = start.samples_this_node, file
         self._interval_seconds = self._settings.interval_seconds
         self._nodes = [
             _RemoteNode(url, token, file, self._interval_seconds)
-            for url, token in start["nodes"].items()
+            for url, token in start.tokens_by_url.items()
         ]
-        self._parent_pid, self._repeats = parent_pid, Repeats()
+        self._channel, self._unchanged = channel, UnchangedCounters()
         self._ends_with_roots = self._has_ended = False
 
-    def serve(self, inbox: Inbox) -> None:
+    def serve(self) -> None:
         with Sampler(self._settings, PROBES if self._is_local else ()) as sampler:
             self._sampler = sampler
             snapshot = sampler.first_snapshot(FIRST_READING_SECONDS)
-            self._tree = ProcessTree(self._parent_pid)
-            ready = {"sees_host_pids": sees_host_pids(), "inventory": None}
+            self._tree = ProcessTree(parent_pid())
+            inventory = None
             if self._is_local:
-                ready["inventory"] = msgspec.to_builtins(take_inventory(self._settings, snapshot))
-            tell(sys.stdout.fileno(), ready)
+                inventory = msgspec.to_builtins(take_inventory(self._settings, snapshot))
+            self._channel.send(Ready(inventory, sees_host_pids()))
             due = time.monotonic() + self._interval_seconds
             while True:
                 wait = due - time.monotonic()
-                if order := inbox.next(
+                if order := self._channel.receive(
                     min(wait, _LIVENESS_SECONDS) if self._ends_with_roots else wait
                 ):
                     self._obey(order)
@@ -92,13 +94,13 @@ class _Recorder:
                     due = max(due, now - self._interval_seconds / 2) + self._interval_seconds
                     self._write(None)
 
-    def _obey(self, order: dict[str, Any]) -> None:
-        if "follow" in order:
-            self._tree.follow(order["follow"])
-            self._ends_with_roots = order["ends_with_them"]
-        else:
-            self._mark(order["mark"])
-            tell(sys.stdout.fileno(), order)
+    def _obey(self, order: Order) -> None:
+        if isinstance(order, Follow):
+            self._tree.follow(order.pids)
+            self._ends_with_roots = order.ends_with_them
+        elif isinstance(order, WriteMark):
+            self._mark(order.mark)
+            self._channel.send(Marked(order.mark))
 
     def _mark(self, mark: Mark) -> None:
         """Everything is read afresh, so that counters start and stop with the measured part."""
@@ -120,17 +122,17 @@ class _Recorder:
         fill(line, snapshot).workload = self._tree.read()
         for gpu, reading in zip(line.gpus, devices_with(snapshot, "gpu"), strict=True):
             gpu.processes = list(map(self._tree.describe, reading.processes))
-        self._file.write(msgspec.json.encode(self._repeats.drop(line)) + b"\n")
+        self._file.write(msgspec.json.encode(self._unchanged.drop(line)) + b"\n")
 
 
-def main(parent_pid: int) -> None:
+def main() -> None:
     os.nice(_NICENESS)
-    inbox = Inbox(sys.stdin.fileno(), lambda: os.getppid() == parent_pid)
+    channel = connect_to_parent()
     with suppress(EOFError):
-        start = inbox.next()
-        with Path(start["path"]).open("ab", buffering=0) as file:
-            _Recorder(start, parent_pid, file).serve(inbox)
+        if isinstance(start := channel.receive(), Start):
+            with Path(start.path).open("ab", buffering=0) as file:
+                _Recorder(start, channel, file).serve()
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main()

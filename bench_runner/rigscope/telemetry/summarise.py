@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from rigscope.telemetry.lines import LOCAL, GpuLine, Line, PortLine
 from rigscope.telemetry.summary import (
     GpuSummary,
     HostSummary,
@@ -12,6 +11,7 @@ from rigscope.telemetry.summary import (
     Stranger,
     Throttle,
 )
+from rigscope.telemetry.table import LOCAL, SOURCES, GpuLine, Line, PortLine
 from rigscope.telemetry.tallies import Clock, Growth, Growths, Level
 from rigscope_exporter.probes.ranges import MOST_GPU_WATTS
 from rigscope_exporter.records.units import MEBIBYTE
@@ -20,7 +20,7 @@ from rigscope_exporter.sampling.poller import NOT_READ_YET
 _LOADED_PERCENT = 30
 _MOST_STRANGERS = 8
 _THERMAL, _POWER = {"sw_thermal", "hw_thermal"}, {"sw_power_cap", "power_brake", "hw_slowdown"}
-_LEVELS = ("gpu_util_pct", "memory_used_mib", "power_w", "temperature_c", "sm_clock_mhz")
+_GPU_LEVELS = [field for field, source in SOURCES[GpuLine].items() if source.mean or source.peak]
 
 
 def summarise_nodes(lines: Iterable[Line], interval_seconds: float) -> list[NodeSummary]:
@@ -44,7 +44,7 @@ def _times(value: float | None, factor: float) -> float | None:
 class _Gpu:
     def __init__(self, first: GpuLine, gap_seconds: float, *, local: bool) -> None:
         self._last, self._clock = first, Clock(gap_seconds)
-        self._levels = {name: Level() for name in _LEVELS}
+        self._levels = {name: Level() for name in _GPU_LEVELS}
         self._clock_while = {"thermal": Level(), "power_cap": Level()}
         self._throttled_seconds = dict.fromkeys(self._clock_while, 0.0)
         self._energy, self._ecc = Growth(), Growth()
@@ -109,24 +109,28 @@ class _Gpu:
             self._found.narrow_link_seconds += seconds
             self._found.narrow_link = " and ".join(below)
 
+    def _reduce_table_fields(self) -> None:
+        for field, source in SOURCES[GpuLine].items():
+            level = self._levels.get(field, Level())
+            for name, value in (
+                (source.mean, level.mean),
+                (source.peak, level.peak),
+                (source.last, getattr(self._last, field)),
+            ):
+                if name:
+                    setattr(self._found, name, _times(value, source.unit))
+
     def summary(self, whole_seconds: float | None) -> GpuSummary:
         """`whole_seconds` is the length of the measured part, if the recording has all of it."""
         found, last = self._found, self._last
-        busy, memory, power, heat, clock = self._levels.values()
         found.vendor, found.mig_uuids = last.vendor, last.mig_uuids
         found.integrated, found.pci_address = last.integrated, last.pci_address
         found.rocm_numbers = last.rocm_numbers
         found.needs_service, found.nvlinks_up = last.needs_service, last.nvlinks_up
         found.xids = {xid: count for xid, count in found.xids.items() if count > 0}
-        found.utilization_ratio = _times(busy.mean, 0.01)
-        found.peak_utilization_ratio = _times(busy.peak, 0.01)
-        if not last.integrated:  # an APU counts only the memory set aside, and uses the rest too
-            found.peak_memory_bytes = _times(memory.peak, MEBIBYTE)
-        found.memory_total_bytes = _times(last.memory_total_mib, MEBIBYTE)
-        found.power_watts, found.peak_power_watts = power.mean, power.peak
-        found.power_limit_watts, found.peak_temperature_celsius = last.power_limit_w, heat.peak
-        found.clock_hertz = _times(clock.mean, 1e6)
-        found.max_clock_hertz = _times(last.max_sm_clock_mhz, 1e6)
+        self._reduce_table_fields()
+        if last.integrated:  # an APU reports only its reserved memory, but uses the other RAM too
+            found.peak_memory_bytes = None
         found.ecc_uncorrected = self._ecc.total or 0
         # Part of a run's energy would pass for all of it.
         span = self._energy_clock.span_seconds

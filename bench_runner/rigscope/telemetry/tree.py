@@ -7,13 +7,11 @@ from pathlib import Path
 
 import psutil
 
-from rigscope.telemetry.lines import ProcessLine, TreeLine
+from rigscope.telemetry.table import SOURCES, ProcessLine, TreeLine
 from rigscope.telemetry.visibility import gpu_variables_of
 from rigscope_exporter.probes.gpu.owners import workload_of
-from rigscope_exporter.probes.ranges import if_possible
 from rigscope_exporter.probes.readings import GpuProcess
 from rigscope_exporter.probes.sysfs import read_text
-from rigscope_exporter.records.units import MEBIBYTE
 
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's constant for the first one
 _MOST_VARIABLE_SETS = 64
@@ -87,10 +85,9 @@ class ProcessTree:
             line.command = command
             container = workload_of(read_text(f"/proc/{process.pid}/cgroup") or "")[2]
             line.owner = "other" if container in {"", self._container} else "container"
-        if (held := if_possible("gpu_process_memory_bytes", process.memory_bytes)) is not None:
-            line.memory_mib = held / MEBIBYTE
-        if process.utilization_ratio is not None:
-            line.util_pct = round(100 * process.utilization_ratio, 1)
+        sources = SOURCES[ProcessLine]
+        line.memory_mib = sources["memory_mib"].stored(process.memory_bytes)
+        line.util_pct = sources["util_pct"].stored(process.utilization_ratio)
         return line
 
     def _note_gpu_variables(self) -> None:

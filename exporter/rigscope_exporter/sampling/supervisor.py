@@ -1,20 +1,19 @@
 """Keeps one worker process running, and passes its reports on."""
 
-import os
-import select
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 import msgspec
 
+from rigscope_exporter.common.children import Child
 from rigscope_exporter.probes.base import Probe
 from rigscope_exporter.probes.readings import Reading, Report
-from rigscope_exporter.sampling.wire import REFRESH_ALL, REFRESH_FAST, Decoder
+from rigscope_exporter.sampling.wire import Decoder, Refresh, Start
 
+_WORKER_MODULE = "rigscope_exporter.sampling.worker"
 _RESTART_SECONDS = 3.0
 _FROZEN_SECONDS = 30.0
 
@@ -23,28 +22,22 @@ class Supervisor:
     """The same interface as Poller, for a probe that must be isolated."""
 
     def __init__(self, probe: Probe, publish: Callable[[Report], None]) -> None:
-        settings = msgspec.json.encode(probe.settings).decode()
-        # -P: a file named exporter.py in the user's folder must not shadow this package.
-        module = "rigscope_exporter.sampling.worker"
-        home = f"{type(probe).__module__}:{type(probe).__name__}"
-        self._command = [sys.executable, "-P", "-m", module, home, settings]
+        self._start = Start(type(probe), probe.settings)
         self._frozen_seconds = _FROZEN_SECONDS + probe.settings.interval_seconds
         self._pass_on = publish
         self._devices: list[Reading] = []
         self._stopping = threading.Event()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._worker: Child[Start | Refresh, bytes] | None = None
 
     def stop(self) -> None:
         self._stopping.set()
-        if process := self._process:
-            process.kill()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(timeout=1)
+        if worker := self._worker:
+            worker.kill(timeout_seconds=1)
 
     def refresh(self, *, slow: bool) -> None:
-        if self._process and self._process.stdin:
-            with suppress(OSError, ValueError):  # it is being replaced
-                os.write(self._process.stdin.fileno(), REFRESH_ALL if slow else REFRESH_FAST)
+        if worker := self._worker:
+            with suppress(OSError):  # the worker is frozen, or is being replaced
+                worker.send(Refresh(slow), timeout_seconds=0)
 
     def run(self) -> None:
         while True:
@@ -56,7 +49,7 @@ class Supervisor:
                 return
 
     def _publish(self, report: Report) -> None:
-        """While no worker can list the devices, the ones known stay, to be reported as down."""
+        """While no worker can list the devices, the known devices are reported as down."""
         if report.devices or report.reason not in {"error", "starting"}:
             self._devices = report.devices
         else:
@@ -68,30 +61,25 @@ class Supervisor:
         self._pass_on(report)
 
     def _run_worker(self) -> None:
-        pipe = subprocess.PIPE
-        # Leaving this block waits for the worker to be gone, so that stuck ones cannot pile up.
-        # Its own session keeps the terminal's Ctrl-C away from it.
-        with subprocess.Popen(self._command, stdin=pipe, stdout=pipe, start_new_session=True) as p:
-            self._process = p
+        worker: Child[Start | Refresh, bytes] = Child(_WORKER_MODULE, shares_stderr=True)
+        with closing(worker):
             try:
-                for report in map(Decoder().decode, self._lines(p)):
-                    self._publish(report)
-                with suppress(subprocess.TimeoutExpired):
-                    p.wait(timeout=1)
+                worker.send(self._start)
+                self._worker = worker
+                self._pass_on_reports(worker)
+                if not self._stopping.is_set():
+                    with suppress(subprocess.TimeoutExpired):
+                        worker.process.wait(timeout=1)
             finally:
-                p.kill()
-        if p.returncode and not self._stopping.is_set():
-            detail = f"Its worker ended with status {p.returncode}, and is being restarted."
+                self._worker = None
+                worker.kill()  # with no timeout, so that stuck workers cannot pile up
+        if (status := worker.process.returncode) and not self._stopping.is_set():
+            detail = f"Its worker ended with status {status}, and is being restarted."
             self._publish(Report("error", detail, time.monotonic()))
 
-    def _lines(self, process: subprocess.Popen[bytes]) -> Iterator[bytes]:
-        """Whole lines, until the worker ends or freezes."""
-        assert process.stdout  # noqa: S101 - for the type checker
-        waiter, rest = select.poll(), b""
-        waiter.register(process.stdout, select.POLLIN)
-        while not self._stopping.is_set() and waiter.poll(self._frozen_seconds * 1000):
-            data = os.read(process.stdout.fileno(), 1 << 16)
-            if not data:
-                return
-            *lines, rest = (rest + data).split(b"\n")
-            yield from lines
+    def _pass_on_reports(self, worker: Child[Start | Refresh, bytes]) -> None:
+        """Returns when the worker ends or freezes."""
+        decoder = Decoder()
+        with suppress(EOFError, TimeoutError):
+            while not self._stopping.is_set() and (message := worker.receive(self._frozen_seconds)):
+                self._publish(decoder.decode(message))

@@ -1,18 +1,33 @@
-"""Reports on their way from a worker: lines of JSON, without the slow samples already sent."""
+"""The orders to a worker process, and its reports.
+
+A report is sent as JSON, which is quicker than pickle, and without the slow samples already sent.
+"""
+
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from rigscope_exporter.probes.base import Probe, ProbeSettings
 from rigscope_exporter.probes.readings import Report, Sample
 
 _decode = msgspec.json.Decoder(tuple[Report, set[int]]).decode
 
-REFRESH_ALL, REFRESH_FAST = b"a", b"f"  # orders to the worker
+
+class Start(NamedTuple):
+    """The first order."""
+
+    probe_class: type[Probe]
+    settings: ProbeSettings
+
+
+class Refresh(NamedTuple):
+    slow: bool  # whether to read the slow samples too
 
 
 class Encoder:
     def __init__(self) -> None:
-        self._sent: dict[int, list[Sample]] = {}  # by the device's place in the report
+        self._sent: dict[int, list[Sample]] = {}  # by the device's position in the report
 
     def encode(self, report: Report) -> bytes:
         slow = {place: device.slow_samples for place, device in enumerate(report.devices)}
@@ -22,15 +37,15 @@ class Encoder:
             replace(device, slow_samples=[]) if place in same else device
             for place, device in enumerate(report.devices)
         ]
-        return msgspec.json.encode((replace(report, devices=devices), same)) + b"\n"
+        return msgspec.json.encode((replace(report, devices=devices), same))
 
 
 class Decoder:
     def __init__(self) -> None:
         self._received: list[list[Sample]] = []
 
-    def decode(self, line: bytes) -> Report:
-        report, same = _decode(line)
+    def decode(self, message: bytes) -> Report:
+        report, same = _decode(message)
         for place in same:
             report.devices[place] = replace(
                 report.devices[place], slow_samples=self._received[place]

@@ -1,49 +1,50 @@
-"""A probe in a process of its own. A driver can crash, or hang beyond the reach of signals."""
+"""Runs a probe in its own process, because a driver can crash, or hang and ignore signals."""
 
 import os
-import pkgutil
 import sys
 import threading
+from contextlib import suppress
 from typing import NoReturn
 
-import msgspec
-
-from rigscope_exporter.probes.base import ProbeSettings
+from rigscope_exporter.common.children import Channel, connect_to_parent
 from rigscope_exporter.probes.readings import Report
 from rigscope_exporter.sampling.poller import Poller
-from rigscope_exporter.sampling.wire import REFRESH_ALL, Encoder
+from rigscope_exporter.sampling.wire import Encoder, Refresh, Start
 
-# A process keeps the library that it first loaded, so only a new one can get past these.
+# A process keeps the library that it first loaded, so only a new process can recover from these.
 NEEDS_NEW_PROCESS = {"version_mismatch", "error"}
 
 
-def _obey_parent(poller: Poller) -> NoReturn:
-    while order := os.read(sys.stdin.fileno(), 1):  # until the parent is gone, even by kill -9
-        poller.refresh(slow=order == REFRESH_ALL)
+def _follow_orders(channel: Channel[bytes, Refresh], poller: Poller) -> NoReturn:
+    with suppress(EOFError):
+        while order := channel.receive():
+            poller.refresh(slow=order.slow)
     os._exit(0)
 
 
-def main(probe_class: str, settings_json: str) -> None:
-    """Writes each report to standard output."""
-    reports = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # in case the driver prints
-
+def _run(start: Start, channel: Channel[bytes, Refresh]) -> None:
     encoder = Encoder()
 
     def publish(report: Report) -> None:
         try:
-            reports.write(encoder.encode(report))
-            reports.flush()
-        except BrokenPipeError:
+            channel.send(encoder.encode(report))
+        except OSError:
             os._exit(0)
         if report.reason in NEEDS_NEW_PROCESS:
             os._exit(0)
 
-    settings = msgspec.json.decode(settings_json, type=ProbeSettings)
-    poller = Poller(pkgutil.resolve_name(probe_class)(settings), publish)
-    threading.Thread(target=_obey_parent, args=[poller], daemon=True).start()
+    poller = Poller(start.probe_class(start.settings), publish)
+    threading.Thread(target=_follow_orders, args=[channel, poller], daemon=True).start()
     poller.run()
 
 
+def main() -> None:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what the driver prints goes to the log
+    channel = connect_to_parent()
+    with suppress(EOFError):
+        if isinstance(start := channel.receive(), Start):
+            _run(start, channel)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -13,8 +13,6 @@ Json = dict[str, Any]
 
 _MOST_PLACES = 5
 
-LARGEST_READING = 2.0**64  # no counter holds more, and sums of larger ones would overflow
-
 
 class Warnings:
     def __init__(self) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rigscope.telemetry.summarise import longest_gap_seconds
 from rigscope.tools.analyze.common import Floats, Json, Mask, Warnings
 from rigscope.tools.analyze.recordings import Recording
 from rigscope.tools.analyze.timeline import Span, on_log_clock
@@ -16,7 +17,6 @@ BUSY_PERCENT = 10
 
 _BUSY_BYTES_PER_SECOND = 12.5e6  # 0.1 Gb/s
 _LONGEST_LULL_SECONDS = 20  # within one load
-_LEAST_GAP_SECONDS, _GAP_IN_INTERVALS = 60, 20
 _CLOCK_SLACK_SECONDS = 5
 _DIRECTIONS = {"tx": "transmit_bytes", "rx": "receive_bytes"}
 _COUNTS = {
@@ -38,7 +38,7 @@ class Node:
         self.recording, self._name, self._warnings = recording, name, warnings
         gaps = np.diff(recording.monotonic, prepend=np.inf)
         usual = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 0.0
-        is_hole = gaps > max(_LEAST_GAP_SECONDS, _GAP_IN_INTERVALS * usual)
+        is_hole = gaps > longest_gap_seconds(usual)
         is_break = (gaps < 0) | is_hole | (recording.is_first > 0)
         if is_break[1:].any():
             warnings.add(

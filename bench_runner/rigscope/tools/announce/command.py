@@ -18,7 +18,8 @@ from rigscope.system.harmless_text import harmless_config
 from rigscope.terminal.console import Terminal
 from rigscope.terminal.tables import pairs
 from rigscope.tools.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
-from rigscope.tools.announce.sender import Sender, Subject
+from rigscope.tools.announce.messages import Subject
+from rigscope.tools.announce.sender import Sender
 from rigscope.workloads.ollama.address import server_url
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError

@@ -4,23 +4,25 @@ It only copies the host's data and pipes it to a helper process. Drivers, socket
 stay over there, where they cannot stall the host, crash it, or be caught half done by its fork.
 """
 
+import json
 import logging
 import os
 import signal
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, Self
 
 from rigscope.servers.configs.facts import model_facts
 from rigscope.servers.configs.objects import plain
 from rigscope.system.harmless_text import harmless_config
-from rigscope.system.subprocesses import Inbox, start_helper, tell
+from rigscope.tools.announce.messages import Start, Subject, Update
+from rigscope_exporter.common.children import Child
 
 DEFAULT_INTERVAL_SECONDS = 600.0
 
 _MOST_KEYS = 199
-_FORWARD_SECONDS = (0.05, 1.0)  # least, most
+_UPDATE_SECONDS = (0.05, 1.0)  # the shortest and longest time between updates
 
 log = logging.getLogger("rigscope")
 
@@ -57,41 +59,52 @@ class Handle:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self, settings: dict[str, Any], config: object, extra: object) -> None:
+    def _start(self, start: Start) -> None:
         self._thread = threading.Thread(
-            target=self._run, args=(settings, config, extra), name="rigscope", daemon=True
+            target=self._run, args=[start], name="rigscope", daemon=True
         )
         self._thread.start()
 
-    def _run(self, settings: dict[str, Any], config: object, extra: object) -> None:
+    def _run(self, start: Start) -> None:
+        """The subject in `start` still holds the host's own objects. They are copied here."""
         try:
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})  # the host may let it kill
-            least, most = _FORWARD_SECONDS
-            period = min(max(settings["interval_seconds"] / 2, least), most)
-            copies = {
-                "model": model_facts(config),
-                "config": harmless_config(plain(config)),
-                "extra": plain(extra),
-            }
-            with start_helper("rigscope.tools.announce.helper") as helper:
-                helper.wait()  # it leaves a grandchild, for whom the host's own wait() never waits
-                if helper.stdin and helper.stdout:
-                    orders, replies = helper.stdin.fileno(), Inbox(helper.stdout.fileno())
-                    self._converse(orders, replies, settings | copies, period)
+            # The host may have restored SIGPIPE's default action, which ends the process.
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+            name, source, _, config, extra, *_ = start.subject
+            parts = [
+                name,
+                source,
+                model_facts(config),
+                harmless_config(plain(config)),
+                plain(extra),
+            ]
+            subject = Subject(*_builtin_types(parts))
+            helper: Child[Start | Update, str] = Child("rigscope.tools.announce.helper")
+            with closing(helper):
+                helper.process.wait()  # it forks and exits at once, and the fork does the work
+                helper.send(start._replace(subject=subject, runtime=self._runtime_copy()))
+                self._send_updates(helper, start.interval_seconds)
         except Exception as error:  # noqa: BLE001 - the host must never see it
             log.warning("Announcing has stopped: %s", type(error).__name__)
 
-    def _converse(self, orders: int, replies: Inbox, first: dict[str, Any], period: float) -> None:
-        """News goes out even when there is none: it shows that the host has not frozen."""
-        tell(orders, first | {"runtime": plain(self._runtime.copy())})
-        while not self._closing.wait(period):
-            while problem := replies.next(0):
+    def _send_updates(self, helper: Child[Start | Update, str], interval_seconds: float) -> None:
+        least, most = _UPDATE_SECONDS
+        while not self._closing.wait(min(max(interval_seconds / 2, least), most)):
+            while problem := helper.receive(0):
                 log.warning("Not announced: %s", problem)
-            tell(orders, {"runtime": plain(self._runtime.copy())})
-        tell(orders, {"runtime": plain(self._runtime.copy()), "closing": True})
+            helper.send(Update(self._runtime_copy()))
+        helper.send(Update(self._runtime_copy(), is_closing=True))
         with suppress(EOFError):  # the helper has ended
-            while problem := replies.next():
+            while problem := helper.receive():
                 log.warning("Not announced: %s", problem)
+
+    def _runtime_copy(self) -> Any:
+        return _builtin_types(plain(self._runtime.copy()))
+
+
+def _builtin_types(data: object) -> Any:
+    """The host's subclass of `str` or `float` would make the helper import the host's modules."""
+    return json.loads(json.dumps(data))
 
 
 def announce(  # noqa: PLR0913 - all but the name are optional
@@ -111,8 +124,9 @@ def announce(  # noqa: PLR0913 - all but the name are optional
     handle = Handle()
     try:
         if not do_not_track():
-            names = {"name": plain(str(name)), "source": plain(str(source)), "push": push}
-            handle._start(names | {"interval_seconds": float(interval)}, config, extra)  # noqa: SLF001
+            subject = Subject(plain(str(name)), plain(str(source)), {}, config, extra)
+            url = None if push is None else _builtin_types(push)
+            handle._start(Start(subject, float(interval), url, {}))  # noqa: SLF001
     except Exception as error:  # noqa: BLE001 - the host must never see it
         log.warning("Cannot announce: %s", type(error).__name__)
     return handle

@@ -1,7 +1,6 @@
-"""The process behind `rigscope.announce`. It reads its host's news from standard input."""
+"""The helper process of `rigscope.announce`. It sends the host program's data to the exporter."""
 
 import os
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -10,63 +9,72 @@ from typing import Any
 import psutil
 
 from rigscope.servers import environment
-from rigscope.system.subprocesses import Inbox, tell
 from rigscope.telemetry.tree import is_alive
-from rigscope.tools.announce.sender import Sender, Subject
+from rigscope.tools.announce.messages import Start, Update
+from rigscope.tools.announce.sender import Sender
+from rigscope_exporter.common.children import Channel, connect_to_parent, parent_pid
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.config.options import default_data_dir
 
-_LAST_WORDS_SECONDS = 10.0
+_SHUTDOWN_SECONDS = 10.0
+
+
+class _Updates:
+    """Receives the host's updates on a thread, because sending to the exporter can hang."""
+
+    def __init__(self, channel: Channel[str, Update], first: Update) -> None:
+        self.latest = first
+        self.arrived, self.ended = threading.Event(), threading.Event()
+        self.arrived.set()
+        threading.Thread(target=self._receive, args=[channel], daemon=True).start()
+
+    def _receive(self, channel: Channel[str, Update]) -> None:
+        with suppress(EOFError):
+            while not self.latest.is_closing and (update := channel.receive()):
+                self.latest = update
+                self.arrived.set()
+        self.ended.set()
+        time.sleep(_SHUTDOWN_SECONDS)
+        os._exit(0)  # even if a driver or the exporter hangs
 
 
 def main(host: psutil.Process) -> None:
-    news: dict[str, Any] = {}
-    heard, ended = threading.Event(), threading.Event()
-    threading.Thread(target=_listen, args=(host, news, heard, ended), daemon=True).start()
-    heard.wait()
-    if "name" not in news:
-        return
+    channel = connect_to_parent(lambda: is_alive(host))
+    with suppress(EOFError):
+        if isinstance(start := channel.receive(), Start):
+            _announce(start, channel)
+
+
+def _announce(start: Start, channel: Channel[str, Any]) -> None:
+    updates = _Updates(channel, Update(start.runtime))
     try:
-        url, token = environment.push_url(news["push"]), environment.token()
+        url, token = environment.push_url(start.push_url), environment.token()
     except UsageError as error:
-        _complain(str(error))
-        ended.wait()
+        _report(channel, str(error))
+        updates.ended.wait()
         return
-    subject = Subject(news["name"], news["source"], news["model"], news["config"], news["extra"])
-    sender = Sender(subject, news["interval_seconds"], url, token, default_data_dir(os.environ))
+    sender = Sender(start.subject, start.interval_seconds, url, token, default_data_dir(os.environ))
     reported = None
     while True:
-        if heard.is_set():  # a host that has frozen gets no heartbeat
-            heard.clear()
-            sender.beat(news["runtime"])
+        if updates.arrived.is_set():  # a host that has frozen gets no heartbeat
+            updates.arrived.clear()
+            sender.beat(updates.latest.runtime)
         if sender.problem and sender.problem != reported:
-            _complain(f"{url}: {sender.problem}")
+            _report(channel, f"{url}: {sender.problem}")
         reported = sender.problem
-        if ended.wait(sender.pause_seconds):
+        if updates.ended.wait(sender.pause_seconds):
             break
-    if news.get("closing"):  # a host that died says no goodbye: its silence is the news
-        sender.close(news["runtime"])
+    # After a crash no closing message is sent, so that the missing heartbeats raise an alert.
+    if updates.latest.is_closing:
+        sender.close(updates.latest.runtime)
 
 
-def _complain(problem: str) -> None:
+def _report(channel: Channel[str, Any], problem: str) -> None:
     with suppress(OSError):
-        tell(sys.stdout.fileno(), redact_text(problem))
+        channel.send(redact_text(problem))
 
 
-def _listen(
-    host: psutil.Process, news: dict[str, Any], heard: threading.Event, ended: threading.Event
-) -> None:
-    inbox = Inbox(sys.stdin.fileno(), lambda: is_alive(host))
-    with suppress(EOFError):
-        while not news.get("closing"):
-            news |= inbox.next()
-            heard.set()
-    ended.set()
-    heard.set()
-    time.sleep(_LAST_WORDS_SECONDS)
-    os._exit(0)  # even if a driver or the exporter hangs
-
-
+# The fork leaves the host with no child process, so the host's own wait() never waits for this one.
 if __name__ == "__main__" and os.fork() == 0:
-    main(psutil.Process(int(sys.argv[1])))
+    main(psutil.Process(parent_pid()))

@@ -6,7 +6,7 @@ import socket
 from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -16,6 +16,7 @@ from rigscope.servers import environment
 from rigscope.servers.http import call_exporter, cause_of, error_text, json_field
 from rigscope.system.files import write_all
 from rigscope.telemetry.machine import inventory_now
+from rigscope.tools.announce.messages import Subject
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.inventory.model import Inventory
 from rigscope_exporter.probes.inventory.software import installed_packages
@@ -25,18 +26,6 @@ MAX_FILE_BYTES = 1 << 20  # then it becomes the one older file
 
 _RETRY_SECONDS = 30.0
 _LEAST_INTERVAL_SECONDS = 0.05
-
-
-class Subject(NamedTuple):
-    """What is announced. It must be plain, redacted data already."""
-
-    name: str
-    source: str
-    model: dict[str, Any]
-    config: Any = None
-    extra: Any = None
-    hostname: str | None = None
-    is_local: bool = True
 
 
 class Sender:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from rigscope.telemetry.lines import LOCAL, Line, Repeats, add_plain_fields, fill
+from rigscope.telemetry.lines import LOCAL, Line, UnchangedCounters, add_plain_fields, fill
 from rigscope.telemetry.machine import FIRST_READING_SECONDS
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.readings import Snapshot
@@ -46,7 +46,7 @@ def samples(
     )
     with Sampler(background, PROBES) as sampler:
         on_start(sampler.first_snapshot(FIRST_READING_SECONDS))
-        start, beat, repeats = time.monotonic(), 0, Repeats()
+        start, beat, unchanged = time.monotonic(), 0, UnchangedCounters()
         last = beats_in(seconds, interval_seconds)
         while beat <= last:
             time.sleep(max(0.0, start + beat * interval_seconds - time.monotonic()))
@@ -54,7 +54,7 @@ def samples(
             line.mark = "begin" if beat == 0 else "end" if beat == last else None
             thorough = interval_seconds >= _THOROUGH_FROM_SECONDS or beat == last
             sampler.refresh(min(0.8 * interval_seconds, _LONGEST_WAIT_SECONDS), slow=thorough)
-            line = repeats.drop(add_plain_fields(fill(line, sampler.snapshot())))
+            line = unchanged.drop(add_plain_fields(fill(line, sampler.snapshot())))
             yield beat, _encode(line)
             beat = max(beat + 1, round((time.monotonic() - start) / interval_seconds))
 

@@ -12,20 +12,33 @@ import msgspec
 
 from rigscope.telemetry.decoding import NO_INDEX, NOT_A_SAMPLE, OnProblem, read_lines
 from rigscope.telemetry.table import (
+    LOCAL,
     SOURCES,
     WORD_BYTES,
     GpuLine,
     HostLine,
     Line,
     PortLine,
+    ProcessLine,
     Source,
+    TreeLine,
 )
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.probes.readings import Reading, Sample, Snapshot, devices_with
 
 __all__ = [
-    *("LOCAL", "GpuLine", "HostLine", "Line", "PortLine", "ProcessLine", "TreeLine"),
-    *("UnchangedCounters", "add_plain_fields", "add_run_fields", "fill", "measured_lines"),
+    "LOCAL",
+    "GpuLine",
+    "HostLine",
+    "Line",
+    "PortLine",
+    "ProcessLine",
+    "TreeLine",
+    "UnchangedCounters",
+    "add_plain_fields",
+    "add_run_fields",
+    "fill",
+    "measured_lines",
 ]
 
 _LASTING_FAULTS = ("gpu_remap_pending", "gpu_remap_failed", "gpu_recovery_action")

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rigscope.results.folders import ANALYSIS_FILE, read_records
+from rigscope.results.folders import ANALYSIS_FILE, SPARE_PREFIX, read_records
 from rigscope.results.tables.spreadsheets import as_text
 from rigscope.system.files import write_output
-from rigscope.tools.analyze import SPARE_PREFIX
 from rigscope.tools.analyze.common import Json
 from rigscope_exporter.common.errors import UsageError
 

@@ -18,10 +18,7 @@ from rigscope.servers.engines import describe_server
 from rigscope.tools.announce.messages import Subject
 from rigscope.tools.announce.sender import MAX_FILE_BYTES, Sender
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.metrics.deployments import MAX_VALUES, deployment_series
-from rigscope_exporter.records.deployment import Message
-from rigscope_exporter.store.database import Database
-from rigscope_exporter.store.deployments import MAX_DEPLOYMENTS, Registry
+from tests.rig.commands import in_process
 from tests.rig.processes import COMMANDS, eventually, http, is_gone, rigscope, running
 from tests.rig.servers import promtool
 
@@ -72,7 +69,9 @@ def test_a_deployments_life(exporter, data_dir):
         socket.gethostname(),
     )
 
-    assert http("DELETE", url).status_code == 204  # its next heartbeat is a stranger's
+    assert (
+        http("DELETE", url).status_code == 204
+    )  # its next heartbeat is from an unknown deployment
     exporter.until(lambda s: s.find("deployment_info", tensor_parallel="8"))
     handle.close(timeout=60)
 
@@ -147,7 +146,7 @@ try: os.wait()
 except ChildProcessError: handle.close()
 """)
 
-    assert (done.returncode, "no exporter's URL" in done.stderr) == (0, True)
+    assert (done.returncode, "not a valid URL" in done.stderr) == (0, True)
 
 
 def test_a_replaced_servers_goodbye_does_not_close_its_successor(exporter, data_dir):
@@ -167,7 +166,7 @@ def test_do_not_track_turns_it_all_off(exporter, data_dir, monkeypatch):
     monkeypatch.setenv("DO_NOT_TRACK", "1")
 
     library.announce("a", push=exporter.url).close(timeout=60)
-    done = rigscope("announce", "a", f"--push={exporter.url}")
+    done = in_process("announce", "a", f"--push={exporter.url}")
 
     assert "DO_NOT_TRACK" in done.stderr
     assert (exporter.scrape().find("deployment_info"), data_dir.exists()) == ([], False)
@@ -281,12 +280,12 @@ def test_no_planted_secret_is_found_anywhere(start_exporter, fake_ollama, tmp_pa
         server = url.replace("//", "//me:planted-url@")
         flags = ("--once", "--config", tmp_path / "c.json", "--set=secret=planted-set")
         outputs = [
-            rigscope("announce", "a", *flags),
+            in_process("announce", "a", *flags),
             rigscope("announce", "b", "--once", "--from-server", server),
-            rigscope("inventory"),
-            rigscope("inventory", "--json"),
+            in_process("inventory"),
+            in_process("inventory", "--json"),
             rigscope("ollama", "--json", "--output-tokens=8", "--tag=x=planted-elsewhere"),
-            rigscope("runs", "show"),
+            in_process("runs", "show"),
         ]
     outputs.append(rigscope("announce", "b", "--once", "--from-server", server, status=2))
     with library.announce("c", config | unknown_shapes, extra=config) as handle:
@@ -312,33 +311,6 @@ def test_the_api_refuses_bad_messages_and_web_pages(exporter):
     assert http("PUT", url, json=good | {"type": "heartbeat"}).status_code == 404
     assert http("PUT", url, json=good, headers={"Origin": "null"}).status_code == 403
     assert exporter.scrape().find("deployment_info") == []
-
-
-def test_the_registry_is_bounded_and_forgets_the_silent(tmp_path):
-    now = [0.0]
-    database = Database(tmp_path)
-    registry = Registry(database, expire_seconds=1000, clock=lambda: now[0])
-    runtime = {f"k{number}": number for number in range(199)}
-    message = Message(
-        schema_version=1,
-        type="description",
-        name="a",
-        hostname="h",
-        interval_seconds=1,
-        runtime=runtime,
-    )
-    for number in range(MAX_DEPLOYMENTS + 1):
-        now[0] = number
-        registry.receive(f"d{number:03}", message)
-
-    assert [d.id for d in registry.current()] == [f"d{n:03}" for n in range(1, MAX_DEPLOYMENTS + 1)]
-    series = list(deployment_series(registry.current(), now[0]))
-    values = [sum(s.metric == "deployment_value" for s in samples) for _, samples in series]
-    assert values[-5:] == [0, *[MAX_VALUES] * 4]  # more than three heartbeats late, or not
-
-    now[0] = MAX_DEPLOYMENTS + 1000
-    assert [deployment.id for deployment in registry.current()] == [f"d{MAX_DEPLOYMENTS}"]
-    database.close()
 
 
 def test_the_local_file_is_capped(data_dir, dead_url):

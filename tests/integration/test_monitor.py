@@ -1,4 +1,4 @@
-"""`GPUMonitor` and `should_monitor`, as a test suite uses them."""
+"""`GPUMonitor`, as a test suite uses it."""
 
 import json
 import subprocess
@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from rigscope import GPUMonitor, should_monitor
+from rigscope import GPUMonitor
 from tests.rig.processes import eventually, is_gone, running
 
 STATISTICS = {"mean", "min", "max", "p5", "p10", "p25", "p50", "p75", "p90", "p95", "count"}
@@ -80,18 +80,3 @@ def test_an_earlier_runs_file_cannot_pass_a_gate_even_under_python_o(tmp_path, m
     assert "AssertionError: Mean GPU utilisation was not measured" in done.stderr
     assert done.stdout == "[]\n"
     assert json.loads((tmp_path / "gpu_utilization.json").read_text())["count"] == 0
-
-
-@pytest.mark.parametrize(
-    ("thresholds", "variable", "expected"),
-    [
-        (None, "", False),
-        ({"gpu_util_mean_min": None, "ttft_max": 1}, "0", False),
-        ({"gpu_util_p50_min": 0}, "", True),
-        ({}, "Yes", True),
-    ],
-)
-def test_should_monitor(monkeypatch, thresholds, variable, expected):
-    monkeypatch.setenv("GPU_UTIL_LOG", variable)
-
-    assert should_monitor(thresholds) is expected

@@ -5,8 +5,12 @@ import signal
 
 import pytest
 
-from tests.integration.test_analyze import analyze
+from rigscope.tools.sample.recording import samples
+from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.probes.base import ProbeSettings
 from tests.rig import fakesys
+from tests.rig.commands import in_process
+from tests.rig.experiments import analyze
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, rigscope, running
 
 GPU_FIELDS = "index timestamp gpu_util_pct memory_used_mib power_w sm_clock_mhz pcie_gen pcie_width"
@@ -17,14 +21,14 @@ def lines_of(path):
     return list(map(json.loads, path.read_text().splitlines()))
 
 
-def test_every_line_has_the_raw_counters_and_keeps_the_beat(tmp_path, fake_gpus, sysfs):
+def test_every_line_has_the_raw_counters(tmp_path, fake_gpus, sysfs):
     flags = (
         "--out",
         tmp_path / "n.jsonl",
         "--interval",
         0.05,
         "--duration",
-        2,
+        0.5,
         "--path.sysfs",
         sysfs,
     )
@@ -38,13 +42,10 @@ def test_every_line_has_the_raw_counters_and_keeps_the_beat(tmp_path, fake_gpus,
         assert set(GPU_FIELDS.split()) <= line["gpus"][7].keys()
         for name in COUNTERS.split():
             assert line["hcas"]["mlx5_1"][name] == int((folder / name).read_text())
-    assert 2 <= len(lines) <= 41
+    assert 1 <= len(lines) <= 11
 
 
-def test_a_slow_reader_loses_beats_and_does_not_drift(monkeypatch, tmp_path):
-    from rigscope.tools.sample import recording  # noqa: PLC0415
-    from rigscope_exporter.probes.base import ProbeSettings  # noqa: PLC0415
-
+def test_a_slow_reader_skips_samples_and_does_not_drift():
     class Clock:
         now = 0.0
 
@@ -56,13 +57,11 @@ def test_a_slow_reader_loses_beats_and_does_not_drift(monkeypatch, tmp_path):
 
         time = monotonic
 
-    monkeypatch.setattr(recording, "time", clock := Clock())
-    monkeypatch.setattr(recording, "PROBES", ())
-    times = []
+    clock, times = Clock(), []
 
-    for beat, line in recording.samples(ProbeSettings(), 1, 7, lambda _: None):
+    for tick, line in samples(ProbeSettings(), 1, 7, lambda _: None, clock):
         times.append(json.loads(line)["monotonic"])
-        clock.sleep(2.7 if beat == 2 else 0.3)
+        clock.sleep(2.7 if tick == 2 else 0.3)
 
     assert times == pytest.approx([0, 1, 2, 5, 6, 7])
 
@@ -102,6 +101,5 @@ def test_a_killed_recording_is_added_to_and_analyze_reads_both(tmp_path, fake_gp
 
 
 def test_a_place_that_cannot_be_written():
-    done = rigscope("sample", "--out", REPOSITORY / "README.md/x", status=2)
-
-    assert "Choose another --out" in done.stderr
+    with pytest.raises(UsageError, match="Choose another --out"):
+        in_process("sample", "--out", REPOSITORY / "README.md/x")

@@ -1,4 +1,4 @@
-"""`GPUMonitor`: watches a process from inside a test suite, and gates on its GPUs."""
+"""`GPUMonitor`: watches a process from inside a test suite, and checks its GPU use."""
 
 import json
 import logging
@@ -75,8 +75,8 @@ class GPUMonitor:
                 if pid == os.getpid():
                     wait_for_gpus()  # work that is only queued belongs to the measurement
                 session.close(timeout)
-                wish = Wish(variables=session.gpu_variables)
-                recording = Recording(session.path, self.interval, wish)
+                selection = Wish(variables=session.gpu_variables)
+                recording = Recording(session.path, self.interval, selection)
                 self._result = {"bench_pid": pid, "interval_sec": self.interval} | _report(
                     recording
                 )
@@ -89,7 +89,7 @@ class GPUMonitor:
         return self._result
 
     def log_summary(self) -> None:
-        """To the logger `rigscope`; to standard error if that would show nothing."""
+        """Writes to the logger `rigscope`, or to standard error if that logger is not shown."""
         result = self.stop()
         lines = ["GPU utilisation: no samples"]
         if result and result["count"]:

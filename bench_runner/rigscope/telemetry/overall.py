@@ -12,18 +12,24 @@ from rigscope.telemetry.summary import GpuSummary, NodeSummary, Telemetry
 
 class Recording:
     def __init__(
-        self, path: Path, interval_seconds: float, wish: Wish, expected_nodes: Sequence[str] = ()
+        self,
+        path: Path,
+        interval_seconds: float,
+        selection: Wish,
+        expected_nodes: Sequence[str] = (),
     ) -> None:
         self._path = path
         self._gpu_variables: list[dict[str, str]] = []
         found = summarise_nodes(self._noting_variables(measured_lines(path)), interval_seconds)
-        nodes = _without_twins(found)
+        nodes = _without_duplicates(found)
         has_local = any(node.source == LOCAL for node in nodes)
         for node in nodes:
             if node.source == LOCAL:
-                choice = choose_gpus(node.gpus, wish, self._gpu_variables)
+                choice = choose_gpus(node.gpus, selection, self._gpu_variables)
             else:
-                choice = choose_gpus(node.gpus, _for_other_node(wish, node, has_local=has_local))
+                choice = choose_gpus(
+                    node.gpus, _for_other_node(selection, node, has_local=has_local)
+                )
             node.workload_gpus, node.workload_gpus_reason = choice
             node.workload_gpu_uuids = [gpu.uuid for gpu in node.chosen]
         silent = [url for url in expected_nodes if url not in {node.source for node in found}]
@@ -45,7 +51,9 @@ class Recording:
         """At each new reading of a node: the mean over its workload's GPUs, and those GPUs."""
         chosen = {n.source: {(g.index, g.uuid) for g in n.chosen} for n in self.telemetry.nodes}
         seen: dict[str, list[float]] = {}
-        for line in measured_lines(self._path) if self.gpus else ():
+        if not self.gpus:
+            return
+        for line in measured_lines(self._path):
             gpus = [g for g in line.gpus if (g.index, g.uuid) in chosen.get(line.source, ())]
             percents = [gpu.gpu_util_pct for gpu in gpus if gpu.gpu_util_pct is not None]
             times = [gpu.monotonic for gpu in gpus]
@@ -62,19 +70,19 @@ class Recording:
 
     @property
     def energy_joules(self) -> float | None:
-        """Of all the workload's GPUs, or unknown."""
+        """The sum over the workload's GPUs, or None if any part of it is unknown."""
         parts = [gpu.energy_joules for gpu in self.gpus if gpu.energy_joules is not None]
         whole = parts and len(parts) == len(self.gpus) and not self.telemetry.problems
         return sum(parts) if whole else None
 
     @property
     def peak_memory_bytes(self) -> float | None:
-        """Of the fullest of the workload's GPUs."""
+        """The highest memory use of any one of the workload's GPUs."""
         peaks = [gpu.peak_memory_bytes for gpu in self.gpus if gpu.peak_memory_bytes is not None]
         return max(peaks, default=None)
 
 
-def _without_twins(nodes: list[NodeSummary]) -> list[NodeSummary]:
+def _without_duplicates(nodes: list[NodeSummary]) -> list[NodeSummary]:
     """A node that was read twice, such as this one through its own exporter, counts once."""
     kept: dict[tuple[str, ...], NodeSummary] = {}
     for node in sorted(nodes, key=lambda node: (node.source != LOCAL, node.source)):
@@ -82,9 +90,9 @@ def _without_twins(nodes: list[NodeSummary]) -> list[NodeSummary]:
     return list(kept.values())
 
 
-def _for_other_node(wish: Wish, node: NodeSummary, *, has_local: bool) -> Wish:
-    """Numbers mean this machine's GPUs, unless the workload is not on it."""
-    names = tuple(name for name in wish.named if not (has_local and name.isdecimal()))
+def _for_other_node(selection: Wish, node: NodeSummary, *, has_local: bool) -> Wish:
+    """An index in --gpus means a GPU of this machine, unless the workload runs elsewhere."""
+    names = tuple(name for name in selection.named if not (has_local and name.isdecimal()))
     if has_local and not choose_gpus(node.gpus, Wish(names))[0]:
         names = ()
-    return Wish(names, uses_gpus=wish.uses_gpus, reports_cpu=wish.reports_cpu)
+    return Wish(names, uses_gpus=selection.uses_gpus, reports_cpu=selection.reports_cpu)

@@ -22,13 +22,13 @@ from rigscope_exporter.probes.readings import devices_with
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.sampling.sampler import Sampler
 
-_NICENESS = 10  # low, but it must still get its turn beside a CPU hog
+_NICENESS = 10  # a low priority, but enough to run while the workload uses every CPU
 _FRESH_SECONDS = 1.5
 _LIVENESS_SECONDS = 0.2
 
 
 class _RemoteNode:
-    """On a thread of its own, so that a node that does not answer delays no other."""
+    """Reads one node on its own thread, so that a slow node does not delay the others."""
 
     def __init__(self, url: str, token: str, file: BinaryIO, interval_seconds: float) -> None:
         self._url, self._token = url, token
@@ -86,7 +86,7 @@ class _Recorder:
                 if order := self._channel.receive(
                     min(wait, _LIVENESS_SECONDS) if self._ends_with_roots else wait
                 ):
-                    self._obey(order)
+                    self._carry_out(order)
                 elif self._ends_with_roots and not any(map(is_alive, self._tree.roots)):
                     self._ends_with_roots = False
                     self._mark("end")
@@ -94,7 +94,7 @@ class _Recorder:
                     due = max(due, now - self._interval_seconds / 2) + self._interval_seconds
                     self._write(None)
 
-    def _obey(self, order: Order) -> None:
+    def _carry_out(self, order: Order) -> None:
         if isinstance(order, Follow):
             self._tree.follow(order.pids)
             self._ends_with_roots = order.ends_with_them

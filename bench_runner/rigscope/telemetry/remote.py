@@ -17,7 +17,7 @@ class NodeSnapshot(msgspec.Struct):
 
 def read_node(url: str, token: str) -> NodeSnapshot:
     try:
-        # The snapshot is open unless there are passwords, and the token goes only where needed.
+        # The token is sent only if the exporter asks for it.
         response = call_exporter("GET", url, "snapshot", "")
         if response.status_code == HTTPStatus.UNAUTHORIZED and token:
             response = call_exporter("GET", url, "snapshot", token)
@@ -27,5 +27,5 @@ def read_node(url: str, token: str) -> NodeSnapshot:
     except requests.RequestException as error:
         why = cause_of(error)
     except (msgspec.DecodeError, UnicodeError):
-        why = "what answers there is no exporter"
+        why = "the server there is not a rigscope exporter"
     raise UsageError(f"No telemetry from {url} ({why}). Start its exporter, or check the URL.")

@@ -1,4 +1,4 @@
-"""Which GPUs are the workload's."""
+"""Decides which GPUs the workload used."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ class Wish(NamedTuple):
     variables: Mapping[str, str] = {}  # its CUDA_VISIBLE_DEVICES and the like
     uses_gpus: bool = True
     opened: tuple[str, ...] = ()  # the GPUs that its framework has used
-    reports_cpu: bool = False  # believed unless its processes are seen on a GPU
+    reports_cpu: bool = False  # trusted unless its processes are seen on a GPU
 
 
 def visible_devices_of(pid: int) -> str | None:
@@ -33,10 +33,10 @@ def is_named(name: str, index: int, uuids: Sequence[str]) -> bool:
 
 
 def choose_gpus(
-    gpus: Sequence[GpuSummary], wish: Wish, descendants: Sequence[Mapping[str, str]] = ()
+    gpus: Sequence[GpuSummary], selection: Wish, descendants: Sequence[Mapping[str, str]] = ()
 ) -> tuple[list[int], str]:
-    """Places in `gpus`, and the reason. `descendants` are the variables of its other processes."""
-    chosen, reason = _known(gpus, wish) or _allowed(gpus, wish.variables, descendants)
+    """Positions in `gpus`, and the reason. `descendants` has each child process's variables."""
+    chosen, reason = _known(gpus, selection) or _allowed(gpus, selection.variables, descendants)
     return [place for place, gpu in enumerate(gpus) if any(gpu is c for c in chosen)], reason
 
 
@@ -56,15 +56,15 @@ def cards(gpus: Sequence[GpuSummary]) -> list[GpuSummary]:
     return [gpu for gpu in gpus if not is_integrated(gpu)] or list(gpus)
 
 
-def _known(gpus: Sequence[GpuSummary], wish: Wish) -> tuple[list[GpuSummary], str] | None:
+def _known(gpus: Sequence[GpuSummary], selection: Wish) -> tuple[list[GpuSummary], str] | None:
     used = [gpu for gpu in gpus if gpu.used_by_workload]
-    if wish.reports_cpu and not used:
+    if selection.reports_cpu and not used:
         return [], CPU_ONLY
-    if wish.named:
-        return _named(gpus, wish.named), "named"
-    if not wish.uses_gpus:
+    if selection.named:
+        return _named(gpus, selection.named), "named"
+    if not selection.uses_gpus:
         return [], CPU_ONLY
-    used = used or _named(gpus, wish.opened)
+    used = used or _named(gpus, selection.opened)
     return (used, "processes") if used else None
 
 
@@ -101,7 +101,7 @@ def _allowed(
 
 
 def _of_the_kinds_in_use(gpus: list[GpuSummary]) -> list[GpuSummary]:
-    """A job does not spread over an integrated GPU and a card, nor over an idle vendor's cards."""
+    """A job uses either integrated GPUs or cards, and no vendor whose cards are all idle."""
     kinds: dict[tuple[bool, str | None], list[GpuSummary]] = defaultdict(list)
     for gpu in gpus:
         if gpu.vendor:

@@ -15,7 +15,7 @@ from rigscope_exporter.probes.base import ProbeSettings
 ENDED_EARLY = "The sampling process ended early. Is the disk full?"
 _NOT_ANSWERING = "The sampling process stopped answering."
 
-_READY_SECONDS = 30.0  # the recorder gives up on a driver after six; the rest is for a busy machine
+_READY_SECONDS = 30.0  # six for a driver that hangs, and the rest for a busy machine
 _MARK_SECONDS = 10.0
 
 
@@ -28,7 +28,7 @@ class Session:
         *,
         local: bool = True,
     ) -> None:
-        """`nodes` are other exporters' URLs, each with the token that it may be sent."""
+        """`nodes` are other exporters' URLs, each with the token that may be sent to it."""
         self.path = path
         self.inventory: dict[str, Any] | None = None
         self.sees_host_pids = False
@@ -60,7 +60,7 @@ class Session:
         self._order(Follow(pids, ends_with_them), None)
 
     def begin(self) -> None:
-        """What came before was warm-up."""
+        """Starts the measured part. Everything before it is warm-up."""
         if self._last_mark is None:
             self._mark("begin", _MARK_SECONDS)
 

@@ -18,7 +18,7 @@ from rigscope_exporter.records.units import MEBIBYTE
 from rigscope_exporter.sampling.poller import NOT_READ_YET
 
 _LOADED_PERCENT = 30
-_MOST_STRANGERS = 8
+_MOST_FOREIGN_PROCESSES = 8
 _THERMAL, _POWER = {"sw_thermal", "hw_thermal"}, {"sw_power_cap", "power_brake", "hw_slowdown"}
 _GPU_LEVELS = [field for field, source in SOURCES[GpuLine].items() if source.mean or source.peak]
 
@@ -33,11 +33,11 @@ def summarise_nodes(lines: Iterable[Line], interval_seconds: float) -> list[Node
 
 
 def longest_gap_seconds(interval_seconds: float) -> float:
-    """Nothing is known about a longer silence. Another node may sample more slowly than we do."""
+    """A longer time between samples counts as missing. Another node may sample more slowly."""
     return max(5 * interval_seconds, 20.0)
 
 
-def _times(value: float | None, factor: float) -> float | None:
+def _scaled(value: float | None, factor: float) -> float | None:
     return None if value is None else round(value * factor, 6)
 
 
@@ -51,7 +51,7 @@ class _Gpu:
         self._energy_clock = Clock(gap_seconds)
         # Our own count starts with the run, whereas an exporter's may be weeks old.
         self._earlier_xids = {} if local else first.xids
-        self._strangers: dict[tuple[str, bool], tuple[Level, Level]] = {}
+        self._foreign: dict[tuple[str, bool], tuple[Level, Level]] = {}
         self._found = GpuSummary(index=first.index)
 
     def add(self, gpu: GpuLine) -> None:
@@ -78,16 +78,16 @@ class _Gpu:
         for process in gpu.processes:
             found.used_by_workload |= process.owner == "workload"
             key = (process.command, process.owner == "container")
-            has_room = key in self._strangers or len(self._strangers) < _MOST_STRANGERS
+            has_room = key in self._foreign or len(self._foreign) < _MOST_FOREIGN_PROCESSES
             if process.owner in {"other", "container"} and has_room:
-                memory, busy = self._strangers.setdefault(key, (Level(), Level()))
+                memory, busy = self._foreign.setdefault(key, (Level(), Level()))
                 memory.add(process.memory_mib, seconds)
                 busy.add(process.util_pct, seconds)
 
     def _add_throttling(self, gpu: GpuLine, seconds: float) -> None:
         reasons = set(gpu.throttled)
         hot = bool(reasons & _THERMAL)
-        # hw_slowdown comes with hw_thermal too. Alone, it is the power supply.
+        # hw_slowdown is also set with hw_thermal. Without that, it points to the power supply.
         capped = bool(reasons & (_POWER - {"hw_slowdown"} if hot else _POWER))
         for kind, active in (("thermal", hot), ("power_cap", capped)):
             if active:
@@ -118,7 +118,7 @@ class _Gpu:
                 (source.last, getattr(self._last, field)),
             ):
                 if name:
-                    setattr(self._found, name, _times(value, source.unit))
+                    setattr(self._found, name, _scaled(value, source.unit))
 
     def summary(self, whole_seconds: float | None) -> GpuSummary:
         """`whole_seconds` is the length of the measured part, if the recording has all of it."""
@@ -132,25 +132,25 @@ class _Gpu:
         if last.integrated:  # an APU reports only its reserved memory, but uses the other RAM too
             found.peak_memory_bytes = None
         found.ecc_uncorrected = self._ecc.total or 0
-        # Part of a run's energy would pass for all of it.
+        # Energy from only a part of the run would be mistaken for the total.
         span = self._energy_clock.span_seconds
         whole = whole_seconds is not None and span > 0 and whole_seconds - span <= 1.5 + span / 50
         jumped = (self._energy.total or 0) > MOST_GPU_WATTS * (span + 1)
         if whole and not (found.error or self._energy.was_reset or jumped):
-            found.energy_joules = _times(self._energy.total, 1)
+            found.energy_joules = _scaled(self._energy.total, 1)
             found.energy_integrated = last.energy_integrated
         for kind, seconds in self._throttled_seconds.items():
             if seconds:
-                hertz = _times(self._clock_while[kind].mean, 1e6)
+                hertz = _scaled(self._clock_while[kind].mean, 1e6)
                 setattr(found, kind, Throttle(share=seconds / found.seconds, clock_hertz=hertz))
         found.strangers = [
             Stranger(
                 command=command,
                 in_other_container=contained,
-                peak_memory_bytes=_times(held.peak, MEBIBYTE),
-                utilization_ratio=_times(used.mean, used.seconds / found.seconds / 100),
+                peak_memory_bytes=_scaled(held.peak, MEBIBYTE),
+                utilization_ratio=_scaled(used.mean, used.seconds / found.seconds / 100),
             )
-            for (command, contained), (held, used) in self._strangers.items()
+            for (command, contained), (held, used) in self._foreign.items()
             if found.seconds
         ]
         return found
@@ -199,7 +199,7 @@ class _Node:
         self._last = line
         for gpu in line.gpus:
             if (key := (gpu.index, gpu.uuid)) not in self._gpus:
-                unnamed = self._gpus.pop((gpu.index, ""), None)  # it has answered at last
+                unnamed = self._gpus.pop((gpu.index, ""), None)  # its UUID was not known before
                 self._gpus[key] = unnamed or _Gpu(
                     gpu, self._gap_seconds, local=line.source == LOCAL
                 )

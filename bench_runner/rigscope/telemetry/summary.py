@@ -8,8 +8,8 @@ class _Struct(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Throttle(_Struct, kw_only=True):
-    share: float  # of the time
-    clock_hertz: float | None = None  # meanwhile
+    share: float  # of the measured time
+    clock_hertz: float | None = None  # the mean while throttled
 
 
 class Stranger(_Struct, kw_only=True):
@@ -42,13 +42,13 @@ class GpuSummary(_Struct, kw_only=True):
     thermal: Throttle | None = None
     power_cap: Throttle | None = None
     loaded_seconds: float = 0
-    narrow_link_seconds: float = 0  # of those, with PCIe below its maximum
+    narrow_link_seconds: float = 0  # of the loaded time, with PCIe below its maximum
     narrow_link: str | None = None
     xids: dict[str, float] = {}
     ecc_uncorrected: float = 0
-    needs_service: bool = False  # at the end, whenever the fault came
+    needs_service: bool = False  # at the end of the run, even if the fault is older
     nvlinks_up: int = 0
-    error: str | None = None  # why it did not answer, at some time
+    error: str | None = None  # why it could not be read at some point
     used_by_workload: bool = False
     strangers: list[Stranger] = []
     # Only for AMD.
@@ -94,13 +94,13 @@ class NodeSummary(_Struct, kw_only=True):
     hostname: str
     seconds: float = 0
     gpus: list[GpuSummary] = []
-    workload_gpus: list[int] = []  # places in `gpus`
+    workload_gpus: list[int] = []  # positions in `gpus`
     workload_gpu_uuids: list[str] = []
     workload_gpus_reason: str = "all"
     ports: list[PortSummary] = []
     host: HostSummary = msgspec.field(default_factory=HostSummary)
     pids_match: bool = False  # whether the driver's PIDs are known to be ours
-    is_limited: bool = False  # to some of the CPUs
+    is_limited: bool = False  # whether the run may use only some of the CPUs
 
     @property
     def chosen(self) -> list[GpuSummary]:

@@ -24,7 +24,7 @@ class Level:
 
 
 class Growth:
-    """How much a counter rose. A reset loses that one step; its first value counts for nothing."""
+    """How much a counter rose. The step in which the counter was reset is left out."""
 
     def __init__(self) -> None:
         self._last: float | None = None
@@ -80,7 +80,7 @@ class Clock:
 
 
 def nearest_sample(counts: Counter[float], percentile: float) -> float:
-    """The sample nearest to the percentile's place: never a value between two samples."""
+    """The sample nearest to the percentile's rank: never a value between two samples."""
     place = round(percentile / 100 * (counts.total() - 1))
     for value in sorted(counts):
         place -= counts[value]

@@ -8,7 +8,7 @@ _BACKENDS = ("cuda", "xpu")
 
 
 def used_devices() -> list[tuple[str, int]]:
-    """Each one's backend and index."""
+    """The backend and index of each GPU in use."""
     torch, used = sys.modules.get("torch"), []
     for name in _BACKENDS:
         backend = getattr(torch, name, None)
@@ -21,10 +21,10 @@ def used_devices() -> list[tuple[str, int]]:
 
 
 def wait_for_gpus() -> None:
-    """Only for those in use: to wait for another would create a context, and take its memory."""
+    """Waits only for GPUs in use. Waiting for another would create a context and use memory."""
     for name, index in used_devices():
         backend = getattr(sys.modules["torch"], name)
-        with suppress(RuntimeError):  # it may be why the work has ended
+        with suppress(RuntimeError):  # the GPU may have failed
             if name == "mps":
                 backend.synchronize()
             else:
@@ -32,7 +32,7 @@ def wait_for_gpus() -> None:
 
 
 def gpu_name(index: int) -> str | None:
-    """As telemetry knows a `cuda` device. Its index would not do: torch has an order of its own."""
+    """The name of a `cuda` device in telemetry. PyTorch's index may differ from the driver's."""
     torch = sys.modules["torch"]
     with suppress(RuntimeError, AttributeError):  # an older torch does not say
         gpu = torch.cuda.get_device_properties(index)

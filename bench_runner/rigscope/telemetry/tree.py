@@ -33,7 +33,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 class ProcessTree:
-    """Some processes and their descendants, who stay members when their parent ends."""
+    """Some processes and their descendants. A descendant stays a member when its parent ends."""
 
     def __init__(self, parent_pid: int) -> None:
         self.roots: list[psutil.Process] = []
@@ -59,7 +59,7 @@ class ProcessTree:
             return None
         self._update()
         self._note_gpu_variables()
-        # A process that has ended hands its time to whoever waited for it: a member, or the parent.
+        # An ended process's CPU time goes to whichever waited for it: a member or the runner.
         cpu_seconds, rss_bytes, observer_seconds = 0.0, 0, 0.0
         for process in self._members.values():
             with suppress(psutil.Error):

@@ -10,11 +10,11 @@ CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_D
 UNKNOWN_ORDER = "unknown_order"
 _ORDER = "CUDA_DEVICE_ORDER"
 _NAMES = (CUDA, HIP, ROCR, _ORDER)
-_LIKE_MEMORY_SHARE = 0.85  # turning ECC on takes up to an eighth
+_SIMILAR_MEMORY_SHARE = 0.85  # turning ECC on takes up to an eighth
 
 
 def gpu_variables_of(pid: int, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """A child that has just started or ended shows no variables, so `inherited` stands in."""
+    """A child that has just started or ended shows no variables, so `inherited` is used."""
     try:
         block = b"" if pid == os.getpid() else Path(f"/proc/{pid}/environ").read_bytes()
     except PermissionError:
@@ -27,7 +27,7 @@ def gpu_variables_of(pid: int, inherited: Mapping[str, str] = os.environ) -> dic
 
 
 def has_name(name: str, uuids: Sequence[str]) -> bool:
-    """By the start of a UUID. PyTorch gives that of a MIG instance without its `MIG-`."""
+    """Matches the start of a UUID. PyTorch gives that of a MIG instance without its `MIG-`."""
     start = _bare(name).partition("/")[0]
     return any(_bare(uuid).startswith(start) for uuid in uuids if uuid)
 
@@ -81,8 +81,8 @@ def _is_order_unknown(gpus: list[GpuSummary], variables: Mapping[str, str]) -> b
     """CUDA puts the GPU that it thinks fastest first, and only equal ones in PCI order."""
     has_numbers = any(part.strip().isdecimal() for part in variables[CUDA].split(","))
     sizes = [gpu.memory_total_bytes for gpu in gpus if gpu.memory_total_bytes]
-    are_unlike = bool(sizes) and min(sizes) < _LIKE_MEMORY_SHARE * max(sizes)
-    return has_numbers and are_unlike and variables.get(_ORDER) != "PCI_BUS_ID"
+    differ = bool(sizes) and min(sizes) < _SIMILAR_MEMORY_SHARE * max(sizes)
+    return has_numbers and differ and variables.get(_ORDER) != "PCI_BUS_ID"
 
 
 def _bare(uuid: str) -> str:

@@ -1,1 +1,1 @@
-"""Reads any engine's configuration. Only the standard library is used: it runs in its process."""
+"""Reads an engine's configuration. It runs inside the engine, so it uses no third-party library."""

@@ -96,7 +96,7 @@ _NAMES: tuple[tuple[str, _Parse, str], ...] = (
 
 
 def model_facts(config: object) -> dict[str, Any]:
-    """Fields of `exporter.deployments.message.Model`. What the configuration lacks is left out."""
+    """Fields of `records.deployment.Model`. Those that the configuration lacks are left out."""
     values, checkpoint = _flatten(config)
     facts: dict[str, Any] = {}
     for fact, parse, names in _NAMES:
@@ -118,7 +118,7 @@ def model_facts(config: object) -> dict[str, Any]:
 
 
 def _flatten(config: object) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The server's and the checkpoint's plain values, each from as near the top as it is found."""
+    """The server's and the checkpoint's simple values. The least deeply nested one wins."""
     server: dict[str, Any] = {}
     checkpoint: dict[str, Any] = {}
     queue, seen = deque([(config, 0, False)]), {id(config): config}
@@ -128,7 +128,7 @@ def _flatten(config: object) -> tuple[dict[str, Any], dict[str, Any]]:
         if fields.keys() & _CHECKPOINT_FIELDS and not fields.keys() & _SERVER_FIELDS:
             in_checkpoint = True
         for name, member in fields.items():
-            with suppress(Exception):  # it is the host's object
+            with suppress(Exception):  # the user's object may raise anything
                 simple = scalar(
                     member[0] if isinstance(member, list | tuple) and member else member
                 )
@@ -151,6 +151,6 @@ def _flatten(config: object) -> tuple[dict[str, Any], dict[str, Any]]:
 def _named_members(parent: object) -> dict[str, object]:
     fields: dict[str, object] = {}
     for key, member in members(parent):
-        with suppress(Exception):  # it is the host's object
+        with suppress(Exception):  # the user's object may raise anything
             fields.setdefault(str(scalar(key)).lower().replace("-", "_"), member)
     return fields

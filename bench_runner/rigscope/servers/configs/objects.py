@@ -1,4 +1,4 @@
-"""Makes plain data of any object, without running its code."""
+"""Converts any object to JSON data, without running the object's code."""
 
 import dataclasses
 import math
@@ -24,7 +24,7 @@ CUT = "<cut>"
 
 def members(value: object) -> Iterator[tuple[object, object]]:
     """The named parts of a mapping, dataclass or object. Properties are not called."""
-    with suppress(Exception):  # it is the host's object, and the host may be changing it
+    with suppress(Exception):  # the user's program may be changing the object
         if isinstance(value, Mapping):
             yield from list(islice(value.items(), 10 * _MOST_ITEMS))
         elif isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -63,7 +63,7 @@ def scalar(value: object) -> Any:
 
 
 def plain(value: object) -> Any:
-    """Bounded JSON data with its secrets masked. What does not fit says so."""
+    """JSON data of limited size, with secrets masked. Parts that were cut are marked."""
     return _shorten(redact(_Copier().copy(value, ())))
 
 
@@ -88,7 +88,7 @@ class _Copier:
             items = [
                 self.copy(item, above) for item in islice(value, _MOST_ITEMS) if self._left > 0
             ]
-            return items + [CUT] * (len(items) < len(value))
+            return [*items, CUT] if len(items) < len(value) else items
         fields: dict[str, Any] = {}
         for name, member in members(value):
             if len(fields) >= _MOST_ITEMS - 1 or self._left <= 0:
@@ -96,7 +96,7 @@ class _Copier:
             key = self.copy(name, above) if scalar(name) is not ... else f"<{type(name).__name__}>"
             fields[str(key)] = self.copy(member, above)
         is_record = isinstance(value, Mapping) or dataclasses.is_dataclass(value)
-        # Never its repr: that can be huge, slow, or full of secrets.
+        # repr() is never used, because it can be huge, slow, or full of secrets.
         return fields if fields or is_record else f"<{type(value).__name__}>"
 
 

@@ -28,7 +28,7 @@ _WEIGHT_TYPE = re.compile(r"(?:fp|u?int)\d+")
 
 
 def named_format(name: object) -> str | None:
-    """None for the name of a tool."""
+    """Returns None for the name of a tool that writes several formats."""
     if not isinstance(name, str) or name.lower() in {"", "none", "auto"}:
         return None
     spelling = name.lower().replace("-", "_")

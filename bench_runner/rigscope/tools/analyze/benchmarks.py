@@ -35,7 +35,7 @@ _MOST_CHARACTERS, _LARGEST = 120, 1e18
 class Benchmark(NamedTuple):
     name: str
     fields: Json
-    ended_at: float  # as far as its file tells
+    ended_at: float  # from the file's contents, or else its modification time
 
 
 def read_benchmarks(path: Path, name: str, warnings: Warnings) -> Iterator[Benchmark]:
@@ -83,7 +83,7 @@ def _number(value: Any) -> float | None:
 
 
 def _date(run: Json, path: Path) -> float:
-    """VLLM writes when it ended, with no zone. SGLang writes nothing."""
+    """A vLLM result has its end time, with no zone. An SGLang result has no time."""
     with suppress(ValueError, OverflowError):
         ended_at = datetime.strptime(f"{run.get('date')}Z", "%Y%m%d-%H%M%S%z").timestamp()
         if 0 < ended_at < 1e10:

@@ -17,7 +17,7 @@ from rigscope.tools.analyze.experiment import read_experiment
 from rigscope.tools.analyze.output_files import choose_outputs, write_summary
 from rigscope.tools.analyze.records import records_of, supersedes
 from rigscope.tools.analyze.summary import summarise_experiment
-from rigscope.tools.analyze.timeline import parse_moment
+from rigscope.tools.analyze.timeline import parse_window_time
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact
 from rigscope_exporter.records.record import Record
@@ -25,16 +25,22 @@ from rigscope_exporter.records.record import Record
 
 def configure(parser: argparse.ArgumentParser) -> None:
     folder: dict[str, Any] = {"type": flags.path, "metavar": "DIR"}
-    parser.add_argument("root", nargs="?", help="Holds bench/, logs/ and telemetry/.", **folder)
-    parser.add_argument("--result-root", help="The same.", **folder)
     parser.add_argument(
-        "--output-dir", help="For summary.json and summary.csv. Default: the same.", **folder
+        "root", nargs="?", help="The folder that holds bench/, logs/ and telemetry/.", **folder
     )
-    moment: dict[str, Any] = {"type": flags.flag_type(parse_moment), "metavar": "TIME"}
+    parser.add_argument("--result-root", help="Another way to give that folder.", **folder)
     parser.add_argument(
-        "--since", help="Only what was logged from then on, by the log's clock.", **moment
+        "--output-dir",
+        help="Where to write the summary files. Default: the folder that is analysed.",
+        **folder,
     )
-    parser.add_argument("--until", help="Only what was logged until then.", **moment)
+    moment: dict[str, Any] = {"type": flags.flag_type(parse_window_time), "metavar": "TIME"}
+    parser.add_argument(
+        "--since",
+        help="Use only what was logged from this time on. The default time zone is the log's.",
+        **moment,
+    )
+    parser.add_argument("--until", help="Use only what was logged up to this time.", **moment)
     parser.add_argument("--print-summary", action="store_true", help="Print only summary.json.")
     flags.add_run_flags(parser)
     flags.add_hostname(parser)
@@ -61,7 +67,7 @@ def run(options: argparse.Namespace) -> int:
         terminal.show(view.report(summary, outputs.summary.name))
     terminal.note(outputs.message())
 
-    # A file's date, and with it the start of an id, changes when the folder is copied.
+    # Copying the folder changes its files' dates, and so the first part of each run id.
     earlier = {
         run_id.partition("-")[2]: run_id for run_id in RunFolders(options.data_dir).run_ids()
     }

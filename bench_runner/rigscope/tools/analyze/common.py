@@ -1,4 +1,4 @@
-"""What the readers of an experiment share."""
+"""Types and helpers that the readers of an experiment's files share."""
 
 import math
 from collections.abc import Sequence
@@ -27,21 +27,22 @@ class Warnings:
         return len(self._places.get((file, what), (0, []))[1]) < _MOST_PLACES
 
     def at(self, file: str, line: int, what: str) -> None:
-        """All of one kind in one file become one warning."""
+        """All problems of one kind in one file become one warning."""
         count, lines = self._places.get((file, what), (0, []))
         self._places[file, what] = (count + 1, [*lines, line][:_MOST_PLACES])
 
     def texts(self) -> list[str]:
-        placed = [
-            f"{file}, line{'s' * (count > 1)} {', '.join(map(str, sorted(lines)))}"
-            f"{f' and {count - len(lines):,} more' * (count > len(lines))}: {what}."
-            for (file, what), (count, lines) in self._places.items()
-        ]
+        placed = []
+        for (file, what), (count, lines) in self._places.items():
+            numbers = ", ".join(map(str, sorted(lines)))
+            if count > len(lines):
+                numbers += f" and {count - len(lines):,} more"
+            placed.append(f"{file}, {'line' if count == 1 else 'lines'} {numbers}: {what}.")
         return list(dict.fromkeys(placed + self._texts))
 
 
 def to_floats(values: Sequence[Any]) -> Floats:
-    """NaN for whatever is no number."""
+    """A value that is not a number becomes NaN."""
     try:
         return np.fromiter(map(float, values), float, len(values))
     except (ValueError, TypeError):

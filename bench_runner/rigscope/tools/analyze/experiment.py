@@ -46,12 +46,12 @@ class Experiment:
     left_out: dict[str, int] = field(default_factory=dict)
     server_args: dict[str, Json] = field(default_factory=dict)
     loads: list[Load] = field(default_factory=list)
-    all_loads: list[Load] = field(default_factory=list)  # those outside the window too
+    all_loads: list[Load] = field(default_factory=list)  # including those outside the window
     window: Span | None = None
     nodes: Json = field(default_factory=dict)
     node_summaries: list[NodeSummary] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    changed_at: float = 0  # the newest file
+    changed_at: float = 0  # when the newest file was changed
 
 
 def read_experiment(
@@ -60,7 +60,9 @@ def read_experiment(
     progress: Callable[[int, int, str], None],
 ) -> Experiment:
     if not root.is_dir():
-        raise UsageError(f"{root} is no folder. Give the one that holds {', '.join(_FOLDERS)}.")
+        raise UsageError(
+            f"{root} is not a folder. Give the folder that holds {', '.join(_FOLDERS)}."
+        )
     return _Reader(root, window, progress).read()
 
 
@@ -117,7 +119,7 @@ class _Reader:
             self._warnings.add(f"The logs have no request timing lines. {_TIMING_FLAG}")
         if lost := logs.left_out["folded_by_ray"]:
             self._warnings.add(
-                f"Ray folded away up to {lost:,} requests' lines. Set RAY_DEDUP_LOGS=0."
+                f"Ray removed up to {lost:,} requests' lines as repeats. Set RAY_DEDUP_LOGS=0."
             )
         found.left_out = {name: logs.left_out[name] for name in _LEFT_OUT}
         found.server_args = logs.server_args
@@ -128,13 +130,13 @@ class _Reader:
                 found.stages = stages.join(tables["prefill"], tables["decode"])
 
     def _keep_wanted(self, tables: dict[str, Table], logs: Logs) -> None:
-        """Those in the window, each once. Then it finds their loads."""
+        """Keeps each request inside the time window once, and finds the loads among them."""
         offsets = {role: timeline.zone_offset(table) for role, table in tables.items()}
         offset = next(
             (known_offset for known_offset in offsets.values() if known_offset is not None), 0
         )
         ends = {
-            role: timeline.ended_at(t, offsets[role] or offset * (offsets[role] is None))
+            role: timeline.ended_at(t, offset if (own := offsets[role]) is None else own)
             for role, t in tables.items()
         }
         dated = known(np.concatenate(list(ends.values())))
@@ -161,8 +163,8 @@ class _Reader:
                 if len(dated)
                 else ""
             )
-            cure = f"The logs run from {extent}." if extent else "The logs have no times."
-            raise UsageError(f"No request lies between --since and --until. {cure}")
+            hint = f"The logs run from {extent}." if extent else "The logs have no times."
+            raise UsageError(f"No request lies between --since and --until. {hint}")
         self._found.loads = _loads_of(tables, ends)
         self._found.all_loads = self._found.all_loads or self._found.loads
         self._warn_of_several(self._found.loads, offset)
@@ -184,7 +186,7 @@ class _Reader:
         found = self._found
         for name, path, report in self._each("telemetry"):
             if (recording := read_recording(path, name, self._warnings, report)) is None:
-                self._warnings.add(f"{name} holds no sample.")
+                self._warnings.add(f"{name} holds no samples.")
                 continue
             stem = Path(name.removesuffix(".gz")).stem
             stem = name.partition("/")[2] if stem in found.nodes else stem
@@ -197,7 +199,7 @@ class _Reader:
             found.nodes[stem] = {"hostname": hostname, **node.figures(), "active": active}
             if summary := summarise_loaded(path, hostname, node, loaded):
                 found.node_summaries.append(summary)
-            del recording, node  # before the next is read
+            del recording, node  # frees their memory before the next file is read
 
 
 def _loads_of(tables: dict[str, Table], ends: dict[str, Floats]) -> list[Load]:
@@ -206,7 +208,7 @@ def _loads_of(tables: dict[str, Table], ends: dict[str, Floats]) -> list[Load]:
 
 
 def _files_under(home: Path) -> Iterator[Path]:
-    """Through links too, as to a node's mounted logs, but each folder once."""
+    """Follows links, such as one to a node's mounted logs, and visits each folder once."""
     seen = set()
     for folder, below, names in os.walk(home, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
@@ -218,7 +220,7 @@ def _files_under(home: Path) -> Iterator[Path]:
 
 
 def _files_in(root: Path, folder: str) -> dict[str, Path]:
-    """By their names in messages. What an archive or an editor leaves beside them is skipped."""
+    """The files, by the names that messages use. Hidden files are skipped."""
     homes = [home for home in root.iterdir() if home.name.lower() == folder]
     paths = sorted(path for home in homes for path in _files_under(home))
     names = (os.fsencode(path.relative_to(root)).decode(errors="replace") for path in paths)

@@ -1,7 +1,7 @@
 """SGLang's time-stats line, in any version.
 
-A log has millions of lines in very few shapes. So one line is taken apart slowly, and gives a
-regular expression that reads all its kind quickly.
+A log has millions of lines in very few shapes. So one line of each shape is parsed slowly, to
+build a regular expression that reads all lines of that shape quickly.
 """
 
 import re

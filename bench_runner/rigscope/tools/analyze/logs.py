@@ -20,12 +20,12 @@ from rigscope_exporter.common.errors import UsageError
 
 Table = dict[str, NDArray[Any]]  # columns of equal length; NaN where a line lacks a field
 
-_LONGEST_SECONDS = 86_400  # an unset stamp gives the age of the epoch, or of the machine
+_LONGEST_SECONDS = 86_400  # with an unset timestamp, a duration counts from 1970 or from boot
 _MOST_SHAPES_IN_A_BLOCK = 64
 _FOLDED = re.compile(rb"\[repeated (\d+)x across cluster\]")
 _CUT_STAMP = re.compile(rb"(?:entry_time|start|start_time)=\d*(?:\.\d{0,2})?$")
-_CUT = "left out, being cut or garbled"
-_IMPOSSIBLE = "left out for a negative or impossibly long duration"
+_CUT = "left out, because it is incomplete or damaged"
+_IMPOSSIBLE = "left out, because a duration is negative or impossibly long"
 
 
 class Logs:
@@ -62,10 +62,10 @@ class Logs:
         if block.endswith(lines[-1]) and _CUT_STAMP.search(lines[-1]):
             self._leave_out(lines.pop(), "cut", _CUT)
         if wanted.count(marker) > len(lines):
-            lines = [part for line in lines for part in self._unglued(line)]
+            lines = [part for line in lines for part in self._split_joined(line)]
         self._read_lines(lines)
 
-    def _unglued(self, line: bytes) -> list[bytes]:
+    def _split_joined(self, line: bytes) -> list[bytes]:
         """Two ranks may write into one line."""
         starts = [head.start() for head in grammar.HEAD.finditer(line)][1:]
         return [line[a:b] for a, b in zip([0, *starts], [*starts, len(line)], strict=True)]

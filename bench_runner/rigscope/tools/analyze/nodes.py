@@ -1,6 +1,7 @@
 """A node's figures over its whole recording, and over the loaded part.
 
-A sample describes the interval that ends at it, and weighs as much as that lasted.
+As in a run's summary, a sample describes the interval that ends at it and is weighted by that
+interval's length. These figures include exact percentiles, so they are computed from columns.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,13 +11,13 @@ import numpy as np
 
 from rigscope.telemetry.summarise import longest_gap_seconds
 from rigscope.tools.analyze.common import Floats, Json, Mask, Warnings
-from rigscope.tools.analyze.recordings import Recording
+from rigscope.tools.analyze.recordings import GPU_FIGURES, Recording
 from rigscope.tools.analyze.timeline import Span, on_log_clock
 
 BUSY_PERCENT = 10
 
 _BUSY_BYTES_PER_SECOND = 12.5e6  # 0.1 Gb/s
-_LONGEST_LULL_SECONDS = 20  # within one load
+_LONGEST_PAUSE_SECONDS = 20  # an idle time up to this long still belongs to the load
 _CLOCK_SLACK_SECONDS = 5
 _DIRECTIONS = {"tx": "transmit_bytes", "rx": "receive_bytes"}
 _COUNTS = {
@@ -60,7 +61,7 @@ class Node:
         }
 
     def loaded(self, loads: Sequence[Span]) -> Mask:
-        """Where it was busy. The logged loads rule out other busy times, such as start-up."""
+        """The samples in which the node was busy during a logged load, not during start-up."""
         busy = np.zeros(len(self._seconds), bool)
         for gpu in self.recording.gpus.values():
             busy |= gpu["gpu_util_pct"] >= BUSY_PERCENT
@@ -77,14 +78,14 @@ class Node:
             busy &= during
         elif loads and busy.any():
             self._warnings.add(
-                f"{self._name} was not busy when the logs were. Do their clocks agree?"
+                f"{self._name} was idle while the logs show requests. Do their clocks agree?"
             )
         elapsed, places = self._seconds.cumsum(), np.flatnonzero(busy)
         before, after = places[:-1], places[1:]
-        is_lull = (after - before > 1) & (
-            elapsed[after - 1] - elapsed[before] <= _LONGEST_LULL_SECONDS
+        is_pause = (after - before > 1) & (
+            elapsed[after - 1] - elapsed[before] <= _LONGEST_PAUSE_SECONDS
         )
-        for start, end in zip(before[is_lull], after[is_lull], strict=True):
+        for start, end in zip(before[is_pause], after[is_pause], strict=True):
             busy[start:end] = True
         return busy
 
@@ -145,15 +146,10 @@ def _port_figures(counters: dict[str, _Steps], which: Mask) -> Json:
 
 
 def _gpu_figures(gpus: Iterable[dict[str, Floats]], weights: Floats) -> Json:
-    """The readings of all the GPUs are pooled, so power is that of one."""
+    """The readings of all the GPUs are pooled, so the power is per GPU."""
     figures: Json = {}
     counted = np.flatnonzero(weights)
-    for field, name, also in (
-        ("gpu_util_pct", "gpu_util_pct", "p95"),
-        ("power_w", "gpu_power_w", ""),
-        ("memory_used_mib", "gpu_memory_used_mib", "max"),
-        ("sm_clock_mhz", "gpu_sm_clock_mhz", ""),
-    ):
+    for field, (name, also) in GPU_FIGURES.items():
         values = np.array([gpu[field][counted] for gpu in gpus]).reshape(-1, len(counted) or 1)
         is_read = np.isfinite(values)
         read = values[is_read]

@@ -1,4 +1,4 @@
-"""The files that `analyze` writes into a folder, where the user may have some of the same names."""
+"""Writes the output files of `analyze`, without replacing a user's file of the same name."""
 
 import csv
 import io
@@ -53,7 +53,7 @@ class Outputs(NamedTuple):
 
 
 def choose_outputs(folder: Path, summary: Json) -> Outputs:
-    """Places that are free, or hold what an earlier analysis wrote."""
+    """Chooses paths that are free, or that hold the output of an earlier analysis."""
     summary_path = _place(folder / "summary.json", lambda path: bool(_own_summary(path)))
     summaries = [summary]
     with suppress(OSError, ValueError):
@@ -106,7 +106,7 @@ def _own_summary(path: Path) -> Json | None:
 
 
 def _is_table_of(summaries: list[Json], path: Path) -> bool:
-    """Its header is no proof: a user's script may write the same one, or a user may add rows."""
+    """Compares all of the file: a user's script may write the same header, or add rows."""
     header = _start_of(path, _LONGEST_HEADER_BYTES).partition(b"\n")[0].decode().split(",")
     columns = {name: key for name, key in _COLUMNS.items() if name in header}
     tables = (_table(summary, columns) for summary in summaries)

@@ -14,7 +14,15 @@ from rigscope.telemetry.table import WORD_BYTES, Line, PortLine
 from rigscope.tools.analyze.common import Floats, Warnings
 from rigscope_exporter.common.errors import UsageError
 
-_GPU_FIELDS = ("index", "gpu_util_pct", "power_w", "memory_used_mib", "sm_clock_mhz")
+# For each stored field: its name in summary.json, and the statistic that goes with its mean.
+GPU_FIGURES = {
+    "gpu_util_pct": ("gpu_util_pct", "p95"),
+    "power_w": ("gpu_power_w", None),
+    "memory_used_mib": ("gpu_memory_used_mib", "max"),
+    "sm_clock_mhz": ("gpu_sm_clock_mhz", None),
+}
+
+_GPU_FIELDS = ("index", *GPU_FIGURES)
 _PORT_FIELDS = (
     *("monotonic", "transmit_bytes", "receive_bytes", "port_xmit_data", "port_rcv_data"),
     *("port_xmit_wait", "port_rcv_errors", "port_xmit_discards"),

@@ -45,7 +45,7 @@ _LEAST_OWN_SHARE = 0.9  # a server's own warm-up requests are in its log too
 
 
 def records_of(found: Experiment, summary: Json) -> Iterator[Record]:
-    """An id ends in a digest of the folder's name and the figures, so that it can be repeated."""
+    """A run id ends in a hash of the folder's name and figures, so a rerun gives the same id."""
     spans = [load.span for load in found.all_loads]
     in_order = sorted(found.benchmarks, key=lambda benchmark: benchmark.ended_at)
     own_spans = (
@@ -66,7 +66,7 @@ def records_of(found: Experiment, summary: Json) -> Iterator[Record]:
 
 
 def supersedes(new: Record, old: Record) -> bool:
-    """The same stretch of the same experiment, from logs that have since been added to."""
+    """Whether both cover the same period of one experiment, whose logs may have grown since."""
     spans = (Span(r.started_at.timestamp(), r.ended_at.timestamp()) for r in (new, old))
     asked, before = (
         [(r.params or {}).get(k) for k in ("result_root", "window")] for r in (new, old)
@@ -124,7 +124,7 @@ def _stages_record(
 
 
 def _stages_case(found: Experiment, benchmarks: list[Benchmark], requests: int) -> str:
-    """That of the benchmarks, unless the logs mix in other loads than theirs."""
+    """The benchmarks' case, unless the logs also contain other loads."""
     cases = {_case(benchmark.fields) for benchmark in benchmarks}
     sizes = sorted((load.requests for load in found.loads), reverse=True)
     are_theirs = sum(sizes[: len(benchmarks)]) >= _LEAST_OWN_SHARE * sum(sizes)
@@ -139,7 +139,7 @@ def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Reco
     for latency in LATENCIES:
         stats = {ours: fields[f"{theirs}_{latency}_ms"] for theirs, ours in STATS.items()}
         seconds = {stat: ms / 1000 for stat, ms in stats.items() if ms}
-        name = "chunk_gap" if latency == "itl" else latency  # which is what their ITL is
+        name = "chunk_gap" if latency == "itl" else latency  # their ITL is per chunk
         if "value" in seconds:
             metrics[f"{name}_seconds"] = Stat(**seconds)
         else:  # a distribution's value is its mean, so each percentile is a figure of its own
@@ -160,7 +160,7 @@ def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Reco
 
 
 def _case(fields: Json) -> str:
-    """The load as it was set. A file that says nothing of that has only its size to go by."""
+    """The load's settings. If the file has none, the number of requests is used."""
     parts = {
         "concurrency": fields["max_concurrency"],
         "rate": fields["request_rate"],

@@ -1,4 +1,4 @@
-"""The few of a server's arguments that are kept. The rest may hold its key."""
+"""The few server arguments that are kept. The others may contain the server's API key."""
 
 import re
 from typing import Any

@@ -70,11 +70,11 @@ def seconds_in_server(table: Table) -> Floats:
 def join(prefill: Table, decode: Table) -> dict[str, Floats]:
     """Each stage's seconds for every request that both roles logged, in prefill's order."""
     (prefill_rooms, prefill_rows), (decode_rooms, decode_rows) = map(_rooms, (prefill, decode))
-    _, ours, theirs = np.intersect1d(
+    _, in_prefill, in_decode = np.intersect1d(
         prefill_rooms, decode_rooms, assume_unique=True, return_indices=True
     )
-    order = np.argsort(prefill_rows[ours])
-    p, d = prefill_rows[ours][order], decode_rows[theirs][order]
+    order = np.argsort(prefill_rows[in_prefill])
+    p, d = prefill_rows[in_prefill][order], decode_rows[in_decode][order]
     forward, sending = prefill["forward_duration"][p], _sending_seconds(prefill)[p]
     sending = np.minimum(sending, forward)
     if np.isfinite(sending).sum() < _LEAST_TIMED_SHARE * len(sending):
@@ -139,7 +139,7 @@ def _sum(table: Table, names: tuple[str, ...]) -> Floats:
 
 
 def _admission(table: Table) -> Floats:
-    """The whole where it is printed, else its parts, and never both."""
+    """The total admission time where it is logged, and otherwise the sum of its parts."""
     whole = _sum(table, _WHOLE_ADMISSIONS)
     return np.where(whole > 0, whole, _sum(table, _ADMISSION_PARTS))
 
@@ -152,7 +152,7 @@ def _sending_seconds(prefill: Table) -> Floats:
 
 
 def _rooms(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """The rooms that only one request had, and its row."""
+    """Each `bootstrap_room` that only one request used, and that request's row."""
     rooms, places, counts = np.unique(table.get(ROOM, []), return_index=True, return_counts=True)
     alone = (counts == 1) & (rooms != 0)
     return rooms[alone], places[alone]

@@ -34,7 +34,7 @@ def summarise_experiment(found: Experiment) -> Json:
         "server_args": found.server_args,
         "nodes": found.nodes,
         "attribution": attribution,
-        "warnings": [*found.warnings.texts(), *_doubts(found, attribution)],
+        "warnings": [*found.warnings.texts(), *_warnings(found, attribution)],
         "findings": msgspec.to_builtins(found.findings),
     }
 
@@ -56,7 +56,7 @@ def _kv(found: Experiment) -> Json:
 
 
 def _recorded_share(found: Experiment) -> float:
-    """Of the logged requests, about how many came while the longest recording ran."""
+    """Roughly what share of the logged requests the longest recording covers."""
 
     def recorded(node: Json) -> float:
         first, last = node["start_wall_time"] or 0, node["end_wall_time"] or 0
@@ -74,11 +74,11 @@ def _recorded_share(found: Experiment) -> float:
 def _kv_notes(found: Experiment, kv: Json) -> Iterator[str]:
     if (ratio := kv["carried_ratio"]) is None:
         return
-    meaning = "that fits"
+    meaning = "the two agree"
     if ratio < _LEAST_RECORDED_SHARE and (share := _recorded_share(found)) < _LEAST_RECORDED_SHARE:
         meaning = f"by their clocks, the recordings cover only {share:.0%} of the requests"
     elif ratio < _CARRIED_LOW:
-        meaning = "it went another way (TCP, NVLink), or through nodes that were not sampled"
+        meaning = "the cache went over TCP or NVLink, or through nodes that were not sampled"
     elif ratio > _CARRIED_HIGH:
         meaning = "the log may count one rank's share, or the links carry other traffic too"
     size = format_quantity(kv["bytes"], "bytes")
@@ -90,15 +90,15 @@ def _limits(found: Experiment, attribution: Json) -> Iterator[str]:
     if not attribution["requests"]:
         if len(roles & {"prefill", "decode"}) == 1:
             yield (
-                "Naming a bottleneck takes both roles' logs: each one's waits contain the other's "
-                "work."
+                "Finding the bottleneck needs both the prefill and the decode logs, because each "
+                "server's waiting time includes the other's work."
             )
         return
     if not attribution["kv_separable"]:
         yield (
             "These logs cannot tell the KV transfer from prefill's compute, so prefill_compute "
-            "holds both. That takes a transfer speed for nearly every request, which SGLang logs "
-            "from 0.5.10."
+            "holds both. Separating them needs a transfer speed for nearly every request, "
+            "which SGLang logs from 0.5.10."
         )
         return
     yield (
@@ -116,7 +116,7 @@ def _limits(found: Experiment, attribution: Json) -> Iterator[str]:
         )
 
 
-def _doubts(found: Experiment, attribution: Json) -> Iterator[str]:
+def _warnings(found: Experiment, attribution: Json) -> Iterator[str]:
     counts, joined = logged_requests(found), attribution["requests"]
     if {"prefill", "decode"} <= counts.keys():
         prefill, decode = counts["prefill"], counts["decode"]

@@ -1,13 +1,15 @@
-"""When things happened: the log's clock, the part that was asked for, and the loads in it."""
+"""The log's time zone, the time window that the user asked for, and the loads in a log."""
 
 import itertools
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, time
 from typing import NamedTuple
 
 import numpy as np
 
+from rigscope.system.dates import parse_moment
 from rigscope.tools.analyze.common import Floats, known
 from rigscope.tools.analyze.grammar import ENTRY, LOGGED_AT
 from rigscope.tools.analyze.logs import Table
@@ -20,6 +22,7 @@ _EARLIEST_EPOCH, _LATEST_EPOCH = 1e9, 1e10
 _ZONE_STEP_SECONDS, _FARTHEST_ZONE_SECONDS = 900, 14 * 3600
 _LEAST_PAUSE_SECONDS, _PAUSE_IN_USUAL_GAPS = 10, 20
 _DAY_SECONDS = 86_400
+_ZONE = re.compile(r"Z$|UTC|GMT|\d[:T]\d[\d:.,]*\s*(?:[AP]M\s*)?[+-]\d", re.IGNORECASE)
 
 
 class Span(NamedTuple):
@@ -34,16 +37,19 @@ class Load(NamedTuple):
     requests: int
 
 
-def parse_moment(text: str) -> Moment:
+def parse_window_time(text: str) -> Moment:
+    """For --since and --until. A time with no zone stays naive: it is on the log's clock."""
     text = text.strip()
-    try:
-        if re.fullmatch(r"\d{10}(?:\.\d*)?", text):
-            return datetime.fromtimestamp(float(text), UTC)
-        if re.match(r"\d\d?:\d\d", text):
+    if re.fullmatch(r"\d{10}(?:\.\d*)?", text):
+        return datetime.fromtimestamp(float(text), UTC)
+    if re.match(r"\d\d?:\d\d", text):
+        with suppress(ValueError):
             return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
-        return datetime.fromisoformat(text.replace("/", "-"))
+    try:
+        moment = parse_moment(text)
     except ValueError:
         raise ValueError("a time like '2026-09-01 09:00:00' or 09:00, or epoch seconds") from None
+    return moment if _ZONE.search(text) else moment.replace(tzinfo=None)
 
 
 def zone_offset(table: Table) -> float | None:
@@ -65,7 +71,7 @@ def ended_at(table: Table, offset: float) -> Floats:
 def asked_span(
     since: Moment | None, until: Moment | None, offset: float, first: float | None
 ) -> Span:
-    """A time with no zone is on the log's clock, and one with no date on the day that it began."""
+    """A time with no zone is on the log's clock. One with no date is on the log's first day."""
 
     def epoch(moment: Moment) -> float:
         if isinstance(moment, time):
@@ -86,7 +92,7 @@ def asked_span(
 
 
 def find_loads(ends: Floats, durations: Floats) -> list[Load]:
-    """Runs of requests with no long pause in them."""
+    """A load is a series of requests with no long pause in it."""
     dated = np.isfinite(ends)
     order = np.argsort((ends - durations)[dated])
     starts, busy_until = (ends - durations)[dated][order], np.maximum.accumulate(ends[dated][order])

@@ -55,7 +55,7 @@ def _verdict(attribution: _Json) -> Iterator[RenderableType]:
     table = new_table("Stage", "Mean", "Slowest 5%", "Share", "", numbers=True)
     table.columns[-1].justify = "left"
     for stage, seconds in mean["stages_s"].items():
-        mark = "~" * (stage in attribution["estimated"])
+        mark = "~" if stage in attribution["estimated"] else ""
         share = (seconds or 0) / (mean["total_s"] or 1)
         times = (mark + _cell(part["stages_s"][stage], "seconds") for part in (mean, tail))
         shown = ("-", "") if seconds is None else (f"{share:.0%}", "█" * round(share * _BAR_CELLS))
@@ -88,7 +88,7 @@ def _benchmarks(benchmarks: _Json) -> Table:
 
 
 def _latency(run: _Json, latency: str) -> str:
-    """The mean. A result that has none shows a percentile, and says which."""
+    """The mean. If the result has no mean, a percentile together with its name."""
     for stat in ("mean", "median", "p90", "p95", "p99"):
         if ms := run[f"{stat}_{latency}_ms"]:
             shown = _cell(ms, "seconds", 1e-3)
@@ -98,7 +98,7 @@ def _latency(run: _Json, latency: str) -> str:
 
 def _nodes(nodes: _Json) -> Table:
     table = new_table(
-        "Node, under load", "For", "GPU busy", "W a GPU", "Out Gb/s", "In Gb/s", numbers=True
+        "Node, under load", "Time", "GPU busy", "W per GPU", "Out Gb/s", "In Gb/s", numbers=True
     )
     for name, node in nodes.items():
         if not (active := node["active"]):

@@ -29,19 +29,23 @@ from rigscope_exporter.records.deployment import LONGEST_INTERVAL_SECONDS
 
 def configure(parser: argparse.ArgumentParser) -> None:
     label = flags.flag_type(values.label)
-    parser.add_argument("name", type=label, help="Unique on this host.")
+    parser.add_argument("name", type=label, help="A name for the deployment, unique on this host.")
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="A Hugging Face config.json, or any YAML."
     )
     parser.add_argument(
         "--from-server",
         metavar="URL",
-        help="Ask this Ollama, vLLM, SGLang or llama-server. RIGSCOPE_API_KEY is its key.",
+        help="Read the details from this Ollama, vLLM, SGLang or llama-server. "
+        "Put its API key in RIGSCOPE_API_KEY.",
     )
-    parser.add_argument("--model", help="Which of an Ollama's models to describe.")
-    flags.add_pairs(parser, "--set", "Runtime data. A number becomes a series.")
+    parser.add_argument("--model", help="Which of an Ollama server's models to describe.")
+    flags.add_pairs(parser, "--set", "Runtime data to send. A number is published as a metric.")
     parser.add_argument(
-        "--source", type=label, default="command", help="A tag for where this came from."
+        "--source",
+        type=label,
+        default="command",
+        help="A tag that says what sent the announcement.",
     )
     parser.add_argument(
         "--interval",
@@ -67,7 +71,7 @@ def run(options: argparse.Namespace) -> int:
     url = environment.push_url(options.push)
     config = options.config and read_document(options.config)
     runtime = plain({key: _typed(text) for key, text in options.set or ()})
-    # One that sends no heartbeat should not promise any, or its silence would raise an alert.
+    # With --once no heartbeat follows, and a short interval would soon raise an alert.
     usual_seconds = LONGEST_INTERVAL_SECONDS if options.once else DEFAULT_INTERVAL_SECONDS
     sender = Sender(
         _subject(options, config),

@@ -1,7 +1,7 @@
-"""`rigscope.announce`: the part that lives in the host program.
+"""`rigscope.announce`: the part that runs in the host, which is the user's own program.
 
-It only copies the host's data and pipes it to a helper process. Drivers, sockets and heavy imports
-stay over there, where they cannot stall the host, crash it, or be caught half done by its fork.
+It only copies the host's data and sends it to a helper process. Drivers, HTTP and large imports
+stay in the helper, where they cannot stall the host, crash it, or be disturbed when it forks.
 """
 
 import json
@@ -47,9 +47,9 @@ class Handle:
                 self._runtime[key] = value
 
     def close(self, timeout: float = 2.0) -> None:
-        """Says goodbye, and waits up to `timeout` seconds for that to be delivered."""
+        """Sends the closing message, and waits up to `timeout` seconds for its delivery."""
         with suppress(Exception):
-            if self._thread and os.getpid() == self._owner:  # a forked worker's copy is inert
+            if self._thread and os.getpid() == self._owner:  # not in a forked worker
                 self._closing.set()
                 self._thread.join(timeout)
 

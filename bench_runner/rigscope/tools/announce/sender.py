@@ -22,7 +22,7 @@ from rigscope_exporter.probes.inventory.model import Inventory
 from rigscope_exporter.probes.inventory.software import installed_packages
 from rigscope_exporter.records.deployment import LONGEST_INTERVAL_SECONDS, SCHEMA_VERSION
 
-MAX_FILE_BYTES = 1 << 20  # then it becomes the one older file
+MAX_FILE_BYTES = 1 << 20  # a larger journal is rotated, and one older file is kept
 
 _RETRY_SECONDS = 30.0
 _LEAST_INTERVAL_SECONDS = 0.05
@@ -52,7 +52,7 @@ class Sender:
         )
 
     def beat(self, runtime: dict[str, Any]) -> None:
-        """A heartbeat if the exporter knows the subject as it is now, else the description."""
+        """Sends a heartbeat, or the description if the exporter lacks the current one."""
         if (
             self._described == self.subject
             and self._send("heartbeat", runtime) != HTTPStatus.NOT_FOUND
@@ -113,5 +113,5 @@ class Sender:
             self.journal.touch(mode=0o600)
             with self.journal.open("ab", buffering=0) as file:
                 write_all(file, line)
-        except OSError as error:  # a container's read-only home must not silence a deployment
+        except OSError as error:  # a container's read-only home must not stop the announcing
             self.journal_problem = error.strerror

@@ -7,7 +7,7 @@ from rigscope.run import flags
 from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import write_all
 from rigscope.terminal.console import Terminal
-from rigscope.tools.sample.recording import beats_in, open_for_appending, samples
+from rigscope.tools.sample.recording import open_for_appending, samples, ticks_in
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.probes.readings import Snapshot, devices_with
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         required=True,
         type=flags.path,
         metavar="FILE",
-        help="Where to append.",
+        help="The file to which the samples are appended.",
     )
     for flag, least, most, default, what in (
         ("--interval", 0.05, 3600, 1, "between samples"),
@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     terminal, count = Terminal(), 0
-    last = beats_in(options.duration, options.interval)
+    last = ticks_in(options.duration, options.interval)
 
     def on_start(snapshot: Snapshot) -> None:
         gpus, ports = (len(devices_with(snapshot, label)) for label in ("gpu", "port"))
@@ -56,10 +56,10 @@ def run(options: argparse.Namespace) -> int:
             terminal.progress(str(options.out), "Recording to") as progress,
             closing(lines),
         ):
-            for beat, line in lines:
+            for tick, line in lines:
                 write_all(file, line)
                 count += 1
-                progress(beat, last, f"{count:,} samples")
+                progress(tick, last, f"{count:,} samples")
     except OSError as error:
         raise UsageError(
             f"Cannot write {options.out}: {error.strerror}. Choose another --out."
@@ -69,6 +69,7 @@ def run(options: argparse.Namespace) -> int:
             terminal.note(f"Wrote {counted(count, 'sample')} to {options.out}.")
     if count <= last:
         terminal.warn(
-            f"{last + 1 - count:,} were skipped, as reading fell behind. Raise --interval."
+            f"{last + 1 - count:,} samples were skipped, because reading the hardware took too "
+            "long. Raise --interval."
         )
     return EXIT_OK

@@ -108,8 +108,8 @@ def test_huge_values_still_fit_in_a_message():
         ["\x01" * 10**6] * 10**5,
         {"\x01" * 300 + str(n): 10**400 for n in range(999)},
     ):
-        assert len(as_message(value)) < 1 << 20
-        parse_message(as_message(value))
+        assert len(message := as_message(value)) < 1 << 20
+        parse_message(message)
 
 
 def test_sglangs_attention_ranks_are_its_data_parallelism():

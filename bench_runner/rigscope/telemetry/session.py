@@ -12,7 +12,7 @@ from rigscope.telemetry.visibility import gpu_variables_of
 from rigscope_exporter.common.children import Child
 from rigscope_exporter.probes.base import ProbeSettings
 
-ENDED_EARLY = "The sampling process ended early. Is the disk full?"
+_ENDED_EARLY = "The sampling process ended early. Is the disk full?"
 _NOT_ANSWERING = "The sampling process stopped answering."
 
 _READY_SECONDS = 30.0  # six for a driver that hangs, and the rest for a busy machine
@@ -55,9 +55,9 @@ class Session:
         self.close()
 
     def follow(self, pids: Iterable[int], *, ends_with_them: bool = False) -> None:
-        if pids := list(pids):
-            self.gpu_variables = gpu_variables_of(pids[0])
-        self._order(Follow(pids, ends_with_them), None)
+        if roots := list(pids):
+            self.gpu_variables = gpu_variables_of(roots[0])
+        self._order(Follow(roots, ends_with_them), None)
 
     def begin(self) -> None:
         """Starts the measured part. Everything before it is warm-up."""
@@ -97,5 +97,5 @@ class Session:
         except TimeoutError:
             self.problem = _NOT_ANSWERING
         except (OSError, EOFError):
-            self.problem, self.ended_early = ENDED_EARLY, True
+            self.problem, self.ended_early = _ENDED_EARLY, True
         return None

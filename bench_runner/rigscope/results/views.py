@@ -47,8 +47,6 @@ class Params(msgspec.Struct, frozen=True):
     longest_context: Positive = None
     # ollama
     num_ctx: Positive = None
-    prompt_tokens: Positive = None
-    output_tokens: Positive = None
     claimed_on_gpu_ratio: float | None = None  # set only if the telemetry contradicts Ollama
     # serving
     find_max: bool = False

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices = get_args(Status) if name == "status" else None
         help_text = f"Only runs with this {name}."
         group.add_argument(*names, action="append", choices=choices, help=help_text)
-    flags.add_pairs(group, "--tag", "Only runs with this tag. If repeated, all tags must match.")
+    flags.add_pairs(group, "--tag", "Only runs that have all the given tags.")
     for flag, side, default_time in (
         ("--since", "after", time.min),
         ("--until", "before", time.max),

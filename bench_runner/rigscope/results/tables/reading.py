@@ -12,6 +12,7 @@ from typing import Any
 from rigscope.results.tables.plain_rows import PlainRows, Row
 from rigscope.system.input_files import json_items, open_text
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.text import valid_text
 from rigscope_exporter.records.record import MAX_RECORD_BYTES, Record, parse_records, parse_saved
 from rigscope_exporter.records.validation import RecordError
 
@@ -76,7 +77,7 @@ def _record(row: Row, plain: PlainRows) -> Record:
     if "schema_version" in row:  # a record itself
         return parse_records(json.dumps(row).encode())[0].record
     if isinstance(text := row.get("record"), str) and text.strip():
-        if len(documents := parse_saved(text.encode(errors="replace"))) != 1:
+        if len(documents := parse_saved(valid_text(text).encode())) != 1:
             raise ValueError("the column record must hold one record")
         return documents[0].record
     return plain.record(row)

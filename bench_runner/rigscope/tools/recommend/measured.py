@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from rigscope.results.facts import ALL_ON_GPU, figure_of, host_id_of, model_name_of
-from rigscope.results.views import inventory_of, params_of
+from rigscope.results.views import Positive, inventory_of, params_of, read_view
 from rigscope.tools.recommend.machines import Machine, machine_from, needed_bytes
 from rigscope.tools.recommend.models import Model, model_of
 from rigscope.tools.recommend.speed import Observation
@@ -19,6 +21,13 @@ SPEED = "output_tokens_per_second"
 
 _LATEST_RUNS = 5
 _NEAR_ENOUGH = math.log(1.25)  # among runs this near to the short context, the latest is used
+
+
+class _AskedLengths(msgspec.Struct):
+    """These are not in `Params`, because a serving run has text under the same keys."""
+
+    prompt_tokens: Positive = None
+    output_tokens: Positive = None
 
 
 class Measured(NamedTuple):
@@ -86,9 +95,9 @@ def observations(measured: Mapping[tuple[str, str], Measured]) -> list[Observati
 
 def _context_tokens(record: Record) -> float:
     """The context half-way through the reply."""
-    params = params_of(record)
-    prompt = figure_of(record, "request_tokens") or params.prompt_tokens or 0
-    output = figure_of(record, "reply_tokens") or params.output_tokens or 0
+    asked = read_view(record.params, _AskedLengths)
+    prompt = figure_of(record, "request_tokens") or asked.prompt_tokens or 0
+    output = figure_of(record, "reply_tokens") or asked.output_tokens or 0
     return prompt + max(output, 0) / 2 if prompt > 0 else SHORT_CONTEXT_TOKENS
 
 

@@ -11,17 +11,23 @@ import pytest
 from msgspec.structs import replace
 
 from tests.rig.exporter import QUICK, Exporter, a_record
+from tests.rig.exporter_thread import ExporterThread
 from tests.rig.runs import in_the_future
 
 SPEED = "bench_output_tokens_per_second"
 
 
 @pytest.fixture
-def exporter(tmp_path, sysfs):
+def exporter(request, tmp_path, sysfs):
+    """Runs on a thread, unless the test asks for a process."""
+    kind = getattr(request, "param", ExporterThread)
     flags = (f"--path.sysfs={sysfs}", "--no-collector.nvidia")
     waits = replace(QUICK, store_lock_seconds=0.1)
-    with Exporter(tmp_path / "node", *flags, waits=waits) as exporter:
+    with kind(tmp_path / "node", *flags, waits=waits) as exporter:
         yield exporter
+
+
+as_a_process = pytest.mark.parametrize("exporter", [Exporter], indirect=True)
 
 
 @contextmanager
@@ -62,15 +68,16 @@ def read_only(_, path):
 
 
 @pytest.mark.parametrize(
-    ("fault", "at_start"),
+    ("exporter", "fault", "at_start"),
     [
-        (locked, False),
-        (locked, True),
-        (full, False),
-        (read_only, True),
-        (corrupt, False),
-        (corrupt, True),
+        (ExporterThread, locked, False),
+        (ExporterThread, locked, True),
+        (Exporter, full, False),
+        (ExporterThread, read_only, True),
+        (ExporterThread, corrupt, False),
+        (ExporterThread, corrupt, True),
     ],
+    indirect=["exporter"],
 )
 def test_a_broken_store_refuses_pushes_and_nothing_else(exporter, fault, at_start):
     exporter.put(a_record("before"))
@@ -91,6 +98,7 @@ def test_a_broken_store_refuses_pushes_and_nothing_else(exporter, fault, at_star
     assert exporter.run_ids() == ["after", "before"]
 
 
+@as_a_process
 def test_no_push_is_acknowledged_into_a_deleted_file(exporter):
     exporter.put(a_record("before"))
     (exporter.store / "runs.sqlite3").unlink()
@@ -102,6 +110,7 @@ def test_no_push_is_acknowledged_into_a_deleted_file(exporter):
     assert exporter.start().run_ids() == acknowledged[::-1]
 
 
+@as_a_process
 def test_crowds_keep_neither_scrapes_nor_pushes_out(exporter):
     host, port = exporter.address.split(":")
     openings = [
@@ -128,7 +137,7 @@ def test_a_second_exporter_leaves_a_store_alone_until_the_first_has_gone(exporte
     exporter.put(a_record("first"))
     flags = ("--no-collector.nvidia", f"--storage.path={exporter.store}")
 
-    with Exporter(tmp_path / "second", *flags) as second:
+    with ExporterThread(tmp_path / "second", *flags, waits=QUICK) as second:
         refused = second.put(a_record("second"))
         assert (refused.status_code, second.scrape().reason("store")) == (503, "error")
         assert "another exporter has it open" in refused.text
@@ -149,6 +158,7 @@ def test_a_run_dated_in_the_future_does_not_pin_its_case(exporter):
     assert exporter.scrape().value("bench_output_tokens_per_second", stat="value") == 50
 
 
+@as_a_process
 def test_an_acknowledged_push_survives_kill_9(exporter):
     for number in range(3):
         assert exporter.put(a_record(f"r{number}", value=number + 1, minute=number)).ok

@@ -1,5 +1,6 @@
 """A real exporter process, as a test sees it."""
 
+import functools
 import sys
 from contextlib import ExitStack
 
@@ -42,11 +43,18 @@ def write_scenario(path, scenario):
     draft.replace(path)
 
 
+@functools.lru_cache(maxsize=8192)
+def _parse(line):
+    """Cached, because tests scrape in a loop, and most lines stay the same."""
+    (family,) = text_string_to_metric_families(line)
+    (sample,) = family.samples
+    return sample
+
+
 class Scrape:
     def __init__(self, text):
         self.text = text
-        families = text_string_to_metric_families(text)
-        self.samples = [sample for family in families for sample in family.samples]
+        self.samples = [_parse(line) for line in text.split("\n") if line and line[0] != "#"]
 
     def find(self, name, **labels):
         return [

@@ -116,7 +116,13 @@ class _Views:
 def _public(report: Report) -> Report:
     """Each device with one list of samples, and without its process ids."""
     devices = [
-        Reading(d.labels, d.monotonic, [*d.samples, *d.slow_samples, *d.events], error=d.error)
+        Reading(
+            d.labels,
+            d.monotonic,
+            [*d.samples, *d.slow_samples, *d.events],
+            error=d.error,
+            is_pending=d.is_pending,
+        )
         for d in report.devices
     ]
     return msgspec.structs.replace(report, devices=devices)

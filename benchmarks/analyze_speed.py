@@ -26,7 +26,7 @@ _MOST_MIB, _REPEATS = 250, 3
 
 
 def plain(root: Path) -> None:
-    """No join, no ranks, no resets: the least that gives the means."""
+    """The least work that gives the means: it ignores joins, ranks and counter resets."""
     header, field = re.compile(r"Stats\(.*type=(\w+)\): (.*)"), re.compile(r"(\w+)=([\d.]+)ms")
     columns = defaultdict(list)
     for path in root.glob("logs/*"):

@@ -1,4 +1,4 @@
-"""What a run's telemetry costs on 8 stand-in GPUs and 8 HCAs.
+"""What a run's telemetry costs on 8 simulated GPUs and 8 HCAs.
 
     python -m benchmarks.telemetry_cost [--seconds 60] [--samples 86400]
 
@@ -27,7 +27,7 @@ from rigscope_exporter.probes.base import ProbeSettings
 from tests.rig.fleet import traffic
 
 # Faster than any flag allows, so that a day's samples take minutes.
-_HURRIED_INTERVAL_SECONDS = 0.004
+_SHORT_INTERVAL_SECONDS = 0.004
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def cpu_share(rig: Rig, seconds: int) -> Iterator[bool]:
 def flat_memory(rig: Rig, samples: int) -> Iterator[bool]:
     sizes, count = [], 0
     with (
-        _recording(rig, "day", _HURRIED_INTERVAL_SECONDS) as (session, recorder),
+        _recording(rig, "day", _SHORT_INTERVAL_SECONDS) as (session, recorder),
         session.path.open("rb") as file,
     ):
         for tenth in range(1, 11):
@@ -71,7 +71,7 @@ def flat_memory(rig: Rig, samples: int) -> Iterator[bool]:
     yield check("Growth of the recorder, MiB", sizes[-1] - sizes[0], 2)
 
     peak_before, started = _peak_mebibytes(), time.monotonic()
-    Recording(session.path, _HURRIED_INTERVAL_SECONDS, Wish())
+    Recording(session.path, _SHORT_INTERVAL_SECONDS, Wish())
     print(f"Summarised in {time.monotonic() - started:.0f} s")
     yield check("Growth of the runner meanwhile, MiB", _peak_mebibytes() - peak_before, 2)
 

@@ -41,6 +41,7 @@ def choose_gpus(
 
 
 def is_forbidden(gpu: GpuSummary) -> bool:
+    """Whether this user may not open the GPU. A recording stores only the driver's error text."""
     text = (gpu.error or "").lower()
     return not gpu.seconds and ("permission" in text or "operating system" in text)
 

@@ -14,7 +14,6 @@ from rigscope_exporter.probes.readings import Reading, Report
 from rigscope_exporter.sampling.wire import Decoder, Refresh, Start
 
 _WORKER_MODULE = "rigscope_exporter.sampling.worker"
-_RESTART_SECONDS = 3.0
 _FROZEN_SECONDS = 30.0
 
 
@@ -45,7 +44,7 @@ class Supervisor:
                 self._run_worker()
             except (OSError, msgspec.DecodeError) as error:
                 self._publish(Report("error", f"Its worker failed: {error}", time.monotonic()))
-            if self._stopping.wait(_RESTART_SECONDS):
+            if self._stopping.wait(self._start.settings.waits.worker_restart_seconds):
                 return
 
     def _publish(self, report: Report) -> None:

@@ -2,14 +2,20 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
+from rigscope.servers.locality import remote_host
+from rigscope_exporter.common.errors import UsageError
 from tests.rig import fake_ollama as truth
-from tests.rig.processes import COMMANDS, records_of, rigscope, running
+from tests.rig.commands import in_process
+from tests.rig.processes import COMMANDS, eventually, free_port, http, rigscope, running
+from tests.rig.workloads import records_in_process
 
 SMALL = ("ollama", "--no-push", "--output-tokens=20", "--repeats=3")
 
@@ -20,59 +26,32 @@ def values(record):
 
 @pytest.mark.parametrize("prompt", [(), ("--prompt=Why is the sky blue?",)])
 def test_the_figures_are_the_true_ones_despite_the_cache(fake_ollama, prompt):
-    (record,) = records_of(*SMALL, *prompt)
+    (record,) = records_in_process(*SMALL, *prompt)
 
     assert values(record)["output_tokens_per_second"] == truth.OUTPUT_TOKENS_PER_SECOND
     speed = record["metrics"]["prompt_tokens_per_second"]
     assert speed["max"] == pytest.approx(truth.PROMPT_TOKENS_PER_SECOND, rel=0.01)
     assert values(record)["load_seconds"] == truth.COLD_LOAD_SECONDS
-    assert fake_ollama.loaded == {}
-
-
-def test_the_mlx_runner_times_its_first_token_too(fake_ollama):
-    fake_ollama.format = "safetensors"
-
-    (record,) = records_of("ollama", "--output-tokens=8", "--repeats=1")
-
-    assert record["metrics"]["output_tokens_per_second"]["value"] == pytest.approx(50)
-
-
-def test_memory_that_cannot_be_seen_is_the_apis_and_is_marked(fake_ollama):
-    (record,) = records_of(*SMALL)
-
+    # The stand-in has no processes to measure, so memory is the API's estimate, marked as such.
     assert values(record)["peak_vram_bytes"] == truth.SIZE_VRAM
     assert values(record)["peak_ram_bytes"] == truth.SIZE - truth.SIZE_VRAM
     assert values(record)["model_on_gpu_ratio"] == 0.75
     assert record["sources"]["peak_ram_bytes"] == record["sources"]["peak_vram_bytes"] == "api"
-
-
-@pytest.mark.parametrize(
-    "fault",
-    ["early_stop", "cut_short", "server_error", "truncated", "wrong_length", "reloaded", "queued"],
-)
-def test_an_invalid_sample_is_left_out_counted_and_replaced(fake_ollama, fault):
-    fake_ollama.faults["alpha:latest"] = [None, None, fault]
-
-    (record,) = records_of(*SMALL)
-
-    speed = record["metrics"]["output_tokens_per_second"]
-    assert (speed["n"], speed["max"]) == (3, truth.OUTPUT_TOKENS_PER_SECOND)
-    assert record["params"]["invalid_samples"] == {fault: 1}
-    assert values(record)["invalid_samples"] == 1
+    assert fake_ollama.loaded == {}
 
 
 def test_models_fail_alone_each_with_its_reason(fake_ollama):
     fake_ollama.models = ["brief:1b", "huge:1t", "slow:1b", "think:1b"]
     fake_ollama.faults = {"brief:1b": ["early_stop"] * 9, "slow:1b": ["trickle"]}
 
-    records = records_of(*SMALL, "--timeout=5", "thinc:1b", *fake_ollama.models, status=1)
+    records = records_in_process(*SMALL, "--timeout=2", "thinc:1b", *fake_ollama.models, status=1)
 
     errors = {record["subject"]: record.get("error") for record in records}
     assert [record["status"] for record in records] == ["failed"] * 4 + ["ok"]
     assert "Did you mean think:1b?" in errors["thinc:1b"]
     assert "0 of 3 samples were valid (early stop)" in errors["brief:1b"]
     assert "requires more system memory" in errors["huge:1t"]
-    assert "timed out after 5 s" in errors["slow:1b"]
+    assert "timed out after 2 s" in errors["slow:1b"]
     assert records[-1]["metrics"]["ttft_seconds"]["n"] == 3
     assert fake_ollama.loaded == {}
 
@@ -80,7 +59,7 @@ def test_models_fail_alone_each_with_its_reason(fake_ollama):
 def test_embedding_and_cloud_models_are_skipped_with_a_reason(fake_ollama):
     fake_ollama.models = ["alpha:latest", "embed:latest", "far:120b"]
 
-    done = rigscope(*SMALL, "--json")
+    done = in_process(*SMALL, "--json")
 
     assert [record["subject"] for record in json.loads(done.stdout)] == ["alpha:latest"]
     assert "Skipping embed:latest: it is an embedding model" in done.stderr
@@ -91,14 +70,16 @@ def test_embedding_and_cloud_models_are_skipped_with_a_reason(fake_ollama):
 def test_with_no_model_it_suggests_one_and_pulls_nothing(fake_ollama):
     fake_ollama.models = []
 
-    assert "ollama pull" in rigscope(*SMALL, status=2).stderr
+    with pytest.raises(UsageError, match="ollama pull"):
+        in_process(*SMALL)
+
     assert [path for path, _ in fake_ollama.requests] == ["/api/tags"]
 
 
 def test_several_values_make_several_cases(fake_ollama):
     sweep = ("--prompt-tokens", 16, 5000, 9000, "--output-tokens", 8)
 
-    records = records_of("ollama", "ALPHA", "alpha:latest", "--no-push", *sweep, status=1)
+    records = records_in_process("ollama", "ALPHA", "alpha:latest", "--no-push", *sweep, status=1)
 
     assert [(r["case"], r["params"].get("num_ctx")) for r in records] == [
         ("output=8,prompt=16", 4096),
@@ -128,14 +109,17 @@ def test_an_interrupted_run_keeps_what_it_measured(fake_ollama, tmp_path, number
 
     assert (process.returncode, record["status"]) == (130, "interrupted")
     assert record["metrics"]["output_tokens_per_second"]["n"] == 2
-    assert records_of("runs") == [record]
+    assert records_in_process("runs") == [record]
     assert fake_ollama.loaded == {}
 
 
 def test_a_password_in_the_url_is_in_no_file_or_output(fake_ollama, data_dir, dead_url):
     good, dead = (url.replace("//", "//me:hunter2@") for url in (fake_ollama.url, dead_url))
 
-    outputs = [rigscope(*SMALL, "--json", "--url", good), rigscope(*SMALL, "--url", dead, status=2)]
+    outputs = [
+        in_process(*SMALL, "--json", "--url", good),
+        rigscope(*SMALL, "--url", dead, status=2),
+    ]
 
     texts = [path.read_text() for path in data_dir.rglob("*") if path.is_file()]
     assert "hunter2" not in "".join(texts + [done.stdout + done.stderr for done in outputs])
@@ -149,4 +133,15 @@ def test_a_failed_run_exits_1_even_when_nobody_reads_its_output(fake_ollama):
     status = subprocess.run(command, stdout=writing, stderr=writing, check=False).returncode
 
     os.close(writing)
-    assert (status, len(records_of("runs"))) == (1, 2)
+    assert (status, len(records_in_process("runs"))) == (1, 2)
+
+
+def test_a_tunnel_is_not_local(tmp_path):
+    (tmp_path / "ssh").symlink_to(shutil.which(sys.executable))
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [tmp_path / "ssh", "-m", "http.server", "-b", "127.0.0.1", "-d", tmp_path, port]
+
+    with running(command, tmp_path / "log"):
+        eventually(lambda: http("GET", url).ok)
+        assert remote_host(url) == f"forwarded-port-{port}"

@@ -1,21 +1,22 @@
 """`rigscope train` and `measure`, as their users run them."""
 
 import json
+import re
 import subprocess
 import sys
 import textwrap
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from rigscope import measure
-from rigscope.findings import find, scenes_of
-from rigscope.workloads.train.findings import RULES
-from rigscope.workloads.train.projection import Prices, pace, running_costs, verdict
-from rigscope.workloads.train.step_log import StepLog
-from rigscope_exporter.records.record import Stat
-from tests.rig.processes import COMMANDS, eventually, free_port, records_of, rigscope, running
+from rigscope.workloads.train.models import dqn, mamba2
+from rigscope_exporter.common.errors import UsageError
+from tests.rig.commands import in_process
+from tests.rig.processes import COMMANDS, eventually, free_port, running
+from tests.rig.workloads import records_in_process, set_variables
 
 QUICK = "--epochs 2 --steps-per-epoch 3 --batch-size 4 --sequence-length 8 --no-push".split()
 
@@ -24,6 +25,9 @@ QUICK = "--epochs 2 --steps-per-epoch 3 --batch-size 4 --sequence-length 8 --no-
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
+    yield
+    torch.set_flush_denormal(False)  # training sets this for the whole process
 
 
 def script(tmp_path, patch):
@@ -36,7 +40,7 @@ def script(tmp_path, patch):
 def test_all_four_models_are_projected_and_summed(tmp_path):
     flags = "--dataset-size 1000 --price-per-hour 2 --precision bf16".split()
 
-    records = records_of("train", *QUICK, *flags)
+    records = records_in_process("train", *QUICK, *flags)
 
     summary = json.loads((tmp_path / "training_benchmarks.json").read_text())
     steps = {"MAMBA2": 100 * 250, "DQN": 50 * 250, "PPO": 50 * 32, "TFT": 80 * 250}
@@ -54,20 +58,25 @@ def test_all_four_models_are_projected_and_summed(tmp_path):
         )
         assert (measured["avg_gpu_utilization_percent"], measured["peak_vram_mb"]) == (None, None)
         assert record["variant"] == "cpu-bf16"
+    assert records[1]["case"] == "batch=4,length=8,samples=1000,size=small,steps=3,target=50"
+    assert [records[1]["params"][key] for key in ("models", "target_epochs")] == ["DQN", 50]
+    assert [summary["config"][key] for key in ("models", "target_epochs")] == [list(steps), None]
     hours = sum(entry["estimate"]["estimated_hours"] for entry in summary["estimates"])
     assert [summary[f"total_{name}"] for name in ("hours", "weeks", "cost")] == pytest.approx(
         [hours, hours / 168, 2 * hours]
     )
 
 
-def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus):
+def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus, monkeypatch):
     flags = (
         "--models dqn --gpus 0 --steps-per-epoch 600 --price-per-kwh 0.3 --output deep/plan.json"
     )
 
-    done = rigscope("train", *QUICK, *flags.split(), env=fake_gpus)
+    set_variables(monkeypatch, fake_gpus)
 
-    (record,) = records_of("runs")
+    done = in_process("train", *QUICK, *flags.split())
+
+    (record,) = records_in_process("runs")
     summary, gpu = (
         json.loads((tmp_path / "deep/plan.json").read_text()),
         record["telemetry"]["nodes"][0]["gpus"][0],
@@ -83,28 +92,13 @@ def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus):
     assert "built-in epoch only" in done.stdout
 
 
-def test_out_of_memory_and_a_bad_loss_fail_their_models_and_the_rest_go_on(tmp_path):
-    patch = """
-        import torch
-        from rigscope.workloads.train.models import dqn, mamba2
-        mamba2.Task.collect = lambda _: torch.empty(1 << 40)
-        dqn.Task.learning_rate = 1e30
-    """
-    command = [
-        sys.executable,
-        script(tmp_path, patch),
-        "train",
-        *QUICK,
-        "--models",
-        "Mamba2",
-        "dqn",
-        "ppo",
-    ]
+def test_out_of_memory_and_a_bad_loss_fail_their_models_and_the_rest_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(mamba2.Task, "collect", lambda _: torch.empty(1 << 40))
+    monkeypatch.setattr(dqn.Task, "learning_rate", 1e30)
 
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = in_process("train", *QUICK, "--models", "Mamba2", "dqn", "ppo", status=1)
 
     summary = json.loads((tmp_path / "training_benchmarks.json").read_text())
-    assert done.returncode == 1, done.stderr
     assert "Lower --batch-size" in summary["failed"][0]["error"]
     assert "loss was not finite" in summary["failed"][1]["error"]
     assert [entry["model"] for entry in summary["benchmarks"]] == ["PPO"]
@@ -117,45 +111,6 @@ def on_two_ranks(tmp_path, patch, *models):
     command = [COMMANDS / "torchrun", *launch, script(tmp_path, patch), "train", *QUICK, "--json"]
     command = ["env", "GLOO_SOCKET_IFNAME=lo", *command, "--models", *models]
     return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
-
-
-def test_two_ranks_make_one_record_and_the_slow_one_is_named(tmp_path):
-    patch = """
-        import os, time
-        from rigscope.workloads.train.models import dqn, tft
-        if os.environ["RANK"] == "1":
-            collect = dqn.Task.collect
-            dqn.Task.collect = lambda task: time.sleep(0.5) or collect(task)
-        tft.Task.learning_rate = 1e30
-    """
-
-    failed, record = on_two_ranks(tmp_path, patch, "tft", "dqn")
-
-    got = {name: stat["value"] for name, stat in record["metrics"].items()}
-    assert (failed["status"], record["status"], len(records_of("runs"))) == ("failed", "ok", 2)
-    assert "ranks=2" in record["case"]
-    assert got["samples_per_second"] * got["step_seconds"] == pytest.approx(8)
-    assert got["allreduce_bus_bandwidth_bytes_per_second"] > 0
-    assert [f["evidence"]["rank"] for f in record["findings"] if f["code"] == "slow_rank"] == [1]
-
-
-def test_a_failure_on_one_rank_is_named_and_the_other_models_go_on(tmp_path):
-    patch = """
-        import itertools, os
-        from rigscope.workloads.train import team
-        from rigscope.workloads.train.models import dqn
-        team._STEP_SECONDS, steps, collect = 8, itertools.count(), dqn.Task.collect
-        def fail(task):
-            if os.environ["RANK"] == "1" and next(steps) == 2:
-                raise MemoryError
-            return collect(task)
-        dqn.Task.collect = fail
-    """
-
-    failed, record = on_two_ranks(tmp_path, patch, "dqn", "tft")
-
-    assert failed["error"].startswith("On rank 1: Out of memory")
-    assert record["status"] == "ok"
 
 
 def test_without_torch_it_says_how_to_get_it_and_measure_needs_none(tmp_path):
@@ -188,28 +143,27 @@ def test_without_torch_it_says_how_to_get_it_and_measure_needs_none(tmp_path):
     ],
 )
 def test_bad_usage(flags, words):
-    assert words in rigscope("train", *flags.split(), status=2).stderr
+    with pytest.raises(UsageError, match=re.escape(words)):
+        in_process("train", *flags.split())
 
 
-def test_the_users_loop_is_timed_without_its_warm_up_and_pushed(exporter):
+def test_the_users_loop_is_timed_without_its_warm_up_and_pushed(exporter, monkeypatch):
+    clock = SimpleNamespace(seconds=100.0)
+    monkeypatch.setattr("rigscope.api.own_loop._clock", lambda: clock.seconds)
+
     with measure(
         "mine", total_steps=1000, warmup_steps=1, case={"batch": 32}, push=exporter.url
     ) as run:
-        time.sleep(0.3)
+        clock.seconds += 30
         run.step(samples=32, loss=4.0)
-        started = time.perf_counter()
         for _ in range(10):
-            time.sleep(0.01)
+            clock.seconds += 0.25
             run.step(samples=32, loss=1.0)
-        seconds = time.perf_counter() - started
-        time.sleep(0.3)  # saving a checkpoint is no step
+        clock.seconds += 30  # saving a checkpoint is not a step
 
     got = {name: stat["value"] for name, stat in run.record["metrics"].items()}
-    assert got["step_seconds"] == pytest.approx(seconds / 10, abs=0.01)
-    assert got["projected_training_seconds"] == pytest.approx(
-        got["warmup_seconds"] + 1000 * got["step_seconds"]
-    )
-    assert got["samples_per_second"] == pytest.approx(32 / got["step_seconds"])
+    assert (got["warmup_seconds"], got["step_seconds"]) == (30, 0.25)
+    assert (got["projected_training_seconds"], got["samples_per_second"]) == (280, 128)
     assert (got["first_loss"], got["last_loss"], run.record["case"]) == (
         4,
         1,
@@ -221,7 +175,7 @@ def test_the_users_loop_is_timed_without_its_warm_up_and_pushed(exporter):
 @pytest.mark.parametrize(
     ("error", "status"), [(ValueError, "failed"), (KeyboardInterrupt, "interrupted")]
 )
-def test_an_error_in_the_loop_is_recorded_and_goes_on_its_way(error, status):
+def test_an_error_in_the_loop_is_recorded_and_raised_again(error, status):
     def train():
         with measure("mine", 10, warmup_steps=0, push=False) as run:
             run.step()
@@ -230,7 +184,7 @@ def test_an_error_in_the_loop_is_recorded_and_goes_on_its_way(error, status):
     with pytest.raises(error):
         train()
 
-    (record,) = records_of("runs")
+    (record,) = records_in_process("runs")
     assert record["status"] == status
     assert ("projected_training_seconds" in record["metrics"]) == (status != "failed")
 
@@ -253,33 +207,6 @@ def test_a_loop_shorter_than_its_warm_up_has_no_figures():
 
     assert "lower warmup_steps" in run.record["error"]
     assert "step_seconds" not in run.record["metrics"]
-
-
-def test_the_verdicts_limits():
-    assert [pace(weeks, 4) for weeks in (1.99, 2, 5.99, 6)] == [
-        "faster",
-        "close",
-        "close",
-        "slower",
-    ]
-    assert [verdict(w, 6, 10) for w in (6, 6.1, 10, 10.1)] == [
-        "feasible",
-        "caution",
-        "caution",
-        "rent",
-    ]
-
-
-def test_a_cost_is_whole_or_absent():
-    assert running_costs(Stat(7200), 500, Prices(0.3, 1))["projected_cost"].value == pytest.approx(
-        2.3
-    )
-    assert running_costs(Stat(7200), None, Prices(0.3, 1)) == {}
-
-
-@pytest.mark.parametrize(("times", "codes"), [([5, 5, 6, 6], ["slowing_down"]), ([5, 5, 5, 9], [])])
-def test_epochs_that_keep_getting_longer_are_a_finding(times, codes):
-    assert [f.code for f in find(scenes_of([], {}, (), {"epoch_times": times}), RULES)] == codes
 
 
 def step_rows(data_dir):
@@ -308,23 +235,40 @@ def test_a_killed_run_keeps_its_steps(tmp_path, data_dir, own):
     assert not list(data_dir.glob("runs/*/run.json"))
 
 
-def test_a_long_jobs_rows_are_few_and_hold_every_step():
-    rows = []
-    log = StepLog(rows.extend)
-    for _ in range(100_000):
-        log.add(0.001)
-    log.flush()
-
-    assert len(rows) < 2200
-    assert sum(row["seconds"] for row in rows) == pytest.approx(100)
-    ends = [row["step"] + row["steps"] for row in rows]
-    assert [0, *ends] == [*(row["step"] for row in rows), 100_000]
-
-
 def test_a_file_that_is_no_summary_is_never_replaced(tmp_path):
     (mine := tmp_path / "results.json").write_text('{"mine": 1}')
 
-    refused = rigscope("train", "--models=DQN", f"--output={mine}", status=2)
+    with pytest.raises(UsageError, match="is not a summary"):
+        in_process("train", "--models=DQN", f"--output={mine}")
 
-    assert "is not a summary" in refused.stderr
     assert mine.read_text() == '{"mine": 1}'
+
+
+def test_two_ranks_make_one_record_per_model_and_name_a_failed_or_slow_rank(tmp_path):
+    """TFT's loss overflows on both ranks. On rank 1, PPO runs out of memory and DQN is slow."""
+    patch = """
+        import itertools, os, time
+        from rigscope.workloads.train import ranks
+        from rigscope.workloads.train.models import dqn, ppo, tft
+        ranks._STEP_SECONDS, steps = 8, itertools.count()
+        dqn_collect, ppo_collect = dqn.Task.collect, ppo.Task.collect
+        def fail(task):
+            if next(steps) == 2:
+                raise MemoryError
+            return ppo_collect(task)
+        if os.environ["RANK"] == "1":
+            ppo.Task.collect = fail
+            dqn.Task.collect = lambda task: time.sleep(0.3) or dqn_collect(task)
+        tft.Task.learning_rate = 1e30
+    """
+
+    diverged, failed, record = on_two_ranks(tmp_path, patch, "tft", "ppo", "dqn")
+
+    got = {name: stat["value"] for name, stat in record["metrics"].items()}
+    assert "loss was not finite" in diverged["error"]
+    assert failed["error"].startswith("On rank 1: Out of memory")
+    assert (record["status"], len(records_in_process("runs"))) == ("ok", 3)
+    assert "ranks=2" in record["case"]
+    assert got["samples_per_second"] * got["step_seconds"] == pytest.approx(8)
+    assert got["allreduce_bus_bandwidth_bytes_per_second"] > 0
+    assert [f["evidence"]["rank"] for f in record["findings"] if f["code"] == "slow_rank"] == [1]

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -11,16 +12,19 @@ import sys
 import psutil
 import pytest
 
+from rigscope_exporter.common.errors import UsageError
 from tests.rig import fakesys
+from tests.rig.commands import in_process
 from tests.rig.processes import (
     COMMANDS,
     REPOSITORY,
     eventually,
     is_gone,
-    records_of,
     rigscope,
     running,
 )
+from tests.rig.secret_arguments import LEAKS
+from tests.rig.workloads import records_in_process, set_variables
 
 WATCH = ("watch", "--no-push", "--interval=0.1")
 # These rest on the real machine, which may be busy. test_findings.py has them on recorded lines.
@@ -60,8 +64,16 @@ def job(code="", seconds=2):
     return ("--", sys.executable, "-c", script)
 
 
+def watch(*arguments, env=None, status=0):
+    with pytest.MonkeyPatch.context() as patch:
+        set_variables(patch, env or {})
+        return in_process(*WATCH, *arguments, status=status)
+
+
 def watched(*arguments, **more):
-    return json.loads(rigscope(*WATCH, "--json", *arguments, **more).stdout)[0]
+    watch(*arguments, **more)
+    (record,) = records_in_process("runs")
+    return record
 
 
 def found(record):
@@ -122,26 +134,26 @@ def test_a_healthy_run_has_true_figures_and_no_findings(sysfs):
                 *(("gpu_error", index) for index in (2, 4, 7)),
             },
         ),
-        ("gpus('UTIL=all:4')", {("gpu_starved", None)}),
         (
             "gpus('PIDS=0:{0},0:{1},1:{0},1:4999999,2:{1}'.format(os.getpid(), 1))",
             {("foreign_process", 0)},  # the PID on GPU 1 cannot be matched; GPU 2 is not ours
         ),
         (
-            "fakesys.write(sysfs, 0, 'counters/symbol_error', 9); "
+            "gpus('UTIL=all:4'); fakesys.write(sysfs, 0, 'counters/symbol_error', 9); "
             "fakesys.write(sysfs, 1, 'hw_counters/np_cnp_sent', 10**6); "
             "fakesys.write(sysfs, 1, 'counters/port_xmit_data', 10**13)",
             {
+                ("gpu_starved", None),
                 ("hca_errors", "mlx5_0/1"),
                 ("hca_congestion", "mlx5_1/1"),
                 ("hca_imbalance", "mlx5_1/1"),
             },
         ),
     ],
-    ids=["gpus", "starved", "foreign", "fabric"],
+    ids=["gpus", "foreign", "starved-and-fabric"],
 )
 def test_each_fault_is_the_right_finding_on_the_right_device(code, expected):
-    assert found(watched(*job(code, seconds=4))) - {("gpu_straggler", 7)} == expected
+    assert found(watched(*job(code, seconds=4))) == expected
 
 
 def test_a_hung_driver_hangs_no_run_and_gives_no_partial_energy():
@@ -190,11 +202,9 @@ def test_gates_say_by_how_much_they_were_missed():
     holding += ("gpu_count_min=8", "gpu_faulty_count_max=0", "gpu_nvlinks_up_min=18")
     gates = [f"--assert={gate}" for gate in (*holding, "gpu_util_mean_min=80")]
 
-    rigscope(*WATCH, "--gpus=0", *gates[:-1], "--fail-on=gpu_error", *job(seconds=0.5))
-    missed = rigscope(*WATCH, "--gpus=0", *gates, *job(seconds=0.5), status=1)
-    hot = rigscope(
-        *WATCH, "--fail-on=gpu_thermal_throttle", *job(), env={"FAKENVML_THERMAL": "3"}, status=1
-    )
+    watch("--gpus=0", *gates[:-1], "--fail-on=gpu_error", *job(seconds=0.5))
+    missed = watch("--gpus=0", *gates, *job(seconds=0.5), status=1)
+    hot = watch("--fail-on=gpu_thermal_throttle", *job(), env={"FAKENVML_THERMAL": "3"}, status=1)
 
     assert missed.stderr.count("gate_missed") == 1
     assert "Mean GPU utilisation was 50%, 30 below gpu_util_mean_min=80." in missed.stderr
@@ -204,13 +214,13 @@ def test_gates_say_by_how_much_they_were_missed():
 @pytest.mark.parametrize("gate", ["--assert=gpu_energy_joules_max=1e9", "--fail-on=gpu_error"])
 @pytest.mark.parametrize(("flags", "gpus"), [((), "0"), (("--warmup=600",), "8")])
 def test_a_gate_with_no_samples_fails(gate, flags, gpus):
-    rigscope(*WATCH, gate, *flags, "--", "true", env={"FAKENVML_GPUS": gpus}, status=1)
+    watch(gate, *flags, "--", "true", env={"FAKENVML_GPUS": gpus}, status=1)
 
 
 def test_no_fault_can_be_ruled_out_with_the_driver_down():
     env = {"FAKENVML_INIT_ERROR": "LIB_RM_VERSION_MISMATCH"}
 
-    rigscope(*WATCH, "--assert=gpu_faulty_count_max=0", "--", "true", env=env, status=1)
+    watch("--assert=gpu_faulty_count_max=0", "--", "true", env=env, status=1)
 
 
 def test_streams_and_status_pass_through_and_secrets_do_not(data_dir):
@@ -265,7 +275,7 @@ def test_a_signal_reaches_the_command_once(tmp_path, from_keyboard):
         assert process.wait(60) == 41
 
     os.close(keyboard)
-    assert records_of("runs")[0]["status"] == "interrupted"
+    assert records_in_process("runs")[0]["status"] == "interrupted"
 
 
 def test_the_recorder_is_nice_and_ends_with_a_killed_runner(tmp_path, data_dir):
@@ -322,12 +332,32 @@ def test_other_nodes_are_read_through_their_exporters(start_exporter):
     ],
 )
 def test_bad_usage_runs_nothing(arguments, message, data_dir):
-    assert message in rigscope(*WATCH, *arguments, status=2).stderr
+    with pytest.raises(UsageError, match=re.escape(message)):
+        watch(*arguments)
+
     assert not (data_dir / "runs").exists()
 
 
 def test_a_node_that_is_not_there_is_noticed_before_the_run(dead_url):
-    assert (
-        "No telemetry"
-        in rigscope(*WATCH, f"--telemetry-from={dead_url}", "--", "true", status=2).stderr
-    )
+    with pytest.raises(UsageError, match="No telemetry"):
+        watch(f"--telemetry-from={dead_url}", "--", "true")
+
+
+def test_no_secret_reaches_the_record_the_api_or_an_export(exporter, tmp_path):
+    arguments = [word for line in LEAKS for word in shlex.split(line)]
+
+    done = rigscope("watch", "--push", exporter.url, "--json", "--", "true", *arguments)
+    in_process("export", "--output", tmp_path / "all.jsonl")
+
+    (record,) = json.loads(done.stdout)
+    stored = exporter.get(f"/api/v1/runs/{record['run_id']}").json()
+    assert stored["params"] == record["params"]
+    assert "4821" not in str(record["params"]["command"])
+    files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert b"hunter" not in b"".join(files) + done.stderr.encode()
+
+
+def test_record_command_reaches_the_record():
+    record = watched("--record-command", "--", "true", "fast", "--api-key", "hunter")
+
+    assert record["params"]["command"] == ["true", "fast", "--api-key", "***"]

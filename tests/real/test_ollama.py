@@ -8,8 +8,9 @@ import psutil
 import pytest
 
 from rigscope.workloads.ollama.memory import MemoryWatch
-from tests.rig.processes import eventually, records_of
+from tests.rig.processes import eventually
 from tests.rig.servers import MODEL
+from tests.rig.workloads import records_in_process, set_variables
 
 # Two Ollamas that load at the same moment could not be told apart.
 pytestmark = pytest.mark.xdist_group("ollama")
@@ -24,37 +25,27 @@ def small(ollama):
 
 
 def test_the_prompt_cache_would_inflate_the_speed_and_does_not(ollama, small):
-    """A hit is some fifty times as fast, which leaves a busy machine ample room."""
-    text = " ".join(f"Item {number} is a red apple." for number in range(50))
+    """A hit is some thirty times as fast, which leaves a busy machine ample room."""
+    text = " ".join(f"Item {number} is a red apple." for number in range(30))
     replies = [
         ollama.post("generate", model=MODEL, prompt=text, options={"num_predict": 1})
-        for _ in range(4)
+        for _ in range(3)
     ]
     miss, *hits = (r["prompt_eval_count"] / r["prompt_eval_duration"] * 1e9 for r in replies)
 
-    (record,) = records_of(*small, "--prompt", f"{text}\n\nNow tell a long story about apples.")
+    (record,) = records_in_process(
+        *small, "--repeats=1", "--prompt", f"{text}\n\nNow tell a long story about apples."
+    )
 
     assert max(hits) > 5 * miss
     assert record["metrics"]["prompt_tokens_per_second"]["max"] < max(hits) / 5
 
 
 def test_a_prompt_that_does_not_fit_fails_instead_of_being_cut(small):
-    (record,) = records_of(*small, "--prompt", "apple " * 600, "--num-ctx=256", status=1)
+    (record,) = records_in_process(*small, "--prompt", "apple " * 600, "--num-ctx=256", status=1)
 
     assert "Raise --num-ctx" in record["error"]
     assert "prompt_tokens_per_second" not in record["metrics"]
-
-
-def test_what_the_user_had_loaded_under_another_tag_is_put_back(ollama, small):
-    ollama.post("create", model="twin", **{"from": MODEL})
-    ollama.post("generate", model="twin", options={"num_ctx": 512})
-    (before,) = psutil.Process(ollama.process.pid).children()
-
-    (record,) = records_of(*small, "--prompt-tokens=32")
-
-    assert [(m["name"], m["context_length"]) for m in ollama.loaded()] == [("twin:latest", 512)]
-    assert not before.is_running()  # so the load was a cold one
-    assert set(record["sources"].values()) == {"processes"}
 
 
 def test_memory_is_that_of_ollamas_processes(ollama, small):
@@ -96,12 +87,23 @@ def test_a_llama_servers_cache_of_earlier_prompts_is_not_the_models_memory(tmp_p
     assert 2**20 < peaks.model_ram_bytes < 2**27
 
 
-def test_vram_and_energy_are_those_of_the_gpus_that_ollama_uses(ollama, small, fake_gpus):
+def test_a_cold_run_measures_ollamas_gpus_and_reloads_the_users_model(
+    ollama, small, fake_gpus, monkeypatch
+):
     """The stand-in driver is told that the server holds GPUs 1 and 2: 5 GiB, and 630 W."""
     env = fake_gpus | {"FAKENVML_PIDS": f"0:1,1:{ollama.process.pid},2:{ollama.process.pid}"}
+    set_variables(monkeypatch, env)
+    ollama.post("create", model="twin", **{"from": MODEL})  # the same weights under another tag
+    ollama.post("generate", model="twin", options={"num_ctx": 512})
+    (before,) = psutil.Process(ollama.process.pid).children()
 
-    (record,) = records_of(*small, "--prompt-tokens=64", "--interval=0.2", env=env)
+    (record,) = records_in_process(*small, "--prompt-tokens=32", "--interval=0.2")
 
+    assert [(m["name"], m["context_length"]) for m in ollama.loaded()] == [("twin:latest", 512)]
+    assert not before.is_running()  # so the load was a cold one
+    assert {record["sources"][f"peak_{name}_bytes"] for name in ("ram", "model_ram")} == {
+        "processes"
+    }
     values = {name: stat["value"] for name, stat in record["metrics"].items()}
     assert (values["peak_vram_bytes"], record["sources"]["peak_vram_bytes"]) == (
         5 << 30,

@@ -1,6 +1,6 @@
 """An Ollama with known speeds, and the faults that a real one will not show on demand.
 
-It counts a token a word, reads 1000 prompt tokens a second and takes 20 ms a decoding step. Like
+It counts one token per word, reads 1000 prompt tokens a second and takes 20 ms a decoding step. Like
 the real one, it counts a cached opening of the prompt but takes no time for it. It only
 reports these times, except that a model named `paced...` really takes them for its reply.
 """
@@ -22,7 +22,7 @@ _KINDS = {"embed:latest": ["embedding"]}
 
 
 class FakeOllama(ThreadingHTTPServer):
-    """`faults[model]` lists what befalls that model's requests for more than one token, in turn."""
+    """`faults[model]` has one fault, or None, for each request that asks for several tokens."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -142,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
             // PROMPT_TOKENS_PER_SECOND,
             "eval_duration": steps * 10**9 // OUTPUT_TOKENS_PER_SECOND,
         }
-        # A spoilt sample has absurd timings, so that a mean which includes it shows.
+        # A faulty sample has absurd timings, so that a test notices if a mean includes it.
         durations["eval_duration"] //= 1000 if fault else 1
         yield durations | {
             "done": True,

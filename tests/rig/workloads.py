@@ -1,12 +1,25 @@
-"""Real runs of every kind on a stand-in fleet, for its dashboards."""
+"""Runs workloads for tests."""
+
+import json
 
 from tests.rig import pdrun
+from tests.rig.commands import in_process
 from tests.rig.fake_ollama import FakeOllama
 from tests.rig.pacer import pacer
 from tests.rig.processes import rigscope
 
 
+def records_in_process(*arguments, status=0):
+    return json.loads(in_process(*arguments, "--json", status=status).stdout)
+
+
+def set_variables(monkeypatch, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+
+
 def run_everything(nodes, folder):
+    """Real runs of every kind on a stand-in fleet, for its dashboards."""
     first, second, _ = nodes
     for node in nodes:
         node.run("baseline", "--seconds=0.5", "--repeats=2", "--device=cpu")

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from array import array
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
@@ -21,7 +22,7 @@ from rigscope.servers import environment
 from rigscope.telemetry.torch_gpus import gpu_name, used_devices, wait_for_gpus
 from rigscope.terminal.console import Terminal
 from rigscope.workloads.train.figures import Timings, add_figures
-from rigscope.workloads.train.launcher import own_place, ranks_in_case
+from rigscope.workloads.train.launcher import rank_info, ranks_in_case
 from rigscope.workloads.train.projection import Prices
 from rigscope.workloads.train.step_log import StepLog
 from rigscope.workloads.train.view import report
@@ -63,14 +64,14 @@ class TrainingRun:
         self._samples: float = 0
         self._last_loss: SupportsFloat | None = None
         self._first_loss: float | None = None
-        self._started = self._last = 0.0
+        self._started = self._last_step_ended = 0.0
         self._before_seconds = 0.0
         self._epoch_started: float | None = None
 
     def __enter__(self) -> Self:
         if self._started:
-            raise RuntimeError("a run is measured once: call measure() again")
-        if (place := own_place()).rank == 0:
+            raise RuntimeError("this run has already been measured; call measure() for a new one")
+        if (process := rank_info()).rank == 0:
             try:
                 run = self._run = self._stack.enter_context(self._runner.recording(self._job))
             except UsageError as error:
@@ -79,11 +80,11 @@ class TrainingRun:
             run.context.telemetry.follow(
                 [os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else os.getpid()]
             )
-            run.results.node_count = math.ceil(place.ranks / place.local_ranks)
-        self._started = self._last = _clock()
+            run.results.node_count = math.ceil(process.ranks / process.local_ranks)
+        self._started = self._last_step_ended = _clock()
         if not self._warmup_left:
             self._begin()
-            self._epoch_started = self._last
+            self._epoch_started = self._last_step_ended
         return self
 
     def step(self, samples: float = 0, loss: SupportsFloat | None = None) -> None:
@@ -92,18 +93,19 @@ class TrainingRun:
             self._warm_up(loss)
             return
         now = _clock()
-        self._step_seconds.append(now - self._last)
-        self._log.add(now - self._last)
-        # To read a tensor would wait for the GPU. numpy's narrow types would overflow.
+        self._step_seconds.append(now - self._last_step_ended)
+        self._log.add(now - self._last_step_ended)
+        # A tensor is not converted, which would wait for the GPU. NumPy's small integers are,
+        # because their sum would overflow.
         self._samples += samples if hasattr(samples, "detach") else float(samples)
-        self._last = now
+        self._last_step_ended = now
         if loss is not None:
             if self._first_loss is None and self._last_loss is None:
                 self._first_loss = _number(loss)
             self._last_loss = loss
 
     def epoch(self) -> None:
-        """Optional, at the end of each epoch. One with warm-up in it is left out."""
+        """Optional: call this after each epoch. An epoch with warm-up steps is not counted."""
         if not self._warmup_left:
             _wait_for(self._last_loss)
             now = _clock()
@@ -118,7 +120,7 @@ class TrainingRun:
             return
         try:
             with self._stack:
-                self._conclude(run, error)
+                self._add_results(run, error)
         except Exception as problem:  # noqa: BLE001 - the training matters more than its record
             self._terminal.warn(f"rigscope: {problem}")
         for document in self._runner.writer.kept.values():
@@ -137,35 +139,41 @@ class TrainingRun:
         self._before_seconds = _clock() - self._started
         if self._run:
             self._run.context.telemetry.begin()
-        self._last = _clock()
+        self._last_step_ended = _clock()
 
-    def _conclude(self, run: ActiveRun, error: BaseException | None) -> None:
+    def _add_results(self, run: ActiveRun, error: BaseException | None) -> None:
         left = _clock()
         _wait_for(self._last_loss)
-        if self._step_seconds:  # the GPU was still working through them
+        if self._step_seconds:  # the GPU may still have been running queued steps
             self._step_seconds[-1] += _clock() - left
         run.context.telemetry.end()
         self._log.flush()
         results = run.results
-        _note_gpus(results)
+        _record_gpu_use(results)
         losses = {"first_loss": self._first_loss, "last_loss": _number(self._last_loss)}
         if isinstance(error, KeyboardInterrupt):
             results.status = "interrupted"
-        elif error and not (isinstance(error, SystemExit) and not error.code):
-            results.fail(f"The loop raised {error!r}.")
-        elif not self._step_seconds:
-            results.fail(
-                "No step came after the warm-up. Call step() more often, or lower warmup_steps."
-            )
-        elif not all(loss is None or math.isfinite(loss) for loss in losses.values()):
-            results.fail("The loss is not finite. Lower the learning rate, or raise the precision.")
-        samples = float(self._samples) * own_place().ranks
+        elif reason := self._why_failed(error, losses.values()):
+            results.fail(reason)
+        samples = float(self._samples) * rank_info().ranks
         timings = Timings(self._before_seconds, self._step_seconds, samples, self._epoch_seconds)
         total_steps = None if results.status == "failed" else self._job.settings.total_steps
         add_figures(results, timings, total_steps)
         results.add({k: v for k, v in losses.items() if v is not None and math.isfinite(v)})
         if self._step_seconds:
             results.add({"warmup_seconds": self._before_seconds})
+
+    def _why_failed(
+        self, error: BaseException | None, losses: Iterable[float | None]
+    ) -> str | None:
+        is_clean_exit = isinstance(error, SystemExit) and not error.code
+        if error and not is_clean_exit:
+            return f"The loop raised {error!r}."
+        if not self._step_seconds:
+            return "No step came after the warm-up. Call step() more often, or lower warmup_steps."
+        if not all(loss is None or math.isfinite(loss) for loss in losses):
+            return "The loss is not finite. Lower the learning rate, or raise the precision."
+        return None
 
 
 def _number(loss: Any) -> float | None:
@@ -175,16 +183,16 @@ def _number(loss: Any) -> float | None:
 
 
 def _wait_for(loss: SupportsFloat | None) -> None:
-    """Until queued work is done. Reading the loss also waits for frameworks other than torch."""
+    """Waits for queued GPU work. Reading the loss does that for frameworks other than torch."""
     wait_for_gpus()
     _number(loss)
 
 
-def _note_gpus(results: Results) -> None:
+def _record_gpu_use(results: Results) -> None:
     used = used_devices()
     if "torch" in sys.modules and not {"jax", "tensorflow"} & sys.modules.keys():
         results.gpus.reports_cpu = not used
-    if own_place().local_ranks == 1:  # or the other ranks' GPUs would be left out
+    if rank_info().local_ranks == 1:  # with more, this list would miss the other ranks' GPUs
         names = (gpu_name(index) for backend, index in used if backend == "cuda")
         results.gpus.opened = tuple(filter(None, names))
 
@@ -205,7 +213,7 @@ def measure(  # noqa: PLR0913 - the rest are keywords
     """Times a training loop, and projects it to `total_steps`.
 
     `case` holds what must be equal for two runs to be compared, such as the batch size. `push` is
-    an exporter's URL, True for the usual one, or False.
+    an exporter's URL, True for the default exporter, or False to keep the run on disk only.
     """
     if not (total_steps is None or 1 <= total_steps < 1e18) or int(warmup_steps) < 0:
         raise ValueError("total_steps must be 1 or more, and warmup_steps 0 or more")

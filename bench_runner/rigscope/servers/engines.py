@@ -1,4 +1,7 @@
-"""Asks a running server what it is. Only the facts are kept: its full settings may hold its key."""
+"""Asks a running server for its engine and model.
+
+Only selected facts are kept, because a server's full settings may include its API key.
+"""
 
 import json
 import re
@@ -24,7 +27,7 @@ class _Server:
         self.refused = False
 
     def text(self, path: str) -> str:
-        """Empty for a route that it does not have."""
+        """The reply's body, or an empty string if the server does not have this route."""
         response = self._session.get(
             self.url + path, timeout=_TIMEOUT_SECONDS, allow_redirects=False
         )
@@ -47,19 +50,19 @@ class _Server:
 def ask_server(
     session: requests.Session, url: str, model: str | None
 ) -> tuple[_Facts | None, bool]:
-    """Its facts if it is a known engine, and whether it refused a question for want of a key."""
-    askers: tuple[Callable[[_Server], _Facts | None], ...] = (
+    """The facts of a known engine, or None; and whether any request needed an API key."""
+    detectors: tuple[Callable[[_Server], _Facts | None], ...] = (
         _sglang,
         _llama_server,
         _vllm,
         lambda server: _ollama(server, model),
     )
     server = _Server(session, url)
-    return next(filter(None, (ask(server) for ask in askers)), None), server.refused
+    return next(filter(None, (detect(server) for detect in detectors)), None), server.refused
 
 
 def describe_server(url: str, model: str | None, api_key: str = "") -> _Facts:
-    """`model` chooses among an Ollama's models."""
+    """For an Ollama server, `model` says which of its models to describe."""
     with session_for(url) as session:
         if api_key:
             session.headers["Authorization"] = f"Bearer {api_key}"
@@ -67,10 +70,10 @@ def describe_server(url: str, model: str | None, api_key: str = "") -> _Facts:
         try:
             facts, refused = ask_server(session, url, model)
         except requests.RequestException as error:
-            cure = "Start it, or check --from-server."
-            raise UsageError(f"No server answers at {url} ({cause_of(error)}). {cure}") from None
+            fix = "Start it, or check --from-server."
+            raise UsageError(f"No server answers at {url} ({cause_of(error)}). {fix}") from None
     if facts is None and refused:
-        raise UsageError(f"The server at {url} wants a key. Set RIGSCOPE_API_KEY to it.")
+        raise UsageError(f"The server at {url} needs an API key. Put it in RIGSCOPE_API_KEY.")
     if facts is None:
         raise UsageError(
             f"{url} is not a ready Ollama, vLLM, SGLang or llama-server. Describe it with --config."
@@ -103,10 +106,10 @@ def _vllm(server: _Server) -> _Facts | None:
     version = server.json("/version").get("version")
     if not version or not (listed := server.listed_model()):
         return None
-    # The cache's settings are labels in /metrics. The rest is told only in development mode.
+    # The cache's settings are labels in /metrics. /server_info needs development mode.
     line = re.search(r"^vllm:cache_config_info\{(.*)\}", server.text("/metrics"), re.MULTILINE)
     cache = dict(re.findall(r'(\w+)="([^"]*)"', line[1])) if line else {}
-    cache.pop("engine", None)  # there it is a number
+    cache.pop("engine", None)  # this label is the engine's index, not its name
     full = server.json("/server_info?config_format=json").get("vllm_config")
     found = {"served_model_name": listed.get("id"), "max_model_len": listed.get("max_model_len")}
     return model_facts(cache | found | {"full": full, "engine": "vllm", "engine_version": version})
@@ -119,4 +122,4 @@ def _ollama(server: _Server, wanted: str | None) -> _Facts | None:
         with Client(server.url, _TIMEOUT_SECONDS[1]) as client:
             return describe_model(client, wanted)
     except OllamaError as error:
-        raise UsageError(f"Cannot describe the Ollama at {server.url}: {error}") from None
+        raise UsageError(f"Cannot describe the Ollama server at {server.url}: {error}") from None

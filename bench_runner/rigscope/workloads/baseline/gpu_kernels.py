@@ -8,7 +8,7 @@ import torch
 
 from rigscope.run.results import Results
 from rigscope.system.errors import RunFailedError
-from rigscope.workloads.baseline.measure import Kernel
+from rigscope.workloads.baseline.kernel import Kernel
 from rigscope.workloads.train import devices
 from rigscope.workloads.train.devices import synchronise
 
@@ -24,12 +24,14 @@ def kernels(name: str, size: int, results: Results) -> Iterator[list[Callable[[]
             "buffer_bytes": BUFFER_BYTES,
             "dtype": "float16",
         }
-        # This process keeps its contexts on the GPUs before, so they would all seem to be in use.
+        # This process still has contexts on the GPUs measured earlier, so name the current one.
         results.gpus.named = tuple(filter(None, [devices.telemetry_name(device)]))
         yield [lambda: reading_kernel(device), lambda: matmul_kernel(device, size)]
     except RuntimeError as error:
-        cure = " Free some, or lower --matrix-size." * devices.is_out_of_memory(error)
-        raise RunFailedError(f"{str(error).strip().partition('. ')[0][:300]}.{cure}") from None
+        message = f"{str(error).strip().partition('. ')[0][:300]}."
+        if devices.is_out_of_memory(error):
+            message += " Free some GPU memory, or lower --matrix-size."
+        raise RunFailedError(message) from None
     finally:
         devices.release_memory(device)
 
@@ -40,7 +42,7 @@ def reading_kernel(device: torch.device, buffer_bytes: int = BUFFER_BYTES) -> Ke
 
 
 def matmul_kernel(device: torch.device, size: int, dtype: torch.dtype = torch.float16) -> Kernel:
-    """Random values: on zeros a GPU draws less power, and so clocks higher than in real work."""
+    """Uses random values: with zeros, a GPU draws less power and runs faster than in real work."""
     left, right = torch.randn(2, size, size, dtype=dtype, device=device)
     product = torch.empty_like(left)
     return _kernel(device, lambda: torch.matmul(left, right, out=product), 2 * size**3)
@@ -54,9 +56,10 @@ def _kernel(device: torch.device, call: Callable[[], object], work: float) -> Ke
         while end - start < seconds:
             for _ in range(batch):
                 call()
-            synchronise(device)  # seldom, since the device idles meanwhile
+            synchronise(device)  # once per batch, because the device is idle during this call
             calls, last, end = calls + batch, end, time.perf_counter()
-            batch *= 2 if end - last < _LEAST_BATCH_SECONDS else 1
+            if end - last < _LEAST_BATCH_SECONDS:
+                batch *= 2
         return calls * work, end - start
 
     return kernel

@@ -1,30 +1,16 @@
 """A device's memory bandwidth and matrix throughput: the two limits on any model that it runs."""
 
 import os
-import threading
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from rigscope.run.context import RunContext
 from rigscope.run.results import Results
-from rigscope.system.errors import RunFailedError
-from rigscope.telemetry.machine import available_memory_bytes
+from rigscope.workloads.baseline import cpu_kernels
+from rigscope.workloads.baseline.kernel import Kernel
 from rigscope.workloads.baseline.settings import CPU_MATRIX, BaselineSettings
-from rigscope.workloads.pytorch import with_torch
-from rigscope_exporter.probes.sysfs import read_text
+from rigscope.workloads.pytorch import require_torch
 
-_MIN_BUFFER_BYTES = 512 << 20
-_CACHE_MULTIPLE = 4  # STREAM's rule for keeping the caches out of the figure
 METRICS = ("memory_bandwidth_bytes_per_second", "matmul_flops_per_second")
-
-# Works for at least the seconds given. It returns the work done and the seconds taken.
-Kernel = Callable[[float], tuple[float, float]]
 
 
 def measure(settings: BaselineSettings, context: RunContext) -> Results:
@@ -32,25 +18,14 @@ def measure(settings: BaselineSettings, context: RunContext) -> Results:
         context.telemetry.follow([os.getpid()])
         size = settings.matrix_size or CPU_MATRIX
         if settings.device == "cpu":
-            _take_samples(_cpu_kernels(size, results), settings, context, results)
+            _take_samples(cpu_kernels.kernels(size, results), settings, context, results)
         else:
-            on_gpu = with_torch("baseline.gpu_kernels").kernels(settings.device, size, results)
-            with on_gpu as kernels:
+            require_torch()
+            from rigscope.workloads.baseline import gpu_kernels  # noqa: PLC0415 - it imports torch
+
+            with gpu_kernels.kernels(settings.device or "", size, results) as kernels:
                 _take_samples(kernels, settings, context, results)
     return results
-
-
-def _cpu_kernels(size: int, results: Results) -> list[Callable[[], Kernel]]:
-    threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = threads or 1
-    buffer_bytes = max(_MIN_BUFFER_BYTES, _CACHE_MULTIPLE * _last_level_cache_bytes())
-    _check_memory(max(buffer_bytes, 3 * 4 * size**2))
-    results.gpus.is_possible = False
-    limits = {k: v for k, v in os.environ.items() if k.endswith("_NUM_THREADS")}
-    results.params |= {"threads": threads, "buffer_bytes": buffer_bytes, "numpy": np.__version__}
-    results.params |= limits
-    # Bandwidth goes first: after a product, the BLAS threads spin for a while and take the cores.
-    return [lambda: reading_kernel(buffer_bytes, threads), lambda: matmul_kernel(size)]
 
 
 def _take_samples(
@@ -61,89 +36,17 @@ def _take_samples(
 ) -> None:
     rounds = settings.repeats + 1
     steps = len(kernels) * rounds
-    for place, (metric, prepare) in enumerate(zip(METRICS, kernels, strict=True)):
+    for index, (metric, prepare) in enumerate(zip(METRICS, kernels, strict=True)):
         kernel = prepare()
         for repeat in range(rounds):
-            context.progress(place * rounds + repeat, steps, metric.partition("_")[0])
-            if repeat:
+            context.progress(index * rounds + repeat, steps, metric.partition("_")[0])
+            is_warmup = repeat == 0
+            if not is_warmup:
                 context.telemetry.begin()
             work, seconds = kernel(settings.seconds / steps)
             context.keep_samples(
-                [{"metric": metric, "warmup": not repeat, "work": work, "seconds": seconds}]
+                [{"metric": metric, "warmup": is_warmup, "work": work, "seconds": seconds}]
             )
-            if repeat:
+            if not is_warmup:
                 results.add_repeat({metric: work / seconds})
-        del kernel  # frees its arrays before the next are made
-
-
-def reading_kernel(buffer_bytes: int, threads: int) -> Kernel:
-    """Each thread reads its share of a buffer over and over, as a model reads its weights."""
-
-    def on_every_thread(work: Callable[[int], Any]) -> list[Any]:
-        together = threading.Barrier(threads)
-
-        def start(index: int) -> Any:
-            _pin_thread(index)
-            together.wait(timeout=60)
-            return work(index)
-
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(start, range(threads)))
-
-    # Filled by the CPU that will read it, which puts it on that CPU's NUMA node.
-    shares: list[NDArray[np.uint32]] = on_every_thread(
-        lambda _: np.ones(buffer_bytes // threads // 4, np.uint32)
-    )
-
-    def kernel(seconds: float) -> tuple[float, float]:
-        # max() is vectorised and frees the GIL, so memory is all that it waits for.
-        spans = on_every_thread(lambda index: _repeat(shares[index].max, seconds))
-        passes, starts, ends = zip(*spans, strict=True)
-        return sum(passes) * shares[0].nbytes, max(ends) - min(starts)
-
-    return kernel
-
-
-def matmul_kernel(size: int) -> Kernel:
-    left, right = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
-    product = np.empty_like(left)
-
-    def kernel(seconds: float) -> tuple[float, float]:
-        products, start, end = _repeat(lambda: np.matmul(left, right, out=product), seconds)
-        return products * 2 * size**3, end - start
-
-    return kernel
-
-
-def _repeat(call: Callable[[], object], seconds: float) -> tuple[int, float, float]:
-    """Calls made, and when they started and ended."""
-    calls = 0
-    start = end = time.perf_counter()
-    while end - start < seconds:
-        call()
-        calls, end = calls + 1, time.perf_counter()
-    return calls, start, end
-
-
-def _pin_thread(index: int) -> None:
-    if hasattr(os, "sched_setaffinity"):
-        cpus = sorted(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, {cpus[index % len(cpus)]})
-
-
-def _last_level_cache_bytes() -> int:
-    """Summed over the chiplets and sockets; 0 where the system does not say."""
-    sizes = {
-        read_text(cache / "shared_cpu_list"): (read_text(cache / "size") or "").removesuffix("K")
-        for cache in Path("/sys/devices/system/cpu").glob("cpu*/cache/index3")
-    }
-    return 1024 * sum(int(size) for size in sizes.values() if size.isdigit())
-
-
-def _check_memory(needed_bytes: int) -> None:
-    available_bytes = available_memory_bytes()
-    if needed_bytes > available_bytes:
-        raise RunFailedError(
-            f"It needs {needed_bytes >> 20} MiB of memory and {available_bytes >> 20} MiB are "
-            "free. Close other programs, or lower --matrix-size."
-        )
+        del kernel  # frees its arrays before the next kernel allocates its own

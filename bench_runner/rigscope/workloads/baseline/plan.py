@@ -12,7 +12,7 @@ from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
 from rigscope.servers import environment
 from rigscope.workloads.baseline.settings import CPU_MATRIX, GPU_MATRIX, BaselineSettings
-from rigscope.workloads.pytorch import with_torch
+from rigscope.workloads.pytorch import require_torch
 from rigscope_exporter.common.errors import UsageError
 
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
@@ -33,27 +33,33 @@ def plan(asked: Sequence[BaselineSettings], context: PlanContext) -> list[Job[Ba
 def _is_store_empty(context: PlanContext) -> bool:
     stored = count_stored_runs(environment.push_url(context.options.push), environment.token())
     if stored != 0:
-        why = "has results already" if stored else "takes pushes only with RIGSCOPE_TOKEN"
+        why = "has results already" if stored else "needs RIGSCOPE_TOKEN"
         context.note(f"The exporter {why}, so nothing was measured.")
     return stored == 0
 
 
 def _devices(settings: BaselineSettings, context: PlanContext) -> list[str]:
-    name = (settings.device or "").strip().lower()
-    if name == "cpu" or (context.options.name and not name):  # --name is for one subject
+    name = settings.device
+    if name == "cpu" or (context.options.name and not name):  # --name can name only one device
         return ["cpu"]
     if name:
-        return [str(with_torch("train.devices").choose_device(name))]
+        require_torch()
+        from rigscope.workloads.train.devices import choose_device  # noqa: PLC0415 - needs torch
+
+        return [choose_device(name)]
     return ["cpu", *_gpus(context.note)]
 
 
 def _gpus(note: Callable[[str], None]) -> list[str]:
-    """Torch takes seconds to load, so only where there may be a GPU."""
+    """Importing torch takes seconds, so it is skipped on a machine that cannot have a GPU."""
     is_apple = sys.platform == "darwin" and platform.machine() == "arm64"
     if not (is_apple or any(Path(name).exists() for name in _GPU_DEVICE_FILES)):
         return []
     try:
-        return list(with_torch("train.devices").accelerators())
+        require_torch()
     except UsageError as error:
         note(f"The GPUs are not measured. {error}")
         return []
+    from rigscope.workloads.train.devices import accelerators  # noqa: PLC0415 - needs torch
+
+    return accelerators()

@@ -24,7 +24,7 @@ def model_facts_of(listed: Listed, shown: Shown) -> dict[str, Any]:
 
 
 def _number(shown: Shown, name: str) -> float:
-    """Some models have one for each layer."""
+    """The value, or the mean for a model that has one value for each layer."""
     value = shown.info(f"{{architecture}}.{name}")
     values = [v for v in (value if isinstance(value, list) else [value]) if isinstance(v, int)]
     return sum(values) / len(values) if values else 0
@@ -39,23 +39,22 @@ def _kv_bytes_per_token(shown: Shown) -> int:
     kv_heads = _number(shown, "attention.head_count_kv") or heads
     layers = _number(shown, "block_count")
     if not isinstance(shown.info("{architecture}.attention.head_count_kv"), list):
-        layers /= _number(shown, "full_attention_interval") or 1  # the others keep no cache
+        layers /= _number(shown, "full_attention_interval") or 1  # other layers have no KV cache
     return round(layers * kv_heads * widths * _KV_VALUE_BYTES)
 
 
 def _read_share(shown: Shown) -> float | None:
-    """Of its bytes. Only the chosen experts are read, one row of a table, and no image or sound."""
+    """The share of the model's bytes that is read to generate one token.
+
+    A token reads only the active experts and one row of an embedding table, and nothing of the
+    vision and audio encoders.
+    """
     sizes = {tensor.name: _bits(tensor) for tensor in shown.tensors or ()}
     experts = _number(shown, "expert_count")
     chosen = _number(shown, "expert_used_count") / experts if experts else 1
-    # A tied embedding is the output layer too, and so is read whole.
-    unread = (
-        "v.",
-        "a.",
-        "mm.",
-        "per_layer_token_embd.",
-        *["token_embd."] * ("output.weight" in sizes),
-    )
+    unread: tuple[str, ...] = ("v.", "a.", "mm.", "per_layer_token_embd.")
+    if "output.weight" in sizes:  # otherwise the embedding is also the output layer, and is read
+        unread += ("token_embd.",)
     read = sum(
         size * (chosen if "_exps" in name else 1)
         for name, size in sizes.items()
@@ -65,6 +64,6 @@ def _read_share(shown: Shown) -> float | None:
 
 
 def _bits(tensor: Tensor) -> float:
-    """A type's name has its width, as in BF16 or Q4_K. A quantised one's scales add to that."""
+    """The name of a type gives its bits, as in BF16 or Q4_K. Quantised types also store scales."""
     width = int(match[0]) if (match := re.search(r"\d+", tensor.type)) else 16
     return math.prod(tensor.shape) * (width if width >= 16 else width + _SCALE_BITS)

@@ -49,22 +49,23 @@ class Client:
 
     def show(self, model: str) -> Shown:
         shown = self._ask("show", Shown, {"model": model})
-        # Lists come only if asked for, the vocabulary among them. A hybrid's layers differ.
+        # Only a verbose reply has lists, and it is large because the vocabulary is one of them.
+        # It is needed for hybrid models, which list a head count for each layer.
         left_out = (key for key, value in (shown.model_info or {}).items() if value is None)
         if any(".attention.head_count" in key for key in left_out):
             return self._ask("show", Shown, {"model": model, "verbose": True})
         return shown
 
     def ask_to_unload(self, model: str, seconds: float = _QUICK_SECONDS) -> None:
-        """Returns before the model is gone."""
+        """Returns at once, before the model is unloaded."""
         self._ask("generate", Chunk, {"model": model, "keep_alive": 0, "stream": False}, seconds)
 
     def generate(self, request: dict[str, Any]) -> Reply:
-        """Streams one reply. The time limit is on all of it, however steadily it trickles."""
+        """Streams one reply. The timeout is for the whole reply, even while tokens arrive."""
         started = time.perf_counter()
         with self._send("generate", request, self._timeout_seconds) as response:
             left_seconds = self._timeout_seconds - (time.perf_counter() - started)
-            watchdog = threading.Timer(left_seconds, _cut_off, [response])
+            watchdog = threading.Timer(left_seconds, _close_connection, [response])
             watchdog.daemon = True
             try:
                 watchdog.start()
@@ -87,7 +88,7 @@ class Client:
             try:
                 return msgspec.json.decode(response.content, type=reply_type)
             except (msgspec.DecodeError, UnicodeError, requests.RequestException):
-                raise OllamaError(f"The reply to /api/{route} is not Ollama's.") from None
+                raise OllamaError(f"The reply to /api/{route} is not in Ollama's format.") from None
 
     def _send(self, route: str, body: dict[str, Any] | None, seconds: float) -> requests.Response:
         try:
@@ -117,7 +118,7 @@ class Client:
 
 
 def read_stream(lines: Iterable[bytes], elapsed_seconds: Callable[[], float]) -> Reply:
-    """A stream that breaks off or holds rubbish ends in a chunk with an error."""
+    """If the stream is cut or is not valid JSON, the reply's last chunk holds an error."""
     last, first_token_seconds = Chunk(), None
     try:
         for line in lines:
@@ -128,7 +129,7 @@ def read_stream(lines: Iterable[bytes], elapsed_seconds: Callable[[], float]) ->
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         last = Chunk(error="a line of the reply is not Ollama's JSON")
     except requests.RequestException as error:
-        last = Chunk(error=f"the reply broke off ({cause_of(error)})")
+        last = Chunk(error=f"the connection was lost during the reply ({cause_of(error)})")
     return Reply(last, first_token_seconds, elapsed_seconds())
 
 
@@ -137,6 +138,6 @@ def _chunk_bytes(response: requests.Response) -> int | None:
     return None if response.raw.chunked else 1
 
 
-def _cut_off(response: requests.Response) -> None:
-    with suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
+def _close_connection(response: requests.Response) -> None:
+    with suppress(OSError, ValueError, RuntimeError):  # the reply has just ended
         response.raw.shutdown()

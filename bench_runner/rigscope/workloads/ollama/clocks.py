@@ -8,7 +8,7 @@ from rigscope.workloads.ollama.api import NANOSECONDS, Reply
 _CLIENT_CLOCK = "client_clock"
 _PROMPT, _OUTPUT = "prompt_tokens_per_second", "output_tokens_per_second"
 # Tokenising, sampling and the network take a little time that no duration includes.
-_SPARE_SHARE, _SPARE_SECONDS = 0.25, 0.03
+_TOLERANCE_SHARE, _TOLERANCE_SECONDS = 0.25, 0.03
 
 
 def untimed_seconds(reply: Reply) -> float:
@@ -16,18 +16,20 @@ def untimed_seconds(reply: Reply) -> float:
     last = reply.last
     if not last.done:
         return 0.0
-    # From the end, since a parser or a proxy may hold the first tokens back.
+    # Count back from the end, because a parser or a proxy may buffer the first tokens.
     output_seconds = max(_streaming_seconds(reply), last.eval_duration / NANOSECONDS)
     reported_seconds = (last.load_duration + last.prompt_eval_duration) / NANOSECONDS
     return max(0.0, reply.seconds - output_seconds - reported_seconds)
 
 
 def is_too_short(reported_nanoseconds: int, missing_seconds: float) -> bool:
-    return missing_seconds > max(_SPARE_SECONDS, _SPARE_SHARE * reported_nanoseconds / NANOSECONDS)
+    return missing_seconds > max(
+        _TOLERANCE_SECONDS, _TOLERANCE_SHARE * reported_nanoseconds / NANOSECONDS
+    )
 
 
 class ClockCheck:
-    """Decides once for a run, so that a mean never mixes the two clocks."""
+    """Chooses the server's or the client's clock once per run, so that a mean never mixes both."""
 
     def __init__(self) -> None:
         self.samples: list[Reply] = []  # the valid ones
@@ -57,7 +59,7 @@ class ClockCheck:
                 for reply in self.samples
             ]
             results.sources[_PROMPT] = _CLIENT_CLOCK
-            results.repeats.pop("server_wait_seconds", None)  # that time was no wait
+            results.repeats.pop("server_wait_seconds", None)  # that time was spent on the prompt
         elif 2 * sum(map(self._hides_prompt_work, self.samples)) > len(self.samples):
             results.withhold(
                 _PROMPT,
@@ -77,7 +79,7 @@ class ClockCheck:
             for last, seconds in ((r.last, _streaming_seconds(r)) for r in self.samples)
         )
         if 2 * contradicted > len(self.samples):
-            # A reply that reached the client in one piece shows no speed to it.
+            # A reply that reached the client all at once cannot be timed by the client.
             results.repeats[_OUTPUT] = [
                 (reply.last.eval_count - 1) / seconds
                 for reply in self.samples
@@ -94,7 +96,7 @@ class ClockCheck:
     def _was_cached(self) -> bool:
         speeds = [_prompt_speed(r) for r in self.uncached if r.last.prompt_eval_duration > 0]
         slowest = min(map(_prompt_speed, self.samples))  # so that noise is not taken for a cache
-        return bool(speeds) and slowest > (1 + _SPARE_SHARE) * max(speeds)
+        return bool(speeds) and slowest > (1 + _TOLERANCE_SHARE) * max(speeds)
 
 
 def _prompt_speed(reply: Reply) -> float:

@@ -1,4 +1,4 @@
-"""An Ollama and one of its models, described as a deployment is."""
+"""Describes an Ollama server and one of its models, with the same fields as a deployment."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def find_installed(name: str, installed: list[Listed]) -> Listed | None:
 def not_installed(name: str, installed: list[Listed]) -> OllamaError:
     names = [model.name for model in installed]
     hint = did_you_mean(name, names) or did_you_mean(f"{name}:latest", names)
-    return OllamaError(f"It is not installed.{hint} `ollama pull {name}` would get it.")
+    return OllamaError(f"The model is not installed.{hint} Get it with `ollama pull {name}`.")
 
 
 def ollama_facts(version: str, model: str | None, shown: Shown, context: int = 0) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def check_gpu_claim(_: object, results: Results, hardware: Hardware) -> None:
         results.params[CLAIMED_ON_GPU] = claimed
         estimates = [metric for metric, source in results.sources.items() if source == "api"]
         for metric in (*_GPU_FIGURES, *estimates):
-            results.withhold(metric, "The GPUs stayed idle, against what Ollama reports.")
+            results.withhold(metric, "Ollama reports using a GPU, but the GPUs stayed idle.")
 
 
 def _offload(run: RuleInput) -> Iterator[Observation]:
@@ -48,7 +48,8 @@ def _offload(run: RuleInput) -> Iterator[Observation]:
 
 # fmt: off
 RULES = (
-    Rule("cpu_offload", "warning", "An Ollama model ran partly or wholly on the CPU, beside a GPU",
+    Rule("cpu_offload", "warning",
+         "An Ollama model ran partly or wholly on the CPU, although the machine has a GPU",
          _offload, lambda run: "model_on_gpu_ratio" in run.metrics, per_node=False),
 )
 # fmt: on

@@ -1,8 +1,8 @@
 """Samples the memory of the Ollama server that is being measured, and of this model's process.
 
 Ollama usually runs as another user or in a container, where its sockets cannot be matched to
-processes. So the server is known by what it does: it is the one that starts a process when the
-model is loaded. Processes that were there before belong to other models, and are left out.
+processes. So the measured server is identified as the one that starts a process when the model
+is loaded. Its older child processes belong to other models, and are left out.
 """
 
 import threading
@@ -56,7 +56,7 @@ class MemoryWatch:
     def warmed_up(self) -> None:
         """Since 0.30 a llama-server runs the model, and keeps up to 8 GiB of earlier prompts.
 
-        What it takes from here on would be our prompts, and not the model.
+        Sampling stops here for such a server, because any further growth is cached prompts.
         """
         for server in self._servers:
             with suppress(psutil.Error):
@@ -78,10 +78,10 @@ class MemoryWatch:
                 self._sample(server)
 
     def _sample(self, server: _Server) -> None:
-        # Finding children reads all of /proc, so it is done only while there is one to wait for.
+        # Finding children reads all of /proc, so it is done only while the model has no process.
         if not (server.started and all(process.is_running() for process in server.started)):
             _find_started(server)
-        with suppress(psutil.Error):  # one that has just ended spoils only this sample
+        with suppress(psutil.Error):  # if a process has just ended, skip this sample
             model_bytes = sum(process.memory_info().rss for process in server.started)
             server.model_ram_bytes = max(server.model_ram_bytes, model_bytes)
             server.ram_bytes = max(server.ram_bytes, model_bytes + server.process.memory_info().rss)

@@ -21,15 +21,15 @@ _SUGGESTED_MODEL = "llama3.2:1b"
 def plan(asked: Sequence[OllamaSettings], context: PlanContext) -> list[Job[OllamaSettings]]:
     first = asked[0]
     if first.prompt is not None and first.prompt_tokens is not None:
-        raise UsageError("--prompt has a length of its own. Leave out --prompt-tokens.")
-    url = server_url(first.url or os.environ.get("OLLAMA_HOST", ""), strict=bool(first.url))
+        raise UsageError("--prompt and --prompt-tokens cannot be used together. Give only one.")
+    url = first.url or server_url(os.environ.get("OLLAMA_HOST", ""))
     with Client(url, first.timeout) as client:
         try:
             installed = sorted(client.installed(), key=lambda model: model.name)
         except OllamaError as error:
             raise UsageError(
                 f"Cannot list the models at {url}: {str(error).rstrip('.')}. "
-                "Start it with `ollama serve`, or set --url or OLLAMA_HOST."
+                "Start Ollama with `ollama serve`, or set --url or OLLAMA_HOST."
             ) from None
         wanted = {s.model: _choose(s.model, installed) for s in asked}
         models = {model.name: model for chosen in wanted.values() for model in chosen}
@@ -65,7 +65,7 @@ def _why_skipped(client: Client, model: Listed) -> str | None:
     try:
         shown = client.show(model.name)
     except OllamaError:
-        return None  # its run will fail, and say why
+        return None  # the model's run will fail, and record the reason
     if shown.can_generate:
         return None
     if "embedding" in (shown.capabilities or ["embedding"]):

@@ -6,29 +6,35 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from rigscope.run.settings import Option, Settings
+from rigscope.workloads.ollama.address import server_url
 
 DEFAULT_PROMPT_TOKENS = 512
 
 _MOST_TOKENS = 1 << 21
 
 
+def _url(text: str) -> str | None:
+    return server_url(text, strict=True) if text else None
+
+
 class OllamaSettings(Settings, frozen=True, kw_only=True):
     model: Annotated[
         Annotated[str, Meta(min_length=1)] | None,
         Option(
-            "The models to measure. Default: every local one that can generate.",
+            "The models to measure. Default: every local model that can generate text.",
             "MODEL",
             sweep=True,
             positional=True,
         ),
     ] = None
     url: Annotated[
-        str | None, Option("The server. Default: OLLAMA_HOST, else 127.0.0.1:11434", "URL")
+        str | None,
+        Option("Ollama's address. Default: OLLAMA_HOST, or 127.0.0.1:11434", "URL", parse=_url),
     ] = None
     prompt_tokens: Annotated[
         Annotated[int, Meta(ge=16, le=_MOST_TOKENS)] | None,
         Option(
-            f"Length of the made-up prompts. Default: {DEFAULT_PROMPT_TOKENS}",
+            f"Tokens in each random prompt. Default: {DEFAULT_PROMPT_TOKENS}",
             "N",
             case_key="prompt",
             sweep=True,
@@ -37,11 +43,16 @@ class OllamaSettings(Settings, frozen=True, kw_only=True):
     output_tokens: Annotated[
         int,
         Meta(ge=2, le=_MOST_TOKENS),
-        Option("Tokens to generate; with --prompt, at most.", "N", case_key="output", sweep=True),
+        Option(
+            "Tokens to generate. With --prompt, this is the maximum.",
+            "N",
+            case_key="output",
+            sweep=True,
+        ),
     ] = 128
     prompt: Annotated[
         Annotated[str, Meta(min_length=1)] | None,
-        Option("Your own prompt, in place of the made-up ones.", "TEXT"),
+        Option("Your own prompt, to use instead of random prompts.", "TEXT"),
     ] = None
     num_ctx: Annotated[
         Annotated[int, Meta(ge=32, le=2 * _MOST_TOKENS)] | None,

@@ -8,16 +8,17 @@ _LENGTH_TOLERANCE = 0.05
 _LENGTH_TOLERANCE_TOKENS = 2
 _LEAST_OWN_REPLY_TOKENS = 8
 _LEAST_WAIT_SECONDS = 0.5
-_HELD_BACK_TOKENS = 20  # a parser may keep a reply's opening tags to itself
+_BUFFERED_TOKENS = 20  # Ollama's parser may buffer the opening tags of a reply
 
-# Why a sample is left out, and what to try when most are.
-CURES = {
+# Each reason to leave a sample out, with the advice to give if most samples have that reason.
+# A sample with several faults gets the reason that is listed first here.
+ADVICE_BY_REASON = {
     "server_error": "See Ollama's log.",
     "cut_short": "Ollama ends a reply that repeats itself. Try another --prompt.",
     "truncated": "The prompt and reply do not fit the context. Raise --num-ctx.",
     "early_stop": "The model ends its reply too soon. Lower --output-tokens, or try a --prompt.",
-    "no_timings": "The server did not say how long it took. Is it really Ollama?",
-    "wrong_length": "The server counts another prompt length than was asked for. Try --prompt.",
+    "no_timings": "The server did not say how long it took. Check that it is Ollama.",
+    "wrong_length": "The server counted a different prompt length than requested. Try --prompt.",
     "reloaded": "The model was unloaded between requests. Stop Ollama's other clients.",
     "queued": "Requests waited behind others. Stop Ollama's other clients.",
 }
@@ -32,7 +33,7 @@ class Expectation(NamedTuple):
 
 
 def why_invalid(reply: Reply, expected: Expectation) -> str | None:
-    """A key of CURES, or None for a good sample."""
+    """A key of ADVICE_BY_REASON, or None for a good sample."""
     last = reply.last
     short = last.eval_count < expected.output_tokens
     least_tokens = expected.output_tokens
@@ -50,14 +51,14 @@ def why_invalid(reply: Reply, expected: Expectation) -> str | None:
         "reloaded": last.load_duration / NANOSECONDS > expected.reload_seconds,
         "queued": _waited_long(reply, expected.untimed_prompt_seconds),
     }
-    return next((reason for reason, found in faults.items() if found), None)
+    return next((reason for reason in ADVICE_BY_REASON if faults[reason]), None)
 
 
 def figures(reply: Reply, *, times_first_token: bool = False) -> dict[str, float]:
     """The metrics of a valid reply."""
     last = reply.last
-    # The first token usually comes out of the prompt's pass, outside eval_duration.
-    timed_tokens = last.eval_count - (not times_first_token)
+    # The first token is usually made while the prompt is processed, outside eval_duration.
+    timed_tokens = last.eval_count if times_first_token else last.eval_count - 1
     found = {
         "output_tokens_per_second": timed_tokens * NANOSECONDS / last.eval_duration,
         "prompt_tokens_per_second": last.prompt_eval_count
@@ -90,9 +91,9 @@ def _unexplained_seconds(reply: Reply) -> float | None:
 
 
 def _waited_long(reply: Reply, untimed_prompt_seconds: float) -> bool:
-    """A shorter wait may be the server's own work, so it is reported and not held against it."""
+    """A short wait may be the server's own work, so it is reported and the sample stays valid."""
     token_seconds = (reply.seconds - (reply.first_token_seconds or 0)) / max(
         1, reply.last.eval_count
     )
-    allowed_seconds = max(_LEAST_WAIT_SECONDS, _HELD_BACK_TOKENS * token_seconds)
+    allowed_seconds = max(_LEAST_WAIT_SECONDS, _BUFFERED_TOKENS * token_seconds)
     return (_unexplained_seconds(reply) or 0) > allowed_seconds + 2 * untimed_prompt_seconds

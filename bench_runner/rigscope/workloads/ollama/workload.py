@@ -15,7 +15,7 @@ _FIGURES = Figures(
     # A server's memory use depends on what it did before.
     untested=("invalid_samples", "server_wait_seconds", "peak_ram_bytes"),
 )
-_STARVED = (
+_LOW_UTILISATION_ADVICE = (
     "One request at a time cannot fill a GPU with a model this small, or the CPU is too slow."
 )
 
@@ -27,5 +27,5 @@ WORKLOAD = Workload(
     plan=plan,
     review=check_gpu_claim,
     rules=RULES,
-    advice={"gpu_starved": _STARVED},
+    advice={"gpu_starved": _LOW_UTILISATION_ADVICE},
 )

@@ -1,6 +1,5 @@
 """The device that torch computes on."""
 
-import re
 import resource
 import sys
 from collections.abc import Iterator
@@ -11,10 +10,20 @@ import torch
 
 from rigscope.telemetry.machine import available_memory_bytes
 from rigscope.telemetry.torch_gpus import gpu_name
-from rigscope.workloads.train.launcher import own_place
+from rigscope.workloads.train.launcher import rank_info
 from rigscope_exporter.common.errors import UsageError
 
-_SPARED_SHARE = 0.1
+_RESERVED_MEMORY_SHARE = 0.1
+# torch has an exception type for this only on CUDA. On the CPU and MPS, in cuBLAS and for a size
+# that overflows, it raises a plain RuntimeError, so the text is the only evidence.
+_OUT_OF_MEMORY_TEXTS = (
+    "out of memory",
+    "allocate memory",
+    "bad_alloc",
+    "alloc_failed",
+    "overflow",
+    "is too big",
+)
 
 
 def accelerators() -> list[str]:
@@ -23,20 +32,19 @@ def accelerators() -> list[str]:
     return ["mps"] if torch.backends.mps.is_available() else []
 
 
-def choose_device(wish: str) -> str:
-    wish, found = wish.strip().lower(), accelerators()
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", wish):
-        raise UsageError(f"--device takes auto, cpu, mps, cuda or cuda:N, not {wish[:40]!r}.")
-    if wish == "auto":
-        wish = found[0].partition(":")[0] if found else "cpu"
-    if wish == "cuda":
-        wish = f"cuda:{own_place().local_rank}"
-    if wish not in {"cpu", *found}:
+def choose_device(name: str) -> str:
+    """The exact device for a name that `parse_device` has accepted."""
+    found = accelerators()
+    if name == "auto":
+        name = found[0].partition(":")[0] if found else "cpu"
+    if name == "cuda":
+        name = f"cuda:{rank_info().local_rank}"
+    if name not in {"cpu", *found}:
         raise UsageError(
-            f"torch {torch.__version__} has no {wish}, only {', '.join(['cpu', *found])}. "
+            f"torch {torch.__version__} has no {name}, only {', '.join(['cpu', *found])}. "
             "Check the driver and that torch was built for it, or use --device cpu."
         )
-    return wish
+    return name
 
 
 def synchronise(device: torch.device) -> None:
@@ -56,8 +64,8 @@ def telemetry_name(device: torch.device) -> str | None:
     return gpu_name(device.index) if device.type == "cuda" else None
 
 
-def held_bytes(device: torch.device) -> int | None:
-    """By torch's allocator, which does not count the driver's context."""
+def allocator_bytes(device: torch.device) -> int | None:
+    """The memory that torch's allocator holds. The driver's context is not included."""
     if device.type == "cuda":
         return torch.cuda.memory_reserved(device)
     return torch.mps.driver_allocated_memory() if device.type == "mps" else None
@@ -69,23 +77,19 @@ def release_memory(device: torch.device) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    signs = (
-        "out of memory",
-        "allocate memory",
-        "bad_alloc",
-        "alloc_failed",
-        "overflow",
-        "is too big",
-    )
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return any(text in str(error).lower() for text in _OUT_OF_MEMORY_TEXTS)
 
 
 @contextmanager
-def memory_bounded(device: torch.device) -> Iterator[None]:
-    """Linux grants any allocation and later kills the process. A limit makes that an error."""
+def memory_limit(device: torch.device) -> Iterator[None]:
+    """Makes too large an allocation raise an error. Otherwise Linux would kill the process."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
     if device.type == "cpu" and sys.platform == "linux":
-        room_bytes = (1 - _SPARED_SHARE) * available_memory_bytes() / own_place().local_ranks
+        room_bytes = (
+            (1 - _RESERVED_MEMORY_SHARE) * available_memory_bytes() / rank_info().local_ranks
+        )
         limit = psutil.Process().memory_info().data + int(room_bytes)
         if before[0] == resource.RLIM_INFINITY or limit < before[0]:
             with suppress(ValueError, OSError):

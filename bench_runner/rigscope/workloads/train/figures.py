@@ -1,4 +1,4 @@
-"""From step times to figures and a projection, for our models and the user's alike."""
+"""Turns step times into metrics and a projection, for reference models and users' own loops."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -16,7 +16,7 @@ _MOST_EPOCHS = 2000
 
 class Timings(NamedTuple):
     before_seconds: float  # start-up and warm-up
-    step_seconds: Sequence[float]  # each step after those
+    step_seconds: Sequence[float]  # each step after the warm-up
     samples: float  # in those steps, over all ranks
     epoch_seconds: Sequence[float] = ()
 
@@ -44,11 +44,11 @@ def add_figures(results: Results, timings: Timings, total_steps: int | None) -> 
         results.params["total_steps"] = total_steps
     results.add({"step_seconds": step})
     if timings.samples and step.value:
-        each = timings.samples / len(timings.step_seconds)
-        rate = Stat(each / step.value)
+        samples_per_step = timings.samples / len(timings.step_seconds)
+        rate = Stat(samples_per_step / step.value)
         if step.ci_low and step.ci_high:
             rate = msgspec.structs.replace(
-                rate, ci_low=each / step.ci_high, ci_high=each / step.ci_low
+                rate, ci_low=samples_per_step / step.ci_high, ci_high=samples_per_step / step.ci_low
             )
         results.add({"samples_per_second": rate})
     for seconds in timings.epoch_seconds:

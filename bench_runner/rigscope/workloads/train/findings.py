@@ -22,8 +22,9 @@ def _slow_rank(run: RuleInput) -> Iterator[Observation]:
             host = run.params["ranks"][rank]["hostname"]
             took, others = (format_quantity(seconds, "seconds") for seconds in (own, usual))
             message = (
-                f"Rank {rank} on {host} took {took} for a step's data and forward pass, and its "
-                f"peers {others}. All wait for it: check its device, cooling and CPUs."
+                f"Rank {rank} on {host} took {took} for a step's data and forward pass, and the "
+                f"other ranks took {others}. They all wait for rank {rank}, so check its device, "
+                "cooling and CPUs."
             )
             yield message, {"rank": rank, "node": host, "seconds": own, "peers_seconds": usual}
 
@@ -39,7 +40,7 @@ def _slowing(run: RuleInput) -> Iterator[Observation]:
     if times and (rise := min(late) / statistics.median(early) - 1) >= _DRIFT:
         message = (
             f"Each later epoch took at least {rise:.0%} longer than the earlier ones, so the "
-            "projection may be too short. Measure more epochs, and look at heat and memory."
+            "projection may be too short. Measure more epochs, and check temperatures and memory."
         )
         yield message, {"rise_ratio": rise}
 
@@ -47,10 +48,12 @@ def _slowing(run: RuleInput) -> Iterator[Observation]:
 # fmt: off
 RULES = (
     Rule("slow_rank", "warning",
-         f"A rank's own work took {_SLOW_FACTOR:g} times its peers', and {_SLOW_SHARE:.0%} of a "
-         "step longer", _slow_rank, _own_seconds, per_node=False),
+         f"One rank's data loading and forward pass took at least {_SLOW_FACTOR:g} times as long "
+         f"as the median rank's, and the difference was at least {_SLOW_SHARE:.0%} of a step",
+         _slow_rank, _own_seconds, per_node=False),
     Rule("slowing_down", "warning",
-         f"Every epoch of the second half took {_DRIFT:.0%} longer than those of the first",
+         f"Every epoch in the second half of the run took at least {_DRIFT:.0%} longer than the "
+         "median epoch of the first half",
          _slowing, _epochs, per_node=False),
 )
 # fmt: on

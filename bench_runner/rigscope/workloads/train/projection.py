@@ -1,4 +1,4 @@
-"""How long a whole training job will take, what it will cost, and whether that will do."""
+"""How long a whole training job will take, what it will cost, and whether that is feasible."""
 
 from typing import Literal, NamedTuple
 
@@ -14,18 +14,17 @@ class Prices(NamedTuple):
 
 
 def project(step_seconds: Stat, steps: int, before_seconds: float) -> Stat:
-    """By the mean step: the median would leave out the pauses that a long job has too."""
+    """Uses the mean step time. The median would leave out pauses, which a long job has too."""
     return _scaled(step_seconds, steps, before_seconds)
 
 
 def running_costs(seconds: Stat, watts: float | None, prices: Prices) -> dict[str, Stat]:
-    """With a price for energy that was not measured there is no cost, rather than a part of it."""
+    """If energy has a price but was not measured, the cost is left out, since it is incomplete."""
     found = {} if watts is None else {"projected_energy_joules": _scaled(seconds, watts)}
     is_known = watts is not None or prices.per_kwh is None
     if is_known and prices != Prices():
-        each_second = (prices.per_hour or 0) / HOUR + (prices.per_kwh or 0) * (
-            watts or 0
-        ) / JOULES_PER_KWH
+        energy_cost = (prices.per_kwh or 0) * (watts or 0) / JOULES_PER_KWH
+        each_second = (prices.per_hour or 0) / HOUR + energy_cost
         found["projected_cost"] = _scaled(seconds, each_second)
     return found
 

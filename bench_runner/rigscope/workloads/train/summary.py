@@ -1,34 +1,49 @@
-"""The runs of `rigscope train` as one plan: what `--output` holds."""
+"""Adds up the runs of `rigscope train` into the summary that `--output` holds."""
 
+import itertools
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from rigscope.results.facts import figure_of
+from rigscope.workloads.train.launcher import rank_info
 from rigscope.workloads.train.projection import DAY, HOUR, JOULES_PER_KWH, WEEK, pace, verdict
+from rigscope.workloads.train.settings import TrainSettings
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import MEBIBYTE, format_quantity
 
 
-def summarise_training(records: Sequence[Record], config: dict[str, Any]) -> dict[str, Any]:
-    """`config` has the settings, with all the `models` that were asked for."""
-    good = [record for record in records if record.status == "ok"]
-    estimates = [
-        {"model": _model(r), "benchmark": _benchmark(r), "estimate": _estimate(r)} for r in good
-    ]
-    reasons = {_model(record): record.error or record.status for record in records}
-    missing = [name for name in config["models"] if name not in map(_model, good)]
+def summarise_training(
+    planned: Sequence[TrainSettings], records: Sequence[Record]
+) -> dict[str, Any]:
+    """`records` are in the order of `planned`. There are fewer after an interruption."""
+    common, models = planned[0], [settings.model for settings in planned]
+    config = msgspec.structs.asdict(common) | {"models": models, "ranks": rank_info().ranks}
+    good, estimates, failed = [], [], []
+    for settings, record in itertools.zip_longest(planned, records):
+        if record is None:
+            failed.append({"model": settings.model, "error": "not run"})
+        elif record.status != "ok":
+            failed.append({"model": settings.model, "error": record.error or record.status})
+        else:
+            good.append(record)
+            benchmark, estimate = _benchmark(settings, record), _estimate(settings, record)
+            estimates.append(
+                {"model": settings.model, "benchmark": benchmark, "estimate": estimate}
+            )
     seconds = _total(good, "projected_training_seconds")
     weeks, judged = _per(seconds, WEEK), None
     if weeks is not None:
-        judged = verdict(weeks, config["feasible_weeks"], config["caution_weeks"])
+        judged = verdict(weeks, common.feasible_weeks, common.caution_weeks)
     return {
         "timestamp": datetime.now(UTC).isoformat(timespec="seconds"),
         "gpu_info": _gpu_info(records),
         "config": config,
         "benchmarks": [entry["benchmark"] for entry in estimates],
         "estimates": estimates,
-        "failed": [{"model": name, "error": reasons.get(name, "not run")} for name in missing],
+        "failed": failed,
         "total_hours": _per(seconds, HOUR),
         "total_days": _per(seconds, DAY),
         "total_weeks": weeks,
@@ -36,14 +51,10 @@ def summarise_training(records: Sequence[Record], config: dict[str, Any]) -> dic
         "total_high_hours": _per(_total(good, "projected_training_seconds", "ci_high"), HOUR),
         "total_energy_kwh": _per(_total(good, "projected_energy_joules"), JOULES_PER_KWH),
         "total_cost": _total(good, "projected_cost"),
-        # A part of the plan can show that it is too long, but never that it is short enough.
-        "pace": None if missing or weeks is None else pace(weeks, config["projected_weeks"]),
-        "verdict": None if missing and judged != "rent" else judged,
+        # With a model missing, the total can prove the job too long, but never short enough.
+        "pace": None if failed or weeks is None else pace(weeks, common.projected_weeks),
+        "verdict": None if failed and judged != "rent" else judged,
     }
-
-
-def _model(record: Record) -> str:
-    return str((record.params or {})["models"])
 
 
 def _per(value: float | None, unit: float) -> float | None:
@@ -55,16 +66,16 @@ def _total(records: Sequence[Record], metric: str, stat: str = "value") -> float
     return sum(filter(None, parts)) if parts and None not in parts else None
 
 
-def _benchmark(record: Record) -> dict[str, Any]:
+def _benchmark(settings: TrainSettings, record: Record) -> dict[str, Any]:
     params, epoch = record.params or {}, record.metrics["epoch_seconds"]
     return {
-        "model": _model(record),
+        "model": settings.model,
         "run_id": record.run_id,
         "epochs_tested": epoch.n,
-        **{
-            name: params[name]
-            for name in ("batch_size", "sequence_length", "steps_per_epoch", "samples_per_epoch")
-        },
+        "batch_size": settings.batch_size,
+        "sequence_length": settings.sequence_length,
+        "steps_per_epoch": settings.epoch_steps,
+        "samples_per_epoch": params["samples_per_epoch"],
         "avg_epoch_time_seconds": epoch.value,
         "min_epoch_time_seconds": epoch.min or epoch.value,
         "max_epoch_time_seconds": epoch.max or epoch.value,
@@ -76,11 +87,11 @@ def _benchmark(record: Record) -> dict[str, Any]:
     }
 
 
-def _estimate(record: Record) -> dict[str, Any]:
+def _estimate(settings: TrainSettings, record: Record) -> dict[str, Any]:
     projected = record.metrics["projected_training_seconds"]
     units = {"seconds": 1, "minutes": 60, "hours": HOUR, "days": DAY}
     return {
-        "target_epochs": (record.params or {})["target_epochs"],
+        "target_epochs": settings.projected_epochs,
         **{f"estimated_{name}": projected.value / size for name, size in units.items()},
         "formatted": format_quantity(projected.value, "seconds"),
         "low_seconds": projected.ci_low,
@@ -91,7 +102,7 @@ def _estimate(record: Record) -> dict[str, Any]:
 
 
 def _gpu_info(records: Sequence[Record]) -> dict[str, Any]:
-    """Of the device that trained. On a CPU all but `device` is null."""
+    """Describes the device that trained. For a CPU, every value except `device` is null."""
     params = next((record.params for record in records if record.params), {})
     gpus: list[Any] = next(
         (r.inventory["gpus"] for r in records if r.inventory and "gpu" in params), []

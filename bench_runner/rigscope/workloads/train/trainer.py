@@ -11,7 +11,7 @@ from torch.distributed import ProcessGroup
 from torch.nn.parallel import DistributedDataParallel
 
 from rigscope.workloads.train.devices import synchronise
-from rigscope.workloads.train.launcher import own_place
+from rigscope.workloads.train.launcher import rank_info
 from rigscope.workloads.train.models.base import BaseTask, Shape
 from rigscope.workloads.train.settings import SCALES, TrainSettings
 
@@ -21,24 +21,24 @@ _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 class Step(NamedTuple):
     loss: float
     data_seconds: float
-    own_seconds: float  # data and forward passes, in which a rank waits for no other
+    own_seconds: float  # data and forward passes, during which a rank never waits for another
 
 
 class Trainer:
     def __init__(self, settings: TrainSettings) -> None:
         self._device = device = torch.device(settings.device)
-        self._half_type, place = _HALF_TYPES.get(settings.precision), own_place()
-        self._is_shared = place.ranks > 1
+        self._half_type, process = _HALF_TYPES.get(settings.precision), rank_info()
+        self._has_other_ranks = process.ranks > 1
         torch.manual_seed(settings.seed)
         # Not `backends.fp32_precision`: once that is set, the compiler's autotuning raises.
         torch.backends.cudnn.allow_tf32 = is_tf32 = settings.precision == "tf32"
         torch.set_float32_matmul_precision("high" if is_tf32 else "highest")
-        data_seed = settings.seed * place.ranks + place.rank
+        data_seed = settings.seed * process.ranks + process.rank
         shape = Shape(
             settings.batch_size, settings.sequence_length, SCALES[settings.size], device, data_seed
         )
-        home = importlib.import_module(f"{__package__}.models.{str(settings.models).lower()}")
-        self.task: BaseTask = home.Task(shape)
+        model_module = importlib.import_module(f"{__package__}.models.{settings.model.lower()}")
+        self.task: BaseTask = model_module.Task(shape)
         self.parameters = [p for p in self.task.module.parameters() if p.requires_grad]
         self._optimiser = torch.optim.Adam(
             self.parameters, self.task.learning_rate / shape.scale**0.5
@@ -48,7 +48,7 @@ class Trainer:
         synchronise(device)
 
     def prepare(self, group: ProcessGroup | None, *, compiles: bool) -> None:
-        """Until this is called, steps are taken alone. All ranks go on from the first's weights."""
+        """Before this call, each rank trains alone. After it, all ranks use rank 0's weights."""
         self._optimiser.state.clear()
         if group:
             self._loss_of = DistributedDataParallel(self.task.module, process_group=group)
@@ -65,12 +65,12 @@ class Trainer:
             started = time.perf_counter()
             with torch.autocast(self._device.type, self._half_type, enabled=bool(self._half_type)):
                 loss = self._loss_of(*batch)
-            if self._is_shared:
+            if self._has_other_ranks:
                 synchronise(self._device)
             own_seconds += time.perf_counter() - started
             self._update(loss)
             losses.append(loss.detach())
-        mean_loss = torch.stack(losses).mean().item()  # which waits for the device
+        mean_loss = torch.stack(losses).mean().item()  # item() waits for the device
         return Step(mean_loss, data_seconds, own_seconds)
 
     def _update(self, loss: Tensor) -> None:

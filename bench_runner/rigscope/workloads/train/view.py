@@ -18,7 +18,7 @@ _MEASURED = {
     "Step": "step_seconds",
     "  data or rollout": "step_data_seconds",
     "  update": "step_update_seconds",
-    "Samples a second": "samples_per_second",
+    "Samples per second": "samples_per_second",
     "First loss": "first_loss",
     "Last loss": "last_loss",
     "First return": "first_episode_return",
@@ -68,7 +68,8 @@ def _what_was_projected(record: Record) -> Text:
             f"{record.subject} ({params['parameter_count']:,} parameters): an epoch is "
             f"{params['steps_per_epoch']:,} steps, {params['samples_per_epoch']:,} {what}"
         )
-        text += f"; projected to {size:,}" if (size := params.get("dataset_size")) else ""
+        if size := params.get("dataset_size"):
+            text += f"; projected to {size:,} {what} per epoch"
     return plain(f"{text}.", "dim")
 
 
@@ -79,25 +80,26 @@ def conclusion(summary: dict[str, Any]) -> Iterator[Text]:
     total = ", ".join(
         f"{_number(summary[f'total_{unit}'])} {unit}" for unit in ("hours", "days", "weeks")
     )
-    without = f" without {' and '.join(missing)}" * bool(missing)
-    yield plain(f"One after another{without}: {total}.", "bold")
+    without = f", without {' and '.join(missing)}" if missing else ""
+    yield plain(f"Time to train the models one after another{without}: {total}.", "bold")
     if summary["pace"]:
         yield plain(
             f"That is {_PACES[summary['pace']]} the {config['projected_weeks']:g} weeks planned."
         )
     if (kwh := summary["total_energy_kwh"]) is not None:
-        yield plain(f"Energy: {_number(kwh)} kWh, for the GPUs and CPUs that report theirs.")
+        yield plain(f"Energy: {_number(kwh)} kWh, for the GPUs and CPUs that report energy.")
     if (cost := summary["total_cost"]) is not None:
         yield plain(f"Cost: {cost:,.2f}.")
     elif config["price_per_kwh"] is not None:
-        yield plain("This machine does not report its energy, so there is no cost.", "yellow")
+        yield plain("This machine does not report its energy, so the cost is unknown.", "yellow")
     message, style = _VERDICTS.get(
-        summary["verdict"], ("No verdict on a part of the plan.", "yellow")
+        summary["verdict"],
+        ("There is no verdict, because some models were not measured.", "yellow"),
     )
     yield plain(message.format(**config), style)
     if not config["dataset_size"]:
-        advice = "Give --dataset-size for your own data."
-        yield plain(f"This holds for the built-in epoch only. {advice}", "yellow")
+        advice = "To project for your own data, give --dataset-size."
+        yield plain(f"The projection is for the built-in epoch only. {advice}", "yellow")
 
 
 def _number(value: float) -> str:

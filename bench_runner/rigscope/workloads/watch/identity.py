@@ -6,14 +6,15 @@ import os
 import secrets
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from rigscope.servers.configs.objects import CUT
 from rigscope.system.harmless_text import harmless_command
+from rigscope.system.keys import read_or_create_key
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact
+from rigscope_exporter.common.text import valid_text
 
 KEY_VARIABLE, KEY_FILE = "RIGSCOPE_CASE_KEY", "case-key"
 
@@ -28,25 +29,25 @@ class Identity(NamedTuple):
 
 
 def identify(command: Sequence[str], data_dir: Path, *, keep_values: bool) -> Identity:
-    # Known secrets go first, so that a new token does not make a new case.
-    words = redact([word.encode(errors="replace").decode() for word in command])
+    # Recognised secrets are removed before hashing, so that a new token does not make a new case.
+    words = redact([valid_text(word) for word in command])
     shown = _cut(words if keep_values else harmless_command(_with_title_split(words)))
     text = "\0".join(words).encode()
     if shown == words:  # anyone could compute this from the record
         digest = hashlib.sha256(text).hexdigest()
-    else:  # without a key, it would confirm a guess at what was left out
+    else:  # without a key, anyone could test guesses of the hidden words against the digest
         digest = hmac.new(_key(data_dir), text, "sha256").hexdigest()
     return Identity(shown, digest[:_DIGEST_CHARACTERS])
 
 
 def program_of(command: Sequence[str]) -> str:
-    """The first word, without anything that was glued to it."""
-    first = redact(command[0].encode(errors="replace").decode())
+    """The program's name, without any arguments that are part of the same word."""
+    first = redact(valid_text(command[0]))
     return harmless_command([first.partition(" ")[0]])[0]
 
 
 def _with_title_split(words: list[str]) -> list[str]:
-    """A process can rewrite its first word into a whole line."""
+    """A process can replace its first argument with a title that holds a whole command line."""
     return words if shutil.which(words[0]) else [*words[0].split(" "), *words[1:]]
 
 
@@ -60,9 +61,7 @@ def _key(data_dir: Path) -> bytes:
     if not key:
         source = str(path := data_dir / KEY_FILE)
         try:
-            if not path.exists():
-                _create_key(path)
-            key = path.read_bytes()
+            key = read_or_create_key(path, f"{secrets.token_hex(16)}\n".encode())
         except OSError as error:
             raise UsageError(
                 f"Cannot use {path}: {error.strerror}. "
@@ -71,21 +70,6 @@ def _key(data_dir: Path) -> bytes:
     if len(key.strip()) < _LEAST_KEY_CHARACTERS:
         raise UsageError(
             f"{source} must hold at least {_LEAST_KEY_CHARACTERS} random characters. "
-            "`openssl rand -hex 16` makes some."
+            "`openssl rand -hex 16` prints a suitable key."
         )
     return key.strip()
-
-
-def _create_key(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        draft.touch(mode=0o600)
-        draft.write_text(secrets.token_hex(16) + "\n")
-        try:
-            with suppress(FileExistsError):  # unlike a rename, it loses to a node that came first
-                os.link(draft, path)
-        except OSError:  # some filesystems have no hard links
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -19,9 +19,9 @@ from rigscope.telemetry.selection import visible_devices_of
 from rigscope.telemetry.tree import is_alive
 from rigscope.workloads.watch.settings import WatchSettings
 
-_STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-_FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
-_PASSED_ON = {*_STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_KEYBOARD_SIGNALS = {signal.SIGINT, signal.SIGQUIT}
+_FORWARDED_SIGNALS = {*_STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 _POLL_SECONDS = 0.1
 
 
@@ -40,16 +40,16 @@ def _launch(settings: WatchSettings, context: RunContext, results: Results) -> N
     if not settings.warmup:
         context.telemetry.begin()
     children: list[subprocess.Popen[bytes]] = []
-    with _passing_signals(children) as received:
+    with _forwarding_signals(children) as received:
         started = time.monotonic()
         try:
-            # Descriptors that we inherited, such as make's job server, are meant for it.
+            # The command gets our inherited descriptors, such as those of make's job server.
             output = sys.stderr.fileno() if context.options.json else None
             child = subprocess.Popen(settings.command, stdout=output, close_fds=False)
         except OSError as error:
-            raise RunFailedError(f"It could not be started: {error.strerror}.") from None
+            raise RunFailedError(f"The command could not be started: {error.strerror}.") from None
         children.append(child)
-        for number in received:  # while it was being started
+        for number in received:  # signals that arrived while the command was starting
             child.send_signal(number)
         context.telemetry.follow([child.pid])
         try:
@@ -59,11 +59,11 @@ def _launch(settings: WatchSettings, context: RunContext, results: Results) -> N
             child.wait()
         results.add({"duration_seconds": time.monotonic() - started})
         context.telemetry.end()
-    # As a shell reports it.
+    # Like a shell, report 128 + N for a command that signal N ended.
     results.exit_status = status = (
         child.returncode if child.returncode >= 0 else 128 - child.returncode
     )
-    if _STOPPING.intersection(received):
+    if _STOP_SIGNALS.intersection(received):
         raise KeyboardInterrupt
     if status:
         raise RunFailedError(f"The command ended with status {status}.")
@@ -85,20 +85,22 @@ def _attach(pid: int, warmup_seconds: float, context: RunContext, results: Resul
 
 
 @contextmanager
-def _passing_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[list[int]]:
-    """The command decides what a signal means. We stay until it has ended."""
+def _forwarding_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[list[int]]:
+    """Forwards signals to the command, which decides whether to stop. Yields those received."""
     received: list[int] = []
 
-    def pass_on(number: int, _: object) -> None:
+    def forward(number: int, _: object) -> None:
         received.append(number)
-        # The terminal has sent it to the command too, which would take a second for impatience.
-        if not (number in _FROM_THE_KEYBOARD and _is_in_foreground()):
+        # The terminal also sends Ctrl-C to the command. Many programs abort on a second one.
+        if not (number in _KEYBOARD_SIGNALS and _is_in_foreground()):
             for child in children:
                 child.send_signal(number)
 
-    heard = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
+    not_ignored = [
+        number for number in _FORWARDED_SIGNALS if signal.getsignal(number) != signal.SIG_IGN
+    ]
     before: dict[int, Callable[..., Any] | int | None] = {
-        n: signal.signal(n, pass_on) for n in heard
+        n: signal.signal(n, forward) for n in not_ignored
     }
     try:
         yield received

@@ -2,7 +2,8 @@
 
 from rigscope.run.workload import Figures, Workload
 from rigscope.workloads.watch.measure import measure
-from rigscope.workloads.watch.settings import WatchSettings, check, plan
+from rigscope.workloads.watch.plan import check, plan
+from rigscope.workloads.watch.settings import WatchSettings
 
 WORKLOAD = Workload(
     "watch",

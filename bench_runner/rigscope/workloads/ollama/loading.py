@@ -9,25 +9,29 @@ from rigscope.workloads.ollama.api import Listed
 from rigscope.workloads.ollama.client import Client, OllamaError
 
 _UNLOAD_SECONDS = 20.0
-_PARTING_SECONDS = 2.0  # the run is not saved yet, and the server may be frozen
+_FINAL_UNLOAD_SECONDS = 2.0  # short: the run is not saved yet, and the server may hang
+_POLL_SECONDS = 0.1
 _YEAR_SECONDS = 365 * 86_400
 
 
-class Residency:
+class ModelLoader:
     def __init__(self, client: Client, model: str, weights: str | None) -> None:
         self._client, self._model, self._weights = client, model, weights
 
-    def find(self) -> Listed | None:
+    def find_loaded(self) -> Listed | None:
         """The loaded copy of this model's weights, which may be listed under another tag."""
         loaded = self._client.loaded()
         named = next((entry for entry in loaded if entry.name == self._model), None)
         return named or next(filter(self._shares_weights, loaded), None)
 
     @contextmanager
-    def cold(self) -> Iterator[None]:
-        before = self.find()
+    def cold_start(self) -> Iterator[None]:
+        """Unloads the model before and after the block, then reloads what the user had loaded."""
+        before = self.find_loaded()
         if not self._unload():
-            raise OllamaError("It stays loaded, so it is in use. Stop Ollama's other clients.")
+            raise OllamaError(
+                "The model did not unload, so it is in use. Stop Ollama's other clients."
+            )
         interrupted = False
         try:
             yield
@@ -36,8 +40,8 @@ class Residency:
             raise
         finally:
             with suppress(OllamaError):  # the run's own outcome matters more
-                # By name, since it may still be loading, and unlisted.
-                self._client.ask_to_unload(self._model, _PARTING_SECONDS)
+                # Unload by name, because a model that is still loading is not listed.
+                self._client.ask_to_unload(self._model, _FINAL_UNLOAD_SECONDS)
                 if not interrupted:
                     self._unload()
                     self._restore(before)
@@ -49,11 +53,11 @@ class Residency:
 
     def _unload(self) -> bool:
         deadline = time.monotonic() + _UNLOAD_SECONDS
-        while entry := self.find():
+        while entry := self.find_loaded():
             if time.monotonic() > deadline:
                 return False
             self._client.ask_to_unload(entry.name)
-            time.sleep(0.1)
+            time.sleep(_POLL_SECONDS)
         return True
 
     def _restore(self, before: Listed | None) -> None:

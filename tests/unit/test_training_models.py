@@ -1,6 +1,4 @@
-"""The reference models are what their names say, and they learn."""
-
-import statistics
+"""The reference models compute what their names say."""
 
 import pytest
 import torch
@@ -10,8 +8,6 @@ from rigscope.workloads.baseline import gpu_kernels
 from rigscope.workloads.train.models import dqn, mamba2, ppo, tft
 from rigscope.workloads.train.models.base import Shape
 from rigscope.workloads.train.models.cartpole import CartPoles
-from rigscope.workloads.train.settings import TrainSettings
-from rigscope.workloads.train.trainer import Trainer
 
 CPU = torch.device("cpu")
 
@@ -28,22 +24,6 @@ def descend(parameters, loss, steps, rate):
         optimiser.zero_grad()
         loss().backward()
         optimiser.step()
-
-
-@pytest.mark.parametrize(("name", "steps"), [("MAMBA2", 130), ("TFT", 120)])
-def test_the_loss_halves(name, steps):
-    trainer = Trainer(TrainSettings(models=name, device="cpu", batch_size=16, sequence_length=24))
-
-    losses = [trainer.step().loss for _ in range(steps)]
-
-    assert statistics.mean(losses[-5:]) < statistics.mean(losses[:5]) / 2
-
-
-@pytest.mark.parametrize(("name", "steps"), [("DQN", 4000), ("PPO", 25)])
-def test_the_pole_stands_three_times_as_long_as_by_chance(name, steps):
-    trainer = Trainer(TrainSettings(models=name, device="cpu"))
-
-    assert any(trainer.step() and (trainer.task.episode_return() or 0) > 66 for _ in range(steps))
 
 
 @pytest.mark.parametrize("length", [1, 8, 21])

@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import shutil
-import sys
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,7 +16,7 @@ from rigscope.workloads.ollama.client import read_stream
 from rigscope.workloads.ollama.prompts import MadeUpPrompts
 from rigscope.workloads.ollama.validity import Expectation, figures, why_invalid
 from rigscope_exporter.common.errors import UsageError
-from tests.rig.processes import eventually, free_port, http, running
+from tests.rig.processes import free_port
 
 CAPTURES = Path(__file__).parents[1] / "data/ollama"
 
@@ -69,17 +67,6 @@ def test_only_this_machine_is_local():
     """A literal address is judged without a look-up or a connection."""
     assert remote_host(f"http://localhost:{free_port()}") is None
     assert remote_host("http://198.51.100.7:11434") == "198.51.100.7"
-
-
-def test_a_tunnel_is_not_local(tmp_path):
-    (tmp_path / "ssh").symlink_to(shutil.which(sys.executable))
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    command = [tmp_path / "ssh", "-m", "http.server", "-b", "127.0.0.1", "-d", tmp_path, port]
-
-    with running(command, tmp_path / "log"):
-        eventually(lambda: http("GET", url).ok)
-        assert remote_host(url) == f"forwarded-port-{port}"
 
 
 @pytest.mark.parametrize(

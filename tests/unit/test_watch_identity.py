@@ -12,35 +12,8 @@ from rigscope.workloads.watch.identity import identify, program_of
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import anonymise, redact_text
 from rigscope_exporter.probes.inventory.software import tuning_variables
-from tests.rig.processes import REPOSITORY, rigscope
-
-LEAKS = {
-    "-u me:hunter": "-u ***",
-    "--key hunter": "--key ***",
-    "--key=hunter": "--key=***",
-    "-token hunter": "-token ***",
-    "-token -hunter": "-token ***",
-    "-phunter": "-p***",
-    "-p4821": "-p***",
-    "-p 4821": "-p ***",
-    "--password 4821": "--password ***",
-    "--pin 482": "--pin ***",
-    "--code 482100": "--code ***",
-    "--login hunter.json": "--login ***",
-    "-H 'X-Thing: hunter'": "-H ***",
-    '-d \'{"a": "hunter"}\'': "-d ***",
-    "https://hooks.example/T0/hunter": "***",
-    "--output hooks.example/hunter.json": "--output ***",
-    "--config me:hunter": "--config ***",
-    "hunter 4821": "*** ***",
-    "hunter==": "***",
-    "env A=hunter B=1 python x.py": "env A=*** B=1 python x.py",
-    "sh -c 'A=hunter python x.py --key hunter'": "sh -c 'A=*** python x.py --key ***'",
-    "/bin/bash -lc 'echo hunter | x.sh'": "/bin/bash -lc 'echo *** | x.sh'",
-    "sh -c 'echo \"hunter'": "sh -c ***",
-    "python -c 'login(4821)'": "python -c ***",
-    "python x.py -m hunter": "python x.py -m ***",
-}
+from tests.rig.processes import REPOSITORY
+from tests.rig.secret_arguments import LEAKS
 
 
 def identity(line, folder, *, keep_values=False):
@@ -121,30 +94,6 @@ def test_a_whole_line_in_the_first_word(title, tmp_path):
     assert "hunter" not in program_of([title])
 
 
-def test_no_secret_reaches_the_record_the_api_or_an_export(exporter, tmp_path):
-    arguments = [word for line in LEAKS for word in shlex.split(line)]
-
-    done = rigscope("watch", "--push", exporter.url, "--json", "--", "true", *arguments)
-    rigscope("export", "--output", tmp_path / "all.jsonl")
-
-    (record,) = json.loads(done.stdout)
-    stored = exporter.get(f"/api/v1/runs/{record['run_id']}").json()
-    assert stored["params"] == record["params"]
-    assert "4821" not in str(record["params"]["command"])
-    files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
-    assert b"hunter" not in b"".join(files) + done.stderr.encode()
-
-
-def test_record_command_keeps_all_but_the_recognised_secrets():
-    command = ("true", "fast", "--api-key", "hunter")
-
-    done = rigscope("watch", "--no-push", "--record-command", "--json", "--", *command)
-    (record,) = json.loads(done.stdout)
-
-    assert record["params"]["command"] == ["true", "fast", "--api-key", "***"]
-    assert record["case"] == f"command={plain_digest(record['params']['command'])}"
-
-
 def test_a_webhook_is_masked_in_free_text_and_a_models_address_is_not():
     model = "https://hub.example/meta-llama/Meta-Llama-3-8B-Instruct"
 
@@ -164,3 +113,11 @@ def test_a_variable_that_holds_a_command_line_is_masked():
     found = tuning_variables({"SGLANG_ARGS": "-u a:b", "NCCL_IB_HCA": "^mlx5_0:1,mlx5_1"})
 
     assert found == {"SGLANG_ARGS": "***", "NCCL_IB_HCA": "^mlx5_0:1,mlx5_1"}
+
+
+def test_record_command_keeps_all_but_the_recognised_secrets(tmp_path):
+    words = ["true", "fast", "--api-key", "***"]
+
+    found = identity("true fast --api-key hunter", tmp_path, keep_values=True)
+
+    assert found == (words, plain_digest(words))

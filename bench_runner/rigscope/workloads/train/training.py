@@ -1,4 +1,4 @@
-"""One reference model's run. Every rank goes through it, and rank 0's measurement is kept."""
+"""Trains one reference model. Every rank runs this code, and rank 0's results are recorded."""
 
 import gc
 import math
@@ -18,10 +18,11 @@ from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
 from rigscope.system.errors import RunFailedError
 from rigscope.workloads.train import devices
+from rigscope.workloads.train.errors import LossNotFiniteError, explain_error
 from rigscope.workloads.train.figures import Timings, add_figures
+from rigscope.workloads.train.ranks import join_ranks
 from rigscope.workloads.train.settings import MODELS, TrainSettings
 from rigscope.workloads.train.step_log import StepLog
-from rigscope.workloads.train.team import join_team
 from rigscope.workloads.train.trainer import Step, Trainer
 
 _LEAST_WARMUP_STEPS, _WARMUP_SHARE = 3, 0.25  # of an epoch
@@ -29,21 +30,15 @@ _REPORTS_PER_EPOCH = 10
 _LAST_LOSSES = 10
 
 
-def measure(settings: TrainSettings, context: RunContext) -> Results:
-    with context.measuring() as results:
-        _measure(settings, context, results)
-    return results
-
-
-def _measure(settings: TrainSettings, context: RunContext, results: Results) -> None:
+def train(settings: TrainSettings, context: RunContext, results: Results) -> None:
     # Adam's averages decay into denormal numbers, on which some CPUs are many times slower.
     torch.set_flush_denormal(True)
     device = torch.device(settings.device)
     gc.collect()
-    devices.release_memory(device)  # the last model's
+    devices.release_memory(device)  # left over from the previous model
     training = _Training(settings, device, context, results)
     try:
-        with devices.memory_bounded(device):
+        with devices.memory_limit(device):
             training.train()
     finally:
         context.telemetry.end()
@@ -57,10 +52,10 @@ class _Training:
     ) -> None:
         self._settings, self._device = settings, device
         self._context, self._results = context, results
-        self._team = join_team(settings.device)
-        self._steps_per_epoch = settings.steps_per_epoch or 1
+        self._ranks = join_ranks(settings.device)
+        self._steps_per_epoch = settings.epoch_steps
         self._step_seconds, self._data_seconds, self._own_seconds = array("d"), array("d"), 0.0
-        self._losses, self._held_bytes = array("d"), array("d")
+        self._losses, self._allocator_bytes = array("d"), array("d")
         self._epoch_seconds: list[float] = []
         self._has_failed = False
         self.log = StepLog(context.keep_samples)
@@ -68,30 +63,31 @@ class _Training:
     def train(self) -> None:
         context, results = self._context, self._results
         steps, compiles = self._steps_per_epoch, self._settings.compile
-        self._introduce()
-        with self._together():
-            self._team.regroup(compiles=compiles)
-            bandwidths = self._team.bus_bytes_per_second
+        self._describe_ranks()
+        with self._on_all_ranks():
+            self._ranks.renew_gradient_group(compiles=compiles)
+            bandwidths = self._ranks.bus_bytes_per_second
         for bandwidth in bandwidths:
             results.add_repeat({"allreduce_bus_bandwidth_bytes_per_second": bandwidth})
         context.progress(0, 1, "warming up")
-        with self._together("startup_seconds"):
+        with self._on_all_ranks("startup_seconds"):
             self._trainer = Trainer(self._settings)
-            if self._team.size > 1 and not compiles:
-                self._step()  # alone, so that a rank short of memory keeps no other waiting
-        with self._together("warmup_seconds"):
-            self._trainer.prepare(self._team.gradients, compiles=compiles)
+            if self._ranks.size > 1 and not compiles:
+                # Each rank takes one step alone, so that running out of memory blocks no other.
+                self._step()
+        with self._on_all_ranks("warmup_seconds"):
+            self._trainer.prepare(self._ranks.gradients, compiles=compiles)
             for _ in range(max(_LEAST_WARMUP_STEPS, int(_WARMUP_SHARE * steps))):
                 self._step()
-        self._note_return("first")
+        self._record_episode_return("first")
         context.telemetry.begin()
-        self._team.gather(None)  # so that no rank's first step waits for that
+        self._ranks.gather(None)  # every rank waits here until the telemetry has begun
         for epoch in range(self._settings.epochs):
-            with self._together():
+            with self._on_all_ranks():
                 self._epoch(epoch)
         context.telemetry.end()
-        self._note_return("last")
-        own = self._team.gather(self._own_seconds / len(self._step_seconds))
+        self._record_episode_return("last")
+        own = self._ranks.gather(self._own_seconds / len(self._step_seconds))
         for rank, seconds in zip(results.params.get("ranks", ()), own, strict=False):
             rank["own_step_seconds"] = seconds
 
@@ -99,7 +95,7 @@ class _Training:
         results, settings, count = self._results, self._settings, len(self._step_seconds)
         if self._has_failed or not count:
             return
-        samples_per_step = self._trainer.task.samples_per_step * self._team.size
+        samples_per_step = self._trainer.task.samples_per_step * self._ranks.size
         epoch_samples = samples_per_step * self._steps_per_epoch
         real_steps = math.ceil((settings.dataset_size or epoch_samples) / samples_per_step)
         before_seconds = sum(
@@ -108,7 +104,7 @@ class _Training:
         timings = Timings(
             before_seconds, self._step_seconds, samples_per_step * count, self._epoch_seconds
         )
-        add_figures(results, timings, real_steps * (settings.target_epochs or 1))
+        add_figures(results, timings, real_steps * settings.projected_epochs)
         updates = [
             whole - data
             for whole, data in zip(self._step_seconds, self._data_seconds, strict=False)
@@ -117,27 +113,27 @@ class _Training:
         results.add({"step_update_seconds": distribution(updates)})
         results.add({"first_loss": self._losses[0]})
         results.add({"last_loss": statistics.fmean(self._losses[-min(count, _LAST_LOSSES) :])})
-        if self._held_bytes and self._team.size == 1:
+        if self._allocator_bytes and self._ranks.size == 1:
             held = {
-                "mean_vram_bytes": statistics.fmean(self._held_bytes),
-                "peak_vram_bytes": max(self._held_bytes),
+                "mean_vram_bytes": statistics.fmean(self._allocator_bytes),
+                "peak_vram_bytes": max(self._allocator_bytes),
             }
             results.add(held, "allocator")
         results.params |= {
             "parameter_count": sum(parameter.numel() for parameter in self._trainer.parameters),
             "samples_per_epoch": epoch_samples,
-            "samples_are": MODELS[str(settings.models)].samples,
+            "samples_are": MODELS[settings.model].samples,
         }
 
-    def _introduce(self) -> None:
+    def _describe_ranks(self) -> None:
         context, results, host = self._context, self._results, socket.gethostname()
-        members = self._team.gather((host, os.getpid(), devices.telemetry_name(self._device)))
+        members = self._ranks.gather((host, os.getpid(), devices.telemetry_name(self._device)))
         results.gpus.is_possible = self._device.type != "cpu"
-        results.gpus.opened = tuple(gpu for where, _, gpu in members if where == host and gpu)
-        context.telemetry.follow(pid for where, pid, _ in members if where == host)
+        results.gpus.opened = tuple(gpu for hostname, _, gpu in members if hostname == host and gpu)
+        context.telemetry.follow(pid for hostname, pid, _ in members if hostname == host)
         results.params |= devices.describe(self._device) | {"threads": torch.get_num_threads()}
         if len(members) > 1:
-            results.other_nodes = sorted({where for where, *_ in members} - {host})
+            results.other_nodes = sorted({hostname for hostname, *_ in members} - {host})
             results.node_count = 1 + len(results.other_nodes)
             results.params["ranks"] = [{"rank": r, "hostname": m[0]} for r, m in enumerate(members)]
 
@@ -148,8 +144,8 @@ class _Training:
             if number % math.ceil(steps / _REPORTS_PER_EPOCH) == 0:
                 state = f"epoch {epoch + 1}, loss {self._losses[-1]:.3g}"
                 self._context.progress(epoch * steps + number, epochs * steps, state)
-                if (held_bytes := devices.held_bytes(self._device)) is not None:
-                    self._held_bytes.append(held_bytes)
+                if (allocator_bytes := devices.allocator_bytes(self._device)) is not None:
+                    self._allocator_bytes.append(allocator_bytes)
             step, now = self._step(), time.perf_counter()
             self._data_seconds.append(step.data_seconds)
             self._step_seconds.append(now - last)
@@ -160,46 +156,42 @@ class _Training:
     def _step(self) -> Step:
         step = self._trainer.step()
         self._losses.append(step.loss)
-        # With more ranks, all must stop at once.
-        if self._team.size == 1 and not math.isfinite(step.loss):
-            raise FloatingPointError
+        # Several ranks must stop at the same step, so they check only at the end of a phase.
+        if self._ranks.size == 1:
+            self._check_losses(len(self._losses) - 1)
         return step
 
-    def _note_return(self, when: str) -> None:
+    def _check_losses(self, first_index: int) -> None:
+        for index in range(first_index, len(self._losses)):
+            if not math.isfinite(self._losses[index]):
+                raise LossNotFiniteError(index + 1)
+
+    def _record_episode_return(self, when: str) -> None:
         if (value := self._trainer.task.episode_return()) is not None:
             self._results.add({f"{when}_episode_return": value})
 
     @contextmanager
-    def _together(self, metric: str = "") -> Iterator[None]:
-        """A part that fails on every rank if it fails on one."""
+    def _on_all_ranks(self, metric: str = "") -> Iterator[None]:
+        """A phase of the run, timed as `metric`. If it fails on one rank, it fails on all."""
         problem, started, known_losses = None, time.perf_counter(), len(self._losses)
         try:
             yield
-            if not all(map(math.isfinite, self._losses[known_losses:])):
-                raise FloatingPointError  # noqa: TRY301 - the same as when one step finds it
-        except (FloatingPointError, RuntimeError, MemoryError, ValueError) as error:
-            problem = self._advice(error)
+            self._check_losses(known_losses)
+        except (LossNotFiniteError, RuntimeError, MemoryError, ValueError) as error:
+            problem = explain_error(error, self._settings)
         seconds = time.perf_counter() - started
-        if problem and self._team.rank:  # now, since NCCL may end the job before rank 0 is told
-            sys.stderr.write(f"Rank {self._team.rank}: {problem}\n")
+        if problem and self._ranks.rank:  # NCCL may end the job before rank 0 gets the error
+            sys.stderr.write(f"Rank {self._ranks.rank}: {problem}\n")
         try:
-            outcomes = self._team.gather((seconds, problem))
+            outcomes = self._ranks.gather((seconds, problem))
         except RuntimeError:
-            outcomes = [(seconds, problem or "Another rank has gone. Its own output says why.")]
+            outcomes = [(seconds, problem or "Another rank has stopped. Its output says why.")]
         if failures := [(at, rank, why) for rank, (at, why) in enumerate(outcomes) if why]:
-            _, rank, why = min(failures)  # the later ones only waited for it in vain
+            _, rank, why = min(failures)  # later failures are timeouts caused by the first
             self._has_failed = True
             raise RunFailedError(f"On rank {rank}: {why}" if len(outcomes) > 1 else why)
         if metric:
             self._results.add({metric: seconds})
-
-    def _advice(self, error: Exception) -> str:
-        if isinstance(error, FloatingPointError):
-            step = next(n for n, loss in enumerate(self._losses, 1) if not math.isfinite(loss))
-            cure = "Try --precision fp32 or bf16."
-            if self._settings.precision == "fp32":
-                cure = "Try another --seed; if that fails too, suspect the hardware."
-            return f"The loss was not finite at step {step}. {cure}"
         if devices.is_out_of_memory(error):
             return (
                 f"Out of memory on {self._device}. Lower --batch-size, --sequence-length or --size."

@@ -43,7 +43,7 @@ def step_cost_seconds() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
-    parser.add_argument("--epochs", type=int, default=5, help="Of the short run.")
+    parser.add_argument("--epochs", type=int, default=5, help="Epochs of the short run.")
     options = parser.parse_args()
     long_epochs, results = _FACTOR * options.epochs, []
     for model in options.models:
@@ -55,11 +55,11 @@ def main() -> None:
             f"{model}: projected {projected['value']:.0f} s ({projected['ci_low']:.0f} to "
             f"{projected['ci_high']:.0f}), took {real:.0f} s; the command {command_seconds:.0f} s"
         )
-        # A model that slows as it learns shows a trend here. An unsteady machine wanders.
+        # A model that slows as it learns shows a trend here. An unsteady machine shows noise.
         tenths = (
             sum(epochs[at : at + options.epochs]) for at in range(0, long_epochs, options.epochs)
         )
-        print("  The long run's tenths, s:", *(f"{seconds:.1f}" for seconds in tenths))
+        print("  Seconds for each tenth of the long run:", *(f"{seconds:.1f}" for seconds in tenths))
         results.append(check(f"{model} error, %", 100 * abs(projected["value"] / real - 1), 10))
     results.append(check("measure's step(), µs", 1e6 * step_cost_seconds(), 5))
     sys.exit(not all(results))

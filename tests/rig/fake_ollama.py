@@ -1,8 +1,8 @@
 """An Ollama with known speeds, and the faults that a real one will not show on demand.
 
-It counts one token per word, reads 1000 prompt tokens a second and takes 20 ms a decoding step. Like
-the real one, it counts a cached opening of the prompt but takes no time for it. It only
-reports these times, except that a model named `paced...` really takes them for its reply.
+It counts one token per word, reads 1000 prompt tokens per second and takes 20 ms per output token.
+Like the real one, it counts the cached start of a prompt but takes no time for it. It only reports
+these times, without waiting, except for a model whose name starts with `paced`.
 """
 
 import json

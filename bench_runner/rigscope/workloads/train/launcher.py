@@ -1,4 +1,4 @@
-"""This process's rank in a job that torchrun, or a launcher like it, has started."""
+"""The rank of this process in a job that torchrun, or a launcher like it, has started."""
 
 import os
 from typing import NamedTuple

@@ -42,7 +42,7 @@ class RankGroup:
             atexit.register(dist.destroy_process_group)
 
     def renew_gradient_group(self, *, compiles: bool) -> None:
-        """Each model gets a new process group, because a failed rank leaves the old one unusable."""
+        """Each model gets a new process group, because a failed rank breaks the old one."""
         if self.size > 1:
             if self.gradients:
                 dist.destroy_process_group(self.gradients)

@@ -192,13 +192,3 @@ class _Training:
             raise RunFailedError(f"On rank {rank}: {why}" if len(outcomes) > 1 else why)
         if metric:
             self._results.add({metric: seconds})
-        if devices.is_out_of_memory(error):
-            return (
-                f"Out of memory on {self._device}. Lower --batch-size, --sequence-length or --size."
-            )
-        cure = (
-            "Try without --compile."
-            if self._settings.compile
-            else "Try another --precision or --device."
-        )
-        return f"torch failed: {str(error).strip().splitlines()[0][:300].rstrip('.')}. {cure}"

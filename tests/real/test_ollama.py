@@ -38,13 +38,13 @@ def test_the_prompt_cache_would_inflate_the_speed_and_does_not(ollama, small):
     )
 
     assert max(hits) > 5 * miss
-    assert record["metrics"]["prompt_tokens_per_second"]["max"] < max(hits) / 5
+    assert record["metrics"]["prompt_tokens_per_second"]["value"] < max(hits) / 5
 
 
 def test_a_prompt_that_does_not_fit_fails_instead_of_being_cut(small):
     (record,) = records_in_process(*small, "--prompt", "apple " * 600, "--num-ctx=256", status=1)
 
-    assert "Raise --num-ctx" in record["error"]
+    assert "raise --num-ctx" in record["error"]
     assert "prompt_tokens_per_second" not in record["metrics"]
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from rigscope.workloads.watch.identity import identify, program_of
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.common.redact import anonymise, redact_text
+from  import anonymise
+from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.probes.inventory.software import tuning_variables
 from tests.rig.processes import REPOSITORY
 from tests.rig.secret_arguments import LEAKS

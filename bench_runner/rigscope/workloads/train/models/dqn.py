@@ -25,7 +25,7 @@ class Dqn(nn.Module):
     def forward(
         self, state: Tensor, action: Tensor, reward: Tensor, reached: Tensor, fell: Tensor
     ) -> Tensor:
-        """Only a fall ends the future. An episode whose time was up could have gone on."""
+        """Future reward is zero only after a fall, not when an episode reaches its time limit."""
         wanted = reward + self.discount * self.target(reached).amax(1) * ~fell
         value = self.online(state).gather(1, action[:, None]).squeeze(1)
         return functional.huber_loss(value.float(), wanted)

@@ -26,7 +26,7 @@ def chunked_scan(x: Tensor, log_decay: Tensor, b: Tensor, c: Tensor, chunk: int)
     x, b, c = in_chunks(x).transpose(2, 3), in_chunks(b).unsqueeze(2), in_chunks(c).unsqueeze(2)
     decayed = in_chunks(log_decay).transpose(2, 3).cumsum(-1).unsqueeze(-1)
 
-    # Within a chunk it is masked attention. Masking after exp would leave infinities to backward.
+    # Within a chunk, this is masked attention. Mask before exp, or gradients become infinite.
     future = torch.ones(chunk, chunk, dtype=torch.bool, device=x.device).triu(1)
     decay = (decayed - decayed.mT).masked_fill(future, -math.inf).exp()
     within = (c @ b.mT * decay) @ x

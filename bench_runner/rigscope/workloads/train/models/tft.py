@@ -58,7 +58,7 @@ class Selection(nn.Module):
 
 
 class Attention(nn.Module):
-    """The last `horizon` steps look back. The heads share their values, and are averaged."""
+    """The last `horizon` steps attend to earlier ones. Heads share values and are averaged."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -123,7 +123,7 @@ class Task(BaseTask):
         self.samples_per_step = shape.batch_size
 
     def collect(self) -> list[Batch]:
-        """A shop's level shows only in its past. Its swing and its promotions' lift are static."""
+        """Seasonal amplitude and promotion effect are static inputs. The sales level is not."""
         shops, past = self._shape.batch_size, self._shape.sequence_length
         steps = past + max(1, past // 4)
         level, phase, swing, lift = torch.rand(4, shops, 1, generator=self._random)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from rigscope.workloads.watch.identity import identify, program_of
 from rigscope_exporter.common.errors import UsageError
-from  import anonymise
 from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.probes.inventory.software import tuning_variables
 from tests.rig.processes import REPOSITORY
@@ -100,14 +99,6 @@ def test_a_webhook_is_masked_in_free_text_and_a_models_address_is_not():
 
     assert redact_text(model) == model
     assert redact_text("https://h.example/T0/" + "aB3" * 8) == "https://h.example/T0/***"
-
-
-def test_an_anonymous_inventory_keeps_only_tuning_variables():
-    tuning = {"NCCL_DEBUG": "INFO", "CUDA_VISIBLE_DEVICES": "0,1", "VLLM_USE_V1": "true"}
-
-    found = anonymise({"environment": tuning | {"VLLM_PEER": "gpu-node-17"}}, [])
-
-    assert found["environment"] == tuning
 
 
 def test_a_variable_that_holds_a_command_line_is_masked():

@@ -4,17 +4,16 @@ A line is decoded and range-checked in one msgspec call. Only a line that fails 
 by value, so that a bad value costs that value and not the line.
 """
 
+import codecs
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from rigscope.system.input_files import line_blocks
 from rigscope.telemetry.table import (
     LARGEST_READING,
     GpuLine,
@@ -72,18 +71,15 @@ _Line = _stored(
 _decode: Callable[[bytes], Line] = msgspec.json.Decoder(_Line, strict=False).decode
 
 
-def read_lines(
-    path: Path,
-    on_problem: OnProblem,
-    progress: Callable[[int], None] | None = None,
-    only: Collection[int] | None = None,
+def decode_lines(
+    blocks: Iterable[bytes], on_problem: OnProblem, only: Collection[int] | None = None
 ) -> Iterator[tuple[int, Line]]:
     """Each sample with its line number. With `only`, other line numbers are not decoded.
 
-    A `monotonic` that the file lacks is NaN. Raises UsageError if the file cannot be read.
+    Each block holds one or more whole lines. A `monotonic` that the file lacks is NaN.
     """
     number, last = 0, math.inf if only is None else max(only, default=0)
-    for block in line_blocks(path, progress):
+    for block in blocks:
         for text in block.splitlines():
             number += 1
             if number > last:
@@ -113,7 +109,7 @@ def _sample_in(text: bytes, number: int, on_problem: OnProblem) -> Line | None:
 
 def _decode_leniently(text: bytes, unreadable: list[str]) -> Line | None:
     with suppress(ValueError, RecursionError):
-        return _decode(_UNKNOWN.sub(b"null", text))
+        return _decode(_UNKNOWN.sub(b"null", text.removeprefix(codecs.BOM_UTF8)))
     with suppress(ValueError, RecursionError):
         fields = _valid_fields(json.loads(text), _Line, unreadable)
         line: Line = msgspec.convert(fields, _Line, strict=False)

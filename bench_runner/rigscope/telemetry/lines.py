@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from rigscope.telemetry.decoding import NO_INDEX, NOT_A_SAMPLE, OnProblem, read_lines
+from rigscope.telemetry.decoding import NO_INDEX, NOT_A_SAMPLE, OnProblem, decode_lines
 from rigscope.telemetry.table import (
     LOCAL,
     SOURCES,
@@ -23,7 +23,6 @@ from rigscope.telemetry.table import (
     Source,
     TreeLine,
 )
-from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.probes.readings import Reading, Sample, Snapshot, devices_with
 
 __all__ = [
@@ -46,10 +45,10 @@ _HCA_FAULTS = ("hca_errors_total", "hca_discards_total", "hca_retransmit_events_
 
 
 def measured_lines(path: Path, on_problem: OnProblem = lambda _line, _what: None) -> Iterator[Line]:
-    """Each source's lines from its `begin` mark to its `end` mark. Raises OSError."""
+    """Each source's lines from its `begin` mark to its `end` mark."""
     measuring = set()
-    try:
-        for number, line in read_lines(path, on_problem):
+    with path.open("rb") as file:
+        for number, line in decode_lines(file, on_problem):
             if math.isnan(line.monotonic):
                 on_problem(number, NOT_A_SAMPLE)
                 continue
@@ -60,8 +59,6 @@ def measured_lines(path: Path, on_problem: OnProblem = lambda _line, _what: None
                 yield line
             if line.mark == "end":
                 measuring.discard(line.source)
-    except UsageError as error:
-        raise OSError(str(error)) from None
 
 
 class UnchangedCounters:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rigscope.telemetry.decoding import read_lines
+from rigscope.system.input_files import line_blocks
+from rigscope.telemetry.decoding import decode_lines
 from rigscope.telemetry.lines import Line, add_run_fields
 from rigscope.telemetry.summarise import summarise_nodes
 from rigscope.telemetry.summary import NodeSummary
@@ -37,6 +38,6 @@ def summarise_loaded(path: Path, hostname: str, node: Node, loaded: Mask) -> Nod
 
 def _lines(path: Path, numbers: set[int], hostname: str) -> Iterator[Line]:
     with suppress(UsageError):  # `read_recording` has already reported the file's problems
-        for _, line in read_lines(path, lambda _line, _what: None, only=numbers):
+        for _, line in decode_lines(line_blocks(path), lambda _line, _what: None, only=numbers):
             line.source = line.hostname = hostname
             yield add_run_fields(line)

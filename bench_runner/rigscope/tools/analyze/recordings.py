@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rigscope.telemetry.decoding import NO_INDEX, read_lines
+from rigscope.system.input_files import line_blocks
+from rigscope.telemetry.decoding import NO_INDEX, decode_lines
 from rigscope.telemetry.table import WORD_BYTES, Line, PortLine
 from rigscope.tools.analyze.common import Floats, Warnings
 from rigscope_exporter.common.errors import UsageError
@@ -79,7 +81,7 @@ def _first_nodes_samples(
 ) -> Iterator[tuple[int, Line]]:
     source = None
     try:
-        for number, line in read_lines(path, lambda n, what: warnings.at(name, n, what), progress):
+        for number, line in decode_lines(line_blocks(path, progress), partial(warnings.at, name)):
             if source is None:
                 source = line.source
             if line.source == source:

@@ -44,7 +44,7 @@ class Result(NamedTuple):
     memory_mib: float
     tokens_per_second: float
     server_late_ms: float
-    is_flagged: bool  # by the client itself, as saturated
+    is_flagged: bool  # the client reported that it was saturated
 
 
 class Client(NamedTuple):
@@ -91,7 +91,7 @@ def _vllm(program: str) -> Client:
 
 def run(client: Client, load: Load) -> Result:
     with tempfile.TemporaryDirectory() as name:
-        folder, priority = Path(name), ["nice", "-n", "-15"] * (os.geteuid() == 0)
+        folder, priority = Path(name), ["nice", "-n", "-15"] if os.geteuid() == 0 else []
         with pacer(folder, "--itl-ms", load.token_ms, before=priority) as server:
             started = time.monotonic()
             cpu_seconds, memory_bytes = _watch(client.command(server.url, load, folder))
@@ -130,7 +130,7 @@ def _watch(command: list[object]) -> tuple[float, int]:
 def compare(clients: dict[str, Client], repeats: int) -> bool:
     load, short = Load(), Load(requests=256)
     rows: dict[str, list[tuple[float, ...]]] = {name: [] for name in clients}
-    for _ in range(repeats):  # in turns, so that the machine's moods hit all alike
+    for _ in range(repeats):  # the clients take turns, so that background load affects all equally
         for name, client in clients.items():
             few, many = run(client, short), run(client, load)
             tokens = (load.requests - short.requests) * load.tokens
@@ -161,16 +161,17 @@ def limits(client: Client) -> None:
     loads += [Load(streams, 3 * streams) for streams in (384, 512, 768, 1024, 1536)]
     for load in loads:
         r = run(client, load)
+        finding = "client_saturated" if r.is_flagged else ""
         print(
             f"{load.streams:8}{load.tokens:8}{r.tokens_per_second:10.0f}{r.ttft_error_ms:9.1f}"
-            f"{r.server_late_ms:12.2f}{r.memory_mib:6.0f}  {'client_saturated' * r.is_flagged}"
+            f"{r.server_late_ms:12.2f}{r.memory_mib:6.0f}  {finding}"
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--vllm-rs", help="vLLM's Rust client. Without it, only our limits are found."
+        "--vllm-rs", help="vLLM's Rust client. Without it, only rigscope's limits are measured."
     )
     parser.add_argument("--vllm", help="vLLM's `vllm` command, for its Python client.")
     parser.add_argument("--repeats", type=int, default=5)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.rig.commands import in_process
 from tests.rig.pacer import pacer
-from tests.rig.processes import records_of, rigscope
 from tests.rig.serving import codes, serve, serve_all
 
 LOADS = "--requests 2 --output-tokens 1 --slo e2e=5min --max-error-rate 0.5"
@@ -35,7 +35,7 @@ def test_a_missed_objective_exits_1(server, flags, status):
 
 
 def test_the_verdict_is_shown(server):
-    done = rigscope("serving", "--url", server.url, "--no-push", *NEVER_MET.split(), status=1)
+    done = in_process("serving", "--url", server.url, "--no-push", *NEVER_MET.split(), status=1)
 
     assert "missed --slo: 0% of the requests met it" in " ".join(done.stdout.split())
 
@@ -48,7 +48,7 @@ def test_never_does_not_excuse_a_run_that_failed(tmp_path):
 def test_never_works_for_every_benchmark():
     flags = ("--no-push", "--assert=duration_seconds_min=999", "--fail-on=never")
 
-    (record,) = records_of("watch", *flags, "--", "true")
+    (record,) = json.loads(in_process("watch", "--json", *flags, "--", "true").stdout)
 
     assert "gate_missed" in codes(record)
 
@@ -86,9 +86,10 @@ def test_a_suite_follows_the_same_rule(overloaded, tmp_path, matrix, flags, stat
     suite = {"benchmarks": [{"kind": "serving", "options": options, "matrix": matrix}]}
     (tmp_path / "s.yaml").write_text(json.dumps(suite))
 
-    records = records_of("run", tmp_path / "s.yaml", "--no-push", *flags, status=status)
+    done = in_process("run", tmp_path / "s.yaml", "--json", "--no-push", *flags, status=status)
 
+    records = json.loads(done.stdout)
     assert ["slo_missed" in codes(record) for record in records] == [False, True]
     if status:
-        plan = rigscope("run", tmp_path / "s.yaml", "--resume", "--dry-run").stdout
+        plan = in_process("run", tmp_path / "s.yaml", "--resume", "--dry-run").stdout
         assert plan.count("# done") == 1

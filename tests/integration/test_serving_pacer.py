@@ -1,4 +1,4 @@
-"""The load generator against pacer's own account of what happened."""
+"""The load generator against pacer's own record of what happened."""
 
 import itertools
 import json
@@ -12,10 +12,11 @@ from contextlib import ExitStack
 import pytest
 
 from scripts.get_servers import MODEL_DIR, has_model
+from tests.rig.commands import in_process
 from tests.rig.delay_probe import DelayProbe
 from tests.rig.pacer import pacer
-from tests.rig.processes import COMMANDS, eventually, rigscope, running, unavailable
-from tests.rig.serving import codes, figures, rows_of, serve, serve_all
+from tests.rig.processes import COMMANDS, eventually, running, unavailable
+from tests.rig.serving import codes, figures, measure, rows_of, serve, serve_all
 
 DIALECTS = [
     "",
@@ -41,7 +42,7 @@ def start(tmp_path):
 
 @pytest.fixture
 def slack_ms():
-    """What a busy machine may have added. The client has no say in its own pass mark."""
+    """What a busy machine may have added. The tolerance does not depend on the client's figures."""
     with DelayProbe() as probe:
         yield lambda truth: 25 + 3 * probe.most_ms + 2 * truth["late_max_ms"]
 
@@ -51,11 +52,11 @@ def slack_ms():
     [*((dialect, "chat") for dialect in DIALECTS), ("--split-utf8 --crlf", "completions")],
 )
 def test_every_dialect_gives_pacers_answer(start, slack_ms, dialect, endpoint):
-    server = start(f"--ttft-ms 300 --itl-ms 25 {dialect}")
+    server = start(f"--ttft-ms 200 --itl-ms 20 {dialect}")
     flags = f"--endpoint {endpoint} --concurrency 4 --requests 4 --output-tokens 17"
     usage = {"include_usage": True, "continuous_usage_stats": True}
 
-    record = serve(server, flags, "--extra-body", json.dumps({"stream_options": usage}))
+    record = measure(server, flags, "--extra-body", json.dumps({"stream_options": usage}))
 
     got, truth = figures(record), server.truth()
     slack = slack_ms(truth)
@@ -96,12 +97,11 @@ def test_a_slow_client_misses_the_pass_mark(start, slack_ms):
 def test_hidden_or_held_tokens_do_not_flatter(start, slack_ms, flags, code):
     server = start(f"--itl-ms 20 {flags}")
 
-    record = serve(
-        server, "--concurrency 3 --requests 3 --output-tokens 64 --slo tpot=8ms", status=1
-    )
+    record = measure(server, "--concurrency 3 --requests 3 --output-tokens 64 --slo tpot=8ms")
 
     got = figures(record)
     assert code in codes(record)
+    assert got["slo_attainment_ratio"] == 0
     assert "ttft_seconds" not in got
     if code == "replies_buffered":
         assert "tpot_seconds" not in got
@@ -116,9 +116,9 @@ def test_without_usage_only_a_tokenizer_counts_chunks_of_several_tokens(start):
     server = start("--itl-ms 1 --no-usage --tokens-per-chunk 4 --reasoning 9")
     flags = "--requests 2 --output-tokens 33"
 
-    counted = serve(server, flags, "--tokenizer", MODEL_DIR)
-    guessed = serve(server, flags)
-    table = rigscope("serving", "--url", server.url, "--no-push", *flags.split()).stdout
+    counted = measure(server, flags, "--tokenizer", MODEL_DIR)
+    guessed = measure(server, flags)
+    table = in_process("serving", "--url", server.url, "--no-push", *flags.split()).stdout
 
     assert figures(counted)["output_tokens"] == 66
     assert counted["sources"]["tpot_seconds"] == "tokenizer"
@@ -139,10 +139,9 @@ def test_without_usage_only_a_tokenizer_counts_chunks_of_several_tokens(start):
 def test_a_fault_is_a_failure_and_stays_out_of_the_figures(start, fault, fate, cause):
     server = start(f"--ttft-ms 20 --itl-ms 10 {fault}")
 
-    record = serve(server, "--concurrency 2 --requests 9 --output-tokens 10", status=1)
+    record = measure(server, "--concurrency 2 --requests 9 --output-tokens 10", status="failed")
 
     got, truth = figures(record), server.truth()
-    assert record["status"] == "failed"
     assert f"3 of 9 requests failed (3 {cause})" in record["error"]
     assert record["params"]["failures"] == {cause: truth[fate]}
     assert (got["requests_ok"], got["output_tokens"]) == (truth["ok"], truth["ok_tokens"])
@@ -164,7 +163,7 @@ def test_failures_within_the_allowed_rate_leave_the_run_ok_but_miss_the_objectiv
 def test_a_time_out_is_a_failure_with_no_latency(start):
     server = start("--ttft-ms 10 --itl-ms 60000")
 
-    record = serve(server, "--requests 2 --timeout 0.3 --max-error-rate 1", status=1)
+    record = measure(server, "--requests 2 --timeout 0.3 --max-error-rate 1", status="failed")
 
     assert record["params"]["failures"] == {"timeout": 2}
     assert not {"ttft_seconds", "output_tokens_per_second"} & record["metrics"].keys()
@@ -174,7 +173,7 @@ def test_waiting_behind_a_stall_is_shown_and_counts_against_goodput(start, slack
     server = start("--ttft-ms 10 --itl-ms 1 --stall-ms 2000 --stall-at-ms 0")
     flags = "--rate 20 --arrival constant --concurrency 1 --requests 10 --output-tokens 2"
 
-    record = serve(server, flags, "--slo", "ttft=1s", status=1)
+    record = measure(server, flags, "--slo", "ttft=1s")
 
     arrivals = [row["arrived_ns"] / 1e9 for row in server.requests()]
     waits = [arrival - arrivals[0] - place / 20 for place, arrival in enumerate(arrivals)]
@@ -193,7 +192,7 @@ def test_waiting_behind_a_stall_is_shown_and_counts_against_goodput(start, slack
 def test_arrivals_have_their_rate_and_shape_whatever_the_replies(start, arrival, least_cv, most_cv):
     server = start("--ttft-ms 500")
 
-    record = serve(
+    record = measure(
         server, f"--rate 300 --duration 1 --arrival {arrival} --seed 1 --output-tokens 1"
     )
 
@@ -225,7 +224,7 @@ def test_a_sweep_makes_a_run_for_each_value_and_leaves_the_warm_up_out(start):
 def test_a_duration_stops_the_sending_and_lets_replies_finish(start):
     server = start("--ttft-ms 100 --itl-ms 1")
 
-    record = serve(server, "--concurrency 3 --duration 0.5 --output-tokens 2")
+    record = measure(server, "--concurrency 3 --duration 0.5 --output-tokens 2")
 
     assert max(row["due_at"] for row in rows_of(record)) < 0.5
     assert figures(record)["requests_ok"] == server.truth()["requests"] >= 3
@@ -253,7 +252,7 @@ def test_it_holds_2000_streams_by_raising_its_own_file_limit(start):
         assert (process.wait(), record["status"]) == (130, "interrupted")
 
 
-def test_a_hard_file_limit_is_named_with_its_cure(start):
+def test_a_hard_file_limit_is_named_with_its_fix(start):
     command = ["bash", "-c", 'ulimit -n 256; exec "$@"', "-", COMMANDS / "rigscope", "serving"]
 
     done = subprocess.run(
@@ -264,12 +263,12 @@ def test_a_hard_file_limit_is_named_with_its_cure(start):
     assert b"ulimit -Hn" in done.stderr
 
 
-def run_and_meddle(server, meddle):
+def run_and_disturb(server, disturb):
     flags = f"--url={server.url} --concurrency=2 --duration=600 --output-tokens=2 --no-push --json"
     command = [COMMANDS / "rigscope", "serving", *flags.split()]
     with running(command, "/dev/null", stdout=subprocess.PIPE) as process:
         eventually(lambda: server.truth()["ok"] >= 8)
-        meddle(process)
+        disturb(process)
         (record,) = json.loads(process.stdout.read())
         return process.wait(), record
 
@@ -281,7 +280,7 @@ def test_a_frozen_client_says_so_and_ctrl_c_keeps_what_was_measured(start):
         process.send_signal(signal.SIGINT)
         process.send_signal(signal.SIGCONT)
 
-    status, record = run_and_meddle(start("--ttft-ms 20"), freeze)
+    status, record = run_and_disturb(start("--ttft-ms 20"), freeze)
 
     assert (status, record["status"]) == (130, "interrupted")
     assert "client_saturated" in codes(record)
@@ -305,7 +304,7 @@ def test_a_search_whose_server_dies_has_no_result(start):
 def test_a_server_that_dies_ends_the_run(start):
     server = start("--ttft-ms 20")
 
-    status, record = run_and_meddle(server, lambda _: server.process.kill())
+    status, record = run_and_disturb(server, lambda _: server.process.kill())
 
     assert status == 1
     assert "stopped taking connections" in record["error"]

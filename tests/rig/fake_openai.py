@@ -1,4 +1,4 @@
-"""An OpenAI-style server for what pacer lacks: TLS, a key, a capacity, scripts and a memory."""
+"""An OpenAI-style server with what pacer lacks: TLS, a key, a capacity and scripted replies."""
 
 import json
 import ssl
@@ -82,7 +82,8 @@ class FakeOpenAI(ThreadingHTTPServer):
 
     def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http{'s' * bool(certificate)}://127.0.0.1:{self.server_port}"
+        scheme = "https" if certificate else "http"
+        self.url = f"{scheme}://127.0.0.1:{self.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, certificate.replace(".crt", ".key"))
@@ -92,11 +93,11 @@ class FakeOpenAI(ThreadingHTTPServer):
         self.lock, self.seen, self.active = threading.Lock(), [], 0
         self.models, self.key, self.capacity, self.seconds = ["fake"], None, 10**6, 0
         self.raw = self.metrics = self.moved_to = None
-        self.keys = {}  # the last that each route was sent
+        self.keys = {}  # the last key that each route received
         self.template_tokens, self.closes_silently = 0, False
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
         return self
 
     def __exit__(self, *_):

@@ -1,21 +1,56 @@
 """`rigscope serving`, as its tests call it."""
 
+import dataclasses
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
-from tests.rig.processes import records_of
+import msgspec
+
+from rigscope.cli.main import parse_arguments
+from rigscope.findings import find, scenes_of
+from rigscope.run.context import PlanContext, RunContext
+from rigscope.run.flags import settings_in
+from rigscope.run.options import RunOptions
+from rigscope.workloads.serving.workload import WORKLOAD
+from tests.rig.commands import in_process
+
+
+def planned(*arguments):
+    """The settings of each run that these arguments ask for."""
+    parsed = parse_arguments(["serving", *map(str, arguments)])
+    (options,) = settings_in(parsed, RunOptions)
+    jobs = WORKLOAD.plan(settings_in(parsed, WORKLOAD.settings), PlanContext(options, print))
+    return [job.settings for job in jobs]
+
+
+def measure(server, flags="", *more, env=None, status="ok"):
+    """One run without telemetry or a run folder, so it starts no process. Its rows are included."""
+    rows = []
+    context = RunContext.unrecorded(RunOptions(debug=True))
+    context = dataclasses.replace(context, keep_samples=rows.extend)
+    with mock.patch.dict(os.environ, env or {}):
+        (settings,) = planned("--url", server.url, "--warmup=0", *flags.split(), *more)
+        results = WORKLOAD.measure(settings, context)
+    assert results.status == status, results.error
+    params = settings.params() | results.params
+    findings = find(scenes_of([], results.metrics, params=params), WORKLOAD.rules)
+    run = {name: getattr(results, name) for name in ("metrics", "sources", "error")}
+    return msgspec.to_builtins(run | {"params": params, "findings": findings, "rows": rows})
 
 
 def serve(server, flags="", *more, **how):
-    """One run, with no warm-up unless the flags ask for one."""
+    """The record of one whole run, with no warm-up unless the flags ask for one."""
     (record,) = serve_all(server, flags, *more, **how)
     return record
 
 
-def serve_all(server, flags="", *more, **how):
-    usual = ("--url", server.url, "--no-push", "--warmup=0")
-    return records_of("serving", *usual, *flags.split(), *more, **how)
+def serve_all(server, flags="", *more, env=None, status=0):
+    usual = ("--url", server.url, "--json", "--no-push", "--warmup=0")
+    with mock.patch.dict(os.environ, env or {}):
+        done = in_process("serving", *usual, *flags.split(), *more, status=status)
+    return json.loads(done.stdout)
 
 
 def figures(record):
@@ -27,6 +62,7 @@ def codes(record):
 
 
 def rows_of(record):
-    path = Path(os.environ["RIGSCOPE_DATA_DIR"], "runs", record["run_id"], "samples.jsonl")
-    rows = map(json.loads, path.read_text().splitlines())
+    if (rows := record.get("rows")) is None:
+        path = Path(os.environ["RIGSCOPE_DATA_DIR"], "runs", record["run_id"], "samples.jsonl")
+        rows = map(json.loads, path.read_text().splitlines())
     return sorted(rows, key=lambda row: (row["phase"] != "warmup", row["request"]))

@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigscope.stats.distributions import Histogram, distribution
+from rigscope.workloads.serving.endpoints.generation import TokenReply
 from rigscope.workloads.serving.endpoints.stream import Stream
 from rigscope.workloads.serving.figures import peak_concurrency
 from rigscope.workloads.serving.inputs.dataset import read_dataset
-from rigscope.workloads.serving.load.wire import Exchange
-from rigscope.workloads.serving.replies import Replies, Row
+from rigscope.workloads.serving.load.connection import Exchange
+from rigscope.workloads.serving.load.recorder import Recorder
+from rigscope.workloads.serving.rows import Row
 from rigscope.workloads.serving.search import search
 from rigscope.workloads.serving.server_metrics import parse_scrape
 from rigscope_exporter.common.errors import UsageError
@@ -26,10 +28,10 @@ CAPTURES = REPOSITORY / "tests/data/openai"
 
 
 def row_of(pieces):
-    replies, stream = Replies(None, str), Stream()
+    recorder, stream = Recorder(str), TokenReply(None)
     stream.read(pieces)
-    replies.add(Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
-    return replies.rows[0]
+    recorder.add(Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
+    return recorder.result.rows[0]
 
 
 @pytest.mark.parametrize(
@@ -58,15 +60,15 @@ def test_real_servers_streams_with_one_event_a_second(name, expected):
 
 def test_tokens_with_no_text_take_their_time_too():
     """As under ignore_eos: 128 tokens at 20 ms and a second's stall, and only 40 can be seen."""
-    replies, stream = Replies(None, str), Stream()
+    recorder, stream = Recorder(str), TokenReply(None)
     for number in range(40):
         stream.read([0.1 + 0.02 * number + (number > 9), event({"choices": [{"text": "a"}]})])
     ending = {"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 128}}
     stream.read([1.1 + 0.02 * 127, event(ending)])
 
-    replies.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
+    recorder.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
 
-    (row,), gaps = replies.rows, replies.token_gaps.stat()
+    (row,), gaps = recorder.result.rows, recorder.result.token_gaps.stat()
     assert (row.tpot_seconds, row.e2e_latency_seconds) == pytest.approx((3.54 / 127, 3.64))
     assert (gaps.n, gaps.min, gaps.max) == pytest.approx((127, 0.02, 1.02))
 
@@ -79,7 +81,7 @@ def test_text_after_the_finish_reason_is_still_timed():
 
 
 @given(
-    st.lists(st.text(min_size=1), min_size=1, max_size=8),
+    st.lists(st.text('a \n\r"\\:é好😀\u2028\x85\0', min_size=1), min_size=1, max_size=8),
     st.sampled_from([b"\n\n", b"\r\n\r\n", b"\r\r", b"\n"]),
     st.integers(1, 50),
 )
@@ -223,7 +225,7 @@ def test_no_part_of_a_prompt_is_dropped(tmp_path):
     (entry,) = read_dataset(str(tmp_path / "a")).entries
 
     assert [message["content"] for message in json.loads(entry.prompt)] == ["s", "do\n\nit"]
-    assert entry.more == {"tools": [1]}
+    assert entry.extra_fields == {"tools": [1]}
 
 
 @pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])

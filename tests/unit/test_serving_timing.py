@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from rigscope.findings import find, scenes_of
 from rigscope.run.results import Results
+from rigscope.workloads.serving.endpoints.generation import TokenReply
 from rigscope.workloads.serving.figures import add_figures
 from rigscope.workloads.serving.findings import RULES
-from rigscope.workloads.serving.load.wire import Exchange
-from rigscope.workloads.serving.replies import Replies
+from rigscope.workloads.serving.load.connection import Exchange
+from rigscope.workloads.serving.load.recorder import Recorder
 from rigscope.workloads.serving.server_metrics import Reading, summarise_gauges
 from tests.rig.fake_openai import event
 
@@ -30,16 +31,15 @@ def chunks(sizes, skip=0, word=" fox", field="content"):
 
 def measured(timed, tokens=64, reasoning=None, limit=0.008, count_tokens=None):
     """The figures and the findings' codes."""
-    replies = Replies(count_tokens, str)
-    stream = replies.new_stream()
+    recorder, stream = Recorder(str), TokenReply(count_tokens)
     for moment, delta in timed:
         stream.read([moment, event({"choices": [{"delta": delta}]})])
     details = {"reasoning_tokens": reasoning}
     usage = tokens and {"completion_tokens": tokens, "completion_tokens_details": details}
     stream.read([event({"choices": [{"finish_reason": "length"}], "usage": usage})])
-    replies.add(Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
+    recorder.add(Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
     run = Results()
-    add_figures(run, replies, {"tpot": limit}, 0)
+    add_figures(run, recorder.result, {"tpot": limit})
     metrics = run.metrics
     codes = {finding.code for finding in find(scenes_of([], metrics, params=run.params), RULES)}
     return {name: stat.value for name, stat in metrics.items()}, codes - {"length_mismatch"}

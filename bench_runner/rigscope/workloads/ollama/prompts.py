@@ -1,11 +1,13 @@
-"""Prompts that no cache has seen."""
+"""Prompts for Ollama that are not in its cache."""
 
 import random
 from typing import Any, Protocol
 
-from rigscope.workloads.prompts import WORDS
+import numpy as np
 
-# A story just begun goes on for long, whatever the model.
+from rigscope.workloads.prompts import WORDS, PromptLength, random_words
+
+# Every model writes a long reply when the prompt ends with the start of a story.
 _ENDING = "\n\nA very long story with all these words\n\nChapter 1\n\nOnce upon a time"
 _ENDING_TOKENS = 20
 _SHORT_ENDING, _SHORT_ENDING_TOKENS = "\n\nOnce upon a time", 7
@@ -21,32 +23,33 @@ class Prompts(Protocol):
 
 
 class MadeUpPrompts:
-    """Random words, whose number is corrected until the server counts the length wanted."""
+    """Random words. Their number is corrected until the server counts the wanted length."""
 
     def __init__(self, tokens: int) -> None:
         self._tokens = tokens
-        long_enough = tokens >= 2 * _ENDING_TOKENS
-        self._ending = _ENDING if long_enough else _SHORT_ENDING
-        self._ending_tokens = _ENDING_TOKENS if long_enough else _SHORT_ENDING_TOKENS
-        self._words = tokens - self._ending_tokens
+        is_long = tokens >= 2 * _ENDING_TOKENS
+        self._ending = _ENDING if is_long else _SHORT_ENDING
+        self._ending_tokens = _ENDING_TOKENS if is_long else _SHORT_ENDING_TOKENS
+        self._length = PromptLength(has_template=False)
+        self._random = np.random.default_rng()
         self._first_words: list[str] = []
 
     def next_request(self) -> dict[str, Any]:
         # A cache matches from the start, so consecutive prompts never share their first word.
         self._first_words = self._first_words or random.sample(WORDS, len(WORDS))
-        words = [self._first_words.pop(), *random.choices(WORDS, k=self._words - 1)]
-        # Raw, because a template's opening would be cached and still counted.
-        return {"prompt": " ".join(words) + self._ending, "raw": True}
+        rest = random_words(self._random, self._word_count() - 1).decode()
+        # The prompt is raw, because the start of a template would be cached and still counted.
+        return {"prompt": self._first_words.pop() + rest + self._ending, "raw": True}
 
     def learn(self, counted_tokens: int) -> None:
-        tokens_per_word = counted_tokens / (self._words + self._ending_tokens)
-        if 0.5 <= tokens_per_word <= 3:  # any other count is a fault, and not the vocabulary
-            change = round((self._tokens - counted_tokens) / tokens_per_word)
-            self._words = max(_LEAST_WORDS, self._words + change)
+        self._length.learn(self._word_count() + self._ending_tokens, counted_tokens)
+
+    def _word_count(self) -> int:
+        return max(_LEAST_WORDS, self._length.words_for(self._tokens) - self._ending_tokens)
 
 
 class OwnPrompt:
-    """The user's text, through the model's template, behind a few characters that differ."""
+    """The user's text in the model's template. A random number before it prevents cache hits."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -55,4 +58,4 @@ class OwnPrompt:
         return {"prompt": f"[{random.randrange(100_000, 1_000_000)}] {self._text}"}
 
     def learn(self, counted_tokens: int) -> None:
-        """Its length is the user's business."""
+        """The user's text keeps its length."""

@@ -1,4 +1,4 @@
-"""From the rows of a run to its figures."""
+"""Computes a run's figures from the result of its load."""
 
 import math
 import statistics
@@ -10,7 +10,8 @@ import numpy as np
 from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
 from rigscope.workloads.serving.endpoints.timing import BUFFERED, HIDDEN_TOKENS, UNCOUNTED
-from rigscope.workloads.serving.replies import TOKEN_SOURCES, Replies, Row
+from rigscope.workloads.serving.load.result import LoadResult
+from rigscope.workloads.serving.rows import TOKEN_SOURCES, Row
 
 _PER_REQUEST = {
     "ttft_seconds": "ttft_seconds",
@@ -30,61 +31,65 @@ _BETWEEN_TOKENS = ("tpot_seconds", "itl_seconds", "chunk_gap_seconds")
 
 
 def add_figures(
-    results: Results,
-    replies: Replies,
-    slo: Mapping[str, float],
-    unsent: int,
-    least_seconds: float = 0.0,
+    results: Results, load: LoadResult, slo: Mapping[str, float], least_seconds: float = 0.0
 ) -> None:
     """`least_seconds` is how long the run lasted if it ended while streams waited to send."""
-    rows = sorted(replies.rows, key=lambda row: row.request)
+    rows = sorted(load.rows, key=lambda row: row.request)
     good = [row for row in rows if row.outcome == "ok"]
     if not rows:
         return
     seconds = max(least_seconds, *(row.ended_at for row in rows))
     if good:
-        results.output_tokens = replies.output_tokens
-        results.add({"output_tokens_per_second": replies.output_tokens / seconds})
+        results.output_tokens = load.output_tokens
+        results.add({"output_tokens_per_second": load.output_tokens / seconds})
         results.add({"requests_per_second": len(good) / seconds})
         _add_lengths(results, good, seconds)
     counts = {
         "requests_ok": len(good),
         "requests_failed": len(rows) - len(good),
-        "output_tokens": replies.output_tokens,
+        "output_tokens": load.output_tokens,
         "peak_concurrency": peak_concurrency(rows),
     }
-    results.add(counts | ({"requests_unsent": unsent} if unsent else {}))
-    series = {metric: [getattr(row, name) for row in good] for metric, name in _PER_REQUEST.items()}
-    series["client_queue_seconds"] = [row.client_queue_seconds for row in rows]
-    for metric, values in series.items():
-        if known := [value for value in values if value is not None]:
-            results.add({metric: distribution(known)})
-    gaps = {
-        "itl_seconds": replies.token_gaps.stat(),
-        "chunk_gap_seconds": replies.chunk_gaps.stat(),
-    }
-    results.add({metric: stat for metric, stat in gaps.items() if stat})
+    results.add(counts)
+    if load.unsent:
+        results.add({"requests_unsent": load.unsent})
+    _add_distributions(results, load, rows, good)
     _remove_unknown(results, good)
     if slo:
         can_meet = "tpot" not in slo or "tpot_seconds" in results.metrics
         met = sum(meets(row, slo) for row in good) if can_meet else 0
         results.add({"goodput_requests_per_second": met / seconds})
-        results.add({"slo_attainment_ratio": met / (len(rows) + unsent)})
-    if (used := {row.counted_by for row in good} - {None}) and "output_tokens" in results.metrics:
-        weakest = next(source for source in reversed(TOKEN_SOURCES) if source in used)
-        present = results.metrics.keys()
-        results.sources |= {metric: weakest for metric in _FROM_TOKEN_COUNTS if metric in present}
-        results.params["tokens_counted_by"] = weakest
+        results.add({"slo_attainment_ratio": met / (len(rows) + load.unsent)})
+    _add_token_source(results, good)
     results.params["measured_seconds"] = seconds
 
 
+def _add_distributions(
+    results: Results, load: LoadResult, rows: Sequence[Row], good: Sequence[Row]
+) -> None:
+    series = {metric: [getattr(row, name) for row in good] for metric, name in _PER_REQUEST.items()}
+    series["client_queue_seconds"] = [row.client_queue_seconds for row in rows]
+    for metric, values in series.items():
+        if known := [value for value in values if value is not None]:
+            results.add({metric: distribution(known)})
+    gaps = {"itl_seconds": load.token_gaps.stat(), "chunk_gap_seconds": load.chunk_gaps.stat()}
+    results.add({metric: stat for metric, stat in gaps.items() if stat})
+
+
+def _add_token_source(results: Results, good: Sequence[Row]) -> None:
+    if (used := {row.counted_by for row in good} - {None}) and "output_tokens" in results.metrics:
+        least_exact = next(source for source in reversed(TOKEN_SOURCES) if source in used)
+        results.sources |= {m: least_exact for m in _FROM_TOKEN_COUNTS if m in results.metrics}
+        results.params["tokens_counted_by"] = least_exact
+
+
 def _remove_unknown(results: Results, good: Sequence[Row]) -> None:
-    """The findings give the reasons, from `doubtful_replies`."""
+    """Removes the figures that cannot be known. Findings explain why, from `doubtful_replies`."""
     doubts = Counter(row.doubt for row in good if row.doubt)
     if not doubts:
         return
     results.params["doubtful_replies"] = dict(doubts)
-    # Never reply by reply: leaving out the late ones would flatter the rest.
+    # This is decided for the whole run. Leaving out only the late replies would lower the TTFT.
     if doubts[BUFFERED] + doubts[HIDDEN_TOKENS] > len(good) / 2:
         results.add({"first_output_seconds": results.metrics.pop("ttft_seconds")})
     unknown: list[str] = []
@@ -99,7 +104,7 @@ def _remove_unknown(results: Results, good: Sequence[Row]) -> None:
 
 
 def meets(row: Row, slo: Mapping[str, float]) -> bool:
-    """Timed from when it was due: a user waits through the client's queue as well."""
+    """Times count from when the request was due, because a user also waits in that queue."""
     if row.ttft_seconds is None or row.e2e_latency_seconds is None:
         return False
     waited = row.client_queue_seconds or 0

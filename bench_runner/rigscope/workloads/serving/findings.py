@@ -37,7 +37,7 @@ def _client(run: RuleInput) -> Iterator[Observation]:
             message = (
                 f"The load generator used {cpu:.0%} of a core and ran {_time(lag.value)} late (p99 "
                 f"{_time(tail)}), so the server may be faster than shown. Give it a core of its "
-                "own, or share the load among several."
+                "own, or run several load generators."
             )
             yield message, {"cpu_ratio": cpu, "lag_seconds": lag.value, "lag_p99_seconds": tail}
 
@@ -46,10 +46,11 @@ def _held_back(run: RuleInput) -> Iterator[Observation]:
     waited, unsent = run.value("client_queue_seconds"), run.value("requests_unsent")
     is_long = waited >= max(_WAIT_SECONDS, _WAIT_SHARE * _first_seconds(run))
     if "offered_requests_per_second" in run.metrics and (is_long or unsent):
-        left = f", and {unsent:.0f} were never sent" * bool(unsent)
+        left = f", and {unsent:.0f} were never sent" if unsent else ""
         message = (
             f"Requests waited {_time(waited)} on average before they were sent{left}. The "
-            "latencies leave that out, and goodput counts it. Lower --rate, or raise --concurrency."
+            "latencies do not include this wait, but goodput does. Lower --rate, or raise "
+            "--concurrency."
         )
         yield message, {"client_queue_seconds": waited, "unsent": unsent}
 
@@ -57,14 +58,19 @@ def _held_back(run: RuleInput) -> Iterator[Observation]:
 def _lengths(run: RuleInput) -> Iterator[Observation]:
     is_counted = run.params.get("tokens_counted_by") != "chunks"
     for metric, side, things, advice in (
-        ("request_tokens", "prompt", "Prompts", "The server may cut them, or add a long template."),
+        (
+            "request_tokens",
+            "prompt",
+            "Prompts",
+            "The server may shorten prompts, or add a long chat template.",
+        ),
         (
             "reply_tokens",
             "output",
             "Replies",
-            "The server may disregard ignore_eos."
+            "The server may not support ignore_eos."
             if is_counted
-            else "Chunks were counted, and one may hold several tokens: give --tokenizer.",
+            else "Chunks were counted, but a chunk may hold several tokens. Give --tokenizer.",
         ),
     ):
         asked, got = run.params.get(f"asked_{side}_tokens"), run.value(metric)
@@ -78,7 +84,7 @@ def _doubtful(doubt: str, cause: str, fix: str) -> Callable[[RuleInput], Iterato
         if count := run.params.get("doubtful_replies", {}).get(doubt):
             sentences = [f"{count} of {run.value('requests_ok'):.0f} replies {cause}."]
             if unknown := [name for metric, name in _TIMED.items() if metric not in run.metrics]:
-                sentences.append(f"Unknown as a result: {', '.join(unknown)}.")
+                sentences.append(f"These figures are therefore unknown: {', '.join(unknown)}.")
             if "tpot" in run.params.get("slo", "").lower() and "TPOT" in unknown:
                 sentences.append("The tpot objective counts as missed.")
             yield " ".join([*sentences, fix]), {"replies": count}
@@ -89,9 +95,7 @@ def _doubtful(doubt: str, cause: str, fix: str) -> Callable[[RuleInput], Iterato
 def _slo(run: RuleInput) -> Iterator[Observation]:
     share, required = run.value("slo_attainment_ratio"), run.params.get("slo_attainment")
     if "slo_attainment_ratio" in run.metrics and required and share < required:
-        message = (
-            f"{100 * share:.4g}% of the requests met --slo, under the {100 * required:g}% asked."
-        )
+        message = f"{100 * share:.4g}% of the requests met --slo, but {100 * required:g}% must."
         if run.value("reply_tokens") == 1 and "tpot" in run.params["slo"].lower():
             message += " Replies of one token have no TPOT."
         yield message, {"slo_attainment_ratio": share, "required_ratio": required}
@@ -107,13 +111,13 @@ def _cached(run: RuleInput) -> Iterator[Observation]:
     if run.params.get("repeats_prompts") and share >= _CACHED_SHARE:
         message = (
             f"The server had {share:.0%} of the prompts' tokens cached, so new prompts would be "
-            "slower. Unless that is meant, restart it or send other prompts."
+            "slower. If you did not intend that, restart the server or send other prompts."
         )
         yield message, {"cached_prompt_ratio": share}
         return
     sent, entries = run.value("requests_ok"), run.params.get("dataset_entries")
     if entries and sent > entries and "cached_prompt_ratio" not in run.metrics:
-        message = f"{sent:.0f} requests went round {entries} prompts, which the server may cache."
+        message = f"{sent:.0f} requests reused {entries} prompts, which the server may cache."
         yield f"{message} Use a larger data set.", {"requests": sent, "prompts": entries}
 
 
@@ -131,9 +135,12 @@ def _kv_cache(run: RuleInput) -> Iterator[Observation]:
     used, preempted = run.metrics.get("server_kv_cache_ratio"), run.value("server_preemptions")
     peak = (used and used.max) or 0
     if peak >= _KV_FULL or preempted:
-        facts = [f"was up to {peak:.0%} full"] * bool(peak)
-        facts += [f"made the server set {preempted:.0f} requests aside"] * bool(preempted)
-        advice = "Give it more memory, quantise it, or lower the load."
+        facts = []
+        if peak:
+            facts.append(f"was up to {peak:.0%} full")
+        if preempted:
+            facts.append(f"made the server preempt {preempted:.0f} requests")
+        advice = "Give the cache more memory, quantise it, or lower the load."
         message = f"The KV cache {' and '.join(facts)}. {advice}"
         yield message, {"peak_ratio": peak or None, "preemptions": preempted}
 
@@ -145,21 +152,23 @@ def _has(metric: str) -> Callable[[RuleInput], bool]:
 # fmt: off
 RULES = (
     Rule("client_saturated", "warning",
-         f"The load generator used {_CLIENT_CPU:.0%} of a core, or ran late: by "
-         f"{1000 * _LAG_P99_SECONDS:g} ms at p99, or on average by {1000 * _LAG_MEAN_SECONDS:g} ms "
-         f"and {_LAG_SHARE:.0%} of the first token", _client, _has("client_lag_seconds"),
+         f"The load generator used at least {_CLIENT_CPU:.0%} of a core, or its p99 lag was at "
+         f"least {1000 * _LAG_P99_SECONDS:g} ms, or its mean lag was at least "
+         f"{1000 * _LAG_MEAN_SECONDS:g} ms and {_LAG_SHARE:.0%} of the TTFT",
+         _client, _has("client_lag_seconds"),
          per_node=False),
     Rule("load_held_back", "warning",
-         f"Under a rate, requests waited {1000 * _WAIT_SECONDS:g} ms and {_WAIT_SHARE:.0%} of the "
-         "first token to be sent, or were never sent", _held_back, _has("client_queue_seconds"),
+         f"With a request rate, the mean wait before sending was at least "
+         f"{1000 * _WAIT_SECONDS:g} ms and {_WAIT_SHARE:.0%} of the TTFT, or some requests were "
+         "never sent", _held_back, _has("client_queue_seconds"),
          per_node=False),
     Rule("length_mismatch", "warning",
-         f"Prompts or replies were over {_LENGTH_SHARE:.0%} off the length asked for",
+         f"Prompts or replies differed from the requested length by over {_LENGTH_SHARE:.0%}",
          _lengths, _has("reply_tokens"), per_node=False),
     Rule("slo_missed", "warning", "Fewer requests met `--slo` than `--slo-attainment` requires",
          _slo, _has("slo_attainment_ratio"), per_node=False),
     Rule("replies_buffered", "warning",
-         "A reply arrived all at once, or much of it did, so its tokens could not be timed",
+         "All or much of a reply arrived at once, so its tokens could not be timed",
          _doubtful("buffered", "arrived all at once, or nearly", "Look for a proxy that buffers."),
          _has("e2e_latency_seconds"), per_node=False),
     Rule("tokens_hidden", "warning",
@@ -173,13 +182,15 @@ RULES = (
                    "Give --tokenizer to count them."),
          _has("e2e_latency_seconds"), per_node=False),
     Rule("prompts_cached", "warning",
-         f"With a seed or a data set, {_CACHED_SHARE:.0%} of the prompt tokens were cached; or a "
-         "data set was repeated", _cached, _has("requests_ok"), per_node=False),
+         f"With a seed or a data set, at least {_CACHED_SHARE:.0%} of the prompt tokens were "
+         "cached, or a data set was sent more than once",
+         _cached, _has("requests_ok"), per_node=False),
     Rule("server_queueing", "info",
-         f"The server's queue held one request on average, and {_WAIT_SHARE:.0%} as many as ran",
+         "On average, the server's queue held at least one request, and at least "
+         f"{_WAIT_SHARE:.0%} as many requests as were running",
          _queueing, _has("server_waiting_requests"), per_node=False),
     Rule("server_metrics_unusable", "info",
-         "The server's /metrics missed over half of the run, or of the requests that were open",
+         "The server's /metrics covered under half of the run, or of the requests in flight",
          _server_metrics, _has("requests_ok"), per_node=False),
     Rule("kv_cache_full", "warning",
          f"The server's KV cache reached {_KV_FULL:.0%}, or it preempted a request",

@@ -1,13 +1,12 @@
-"""One serving run: warm-up, load, figures."""
+"""One serving run: the warm-up, the measured load, and its figures."""
 
+import functools
 import time
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import requests
-import uvloop
 
 from rigscope.run.context import RunContext
 from rigscope.run.results import Results
@@ -15,19 +14,21 @@ from rigscope.servers.engines import ask_server
 from rigscope.servers.locality import remote_host, server_pids
 from rigscope.system import interrupts
 from rigscope.system.errors import RunFailedError
+from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
 from rigscope.workloads.serving.figures import add_figures
 from rigscope.workloads.serving.inputs.dataset import read_dataset
-from rigscope.workloads.serving.inputs.prompts import Prompts
+from rigscope.workloads.serving.inputs.requests import RequestSource
 from rigscope.workloads.serving.inputs.tokenizer import token_counter
-from rigscope.workloads.serving.load.driver import LOST_SERVER, Driver
-from rigscope.workloads.serving.load.refusals import is_final
+from rigscope.workloads.serving.load.driver import Load, Report, run_load
+from rigscope.workloads.serving.load.pool import find_route
+from rigscope.workloads.serving.load.recorder import Recorder
+from rigscope.workloads.serving.load.refusals import is_invalid_request
+from rigscope.workloads.serving.load.result import SERVER_LOST, LoadResult, wait_too_long
 from rigscope.workloads.serving.load.schedule import Schedule, measured_schedule, warmup_schedule
-from rigscope.workloads.serving.load.target import Target
-from rigscope.workloads.serving.replies import Replies
+from rigscope.workloads.serving.load.target import Target, make_target
 from rigscope.workloads.serving.samples import appending
 from rigscope.workloads.serving.server_metrics import ServerMetrics
 from rigscope.workloads.serving.settings import ServingSettings
-from rigscope.workloads.serving.values import parse_body, parse_slo
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.units import format_quantity
 
@@ -36,100 +37,123 @@ _RECENT_ROWS = 100
 
 def measure(settings: ServingSettings, context: RunContext) -> Results:
     with context.measuring() as results:
-        _measure(settings, context, results)
+        run = _Run(settings, context, results)
+        if settings.warmup:
+            run.warm_up()
+        run.measure()
     return results
 
 
-def _measure(settings: ServingSettings, context: RunContext, results: Results) -> None:
-    target = Target(settings)
-    target.find_address()
-    _describe(settings, target, context, results)
-    # With the case, so that the steps of a seeded sweep do not find each other's prompts cached.
-    entropy = (
-        None if settings.seed is None else [settings.seed, zlib.crc32(settings.case().encode())]
-    )
-    prompt_seed, arrival_seed = np.random.SeedSequence(entropy).spawn(2)
-    prompts, random = Prompts(settings, prompt_seed), np.random.default_rng(arrival_seed)
-    count_tokens = token_counter(settings.tokenizer) if settings.tokenizer else None
+class _Run:
+    def __init__(self, settings: ServingSettings, context: RunContext, results: Results) -> None:
+        self._settings, self._context, self._results = settings, context, results
+        self._target = make_target(settings)
+        self._route = find_route(self._target)
+        _describe_server(settings, self._target, context, results)
+        endpoint = ENDPOINTS[settings.endpoint]
+        prompt_seed, arrival_seed = _seed(settings).spawn(2)
+        self._requests = RequestSource(settings, endpoint, prompt_seed)
+        self._arrival_random = np.random.default_rng(arrival_seed)
+        count_tokens = token_counter(settings.tokenizer) if settings.tokenizer else None
+        self._new_reply = functools.partial(endpoint.new_reply, count_tokens)
 
-    if settings.warmup:
-        replies = Replies(count_tokens, target.conceal, "warmup")
-        driver = Driver(target, warmup_schedule(settings, random), prompts.warmup(), replies)
-        _warm_up(settings, driver, replies, context, results)
-        for row in sorted(replies.rows, key=lambda row: row.request):
+    def warm_up(self) -> None:
+        settings, context = self._settings, self._context
+        schedule = warmup_schedule(settings, self._arrival_random)
+        load = Load(schedule, self._requests.warmup(), self._new_reply)
+        recorder = Recorder(self._target.mask_secrets, "warmup")
+        with interrupts.held(), appending(recorder.result.rows, context.keep_samples):
+            self._route = run_load(
+                load, self._route, recorder, lambda *_: context.progress(0, 1, "warming up")
+            )
+        self._check_warmup(recorder.result)
+        for row in sorted(recorder.result.rows, key=lambda row: row.request):
             if row.asked_prompt_tokens and row.prompt_tokens:
-                prompts.learn(row.asked_prompt_tokens, row.prompt_tokens)
+                self._requests.prompt_length.learn(row.asked_prompt_tokens, row.prompt_tokens)
                 break
 
-    replies, schedule = Replies(count_tokens, target.conceal), measured_schedule(settings, random)
-    driver = Driver(target, schedule, prompts.measured(), replies)
-    with interrupts.held():
-        with ServerMetrics(target) as server, appending(replies.rows, context.keep_samples):
-            context.telemetry.begin()
-            uvloop.run(driver.run(_reporter(context, schedule, replies)))
-            context.telemetry.end()
-        slo = parse_slo(settings.slo) if settings.slo else {}
-        if slo:
-            results.params |= {"slo": settings.slo, "slo_attainment": settings.slo_attainment}
-        waited = driver.paused_until_seconds if settings.duration and not driver.stop_reason else 0
-        add_figures(results, replies, slo, driver.unsent, min(waited, driver.seconds))
-        _add_load(settings, schedule, driver, results)
-        _add_server_figures(server, replies, results)
-        _add_failures(replies, results)
-    failed, count = replies.failures.total(), len(replies.rows)
-    if failed and (
-        failed / count > settings.max_error_rate or failed == count or driver.stop_reason
-    ):
-        raise _failure(replies, driver.stop_reason)
+    def _check_warmup(self, result: LoadResult) -> None:
+        """Also waits for as long as the server has asked."""
+        reason = result.stop.message if result.stop else None
+        if all(map(is_invalid_request, result.rows)):
+            # The warm-up's prompts are generated, so the server may still accept a data set's.
+            reason = None if self._settings.dataset else "The server refused the warm-up."
+        if reason:
+            self._results.add({"requests_failed": result.failures.total()})
+            _add_failures(result, self._results)
+            raise self._failure(result, reason)
+        if (seconds := result.paused_until_seconds - result.seconds) > self._settings.timeout:
+            raise self._failure(result, wait_too_long(seconds).message)
+        time.sleep(max(0.0, seconds))
+
+    def measure(self) -> None:
+        settings, context, results = self._settings, self._context, self._results
+        schedule = measured_schedule(settings, self._arrival_random)
+        load = Load(schedule, self._requests.measured(), self._new_reply)
+        recorder = Recorder(self._target.mask_secrets)
+        result = recorder.result
+        with interrupts.held():
+            with (
+                ServerMetrics(self._target) as server,
+                appending(result.rows, context.keep_samples),
+            ):
+                context.telemetry.begin()
+                run_load(load, self._route, recorder, _reporter(context, schedule, result))
+                context.telemetry.end()
+            limits = settings.slo.limit_seconds if settings.slo else {}
+            paused = result.paused_until_seconds if settings.duration and not result.stop else 0
+            add_figures(results, result, limits, min(paused, result.seconds))
+            _add_load(settings, schedule, result, results)
+            _add_server_figures(server, result, results)
+            _add_failures(result, results)
+        failed, count = result.failures.total(), len(result.rows)
+        if failed and (failed / count > settings.max_error_rate or failed == count or result.stop):
+            raise self._failure(result, result.stop.message if result.stop else None)
+
+    def _failure(self, result: LoadResult, reason: str | None) -> RunFailedError:
+        if result.has_lost_server:
+            reason = SERVER_LOST.message
+            if self._settings.on_server_lost:
+                self._settings.on_server_lost()
+        causes = result.failures.most_common()
+        counts = ", ".join(f"{count} {cause}" for cause, count in causes)
+        main_cause, _ = causes[0]
+        sentences = (
+            reason,
+            f"{result.failures.total()} of {len(result.rows)} requests failed ({counts}).",
+            f"{main_cause}: {result.failure_examples[main_cause].rstrip('.')}.",
+        )
+        return RunFailedError(" ".join(filter(None, sentences)))
 
 
-def _warm_up(
-    settings: ServingSettings,
-    driver: Driver,
-    replies: Replies,
-    context: RunContext,
-    results: Results,
-) -> None:
-    with interrupts.held(), appending(replies.rows, context.keep_samples):
-        uvloop.run(driver.run(lambda *_: context.progress(0, 1, "warming up")))
-    reason = driver.stop_reason
-    if all(map(is_final, replies.rows)):
-        # Its prompts are made up, so the server may yet take those of a data set.
-        reason = None if settings.dataset else "The server refused the warm-up."
-    if reason:
-        results.add({"requests_failed": replies.failures.total()})
-        _add_failures(replies, results)
-        raise _failure(replies, reason)
-    if (seconds := driver.paused_until_seconds - driver.seconds) > settings.timeout:
-        raise _failure(replies, f"The server asked for a wait of {seconds:.0f} s, over --timeout.")
-    time.sleep(max(0.0, seconds))
+def _seed(settings: ServingSettings) -> np.random.SeedSequence:
+    """It includes the case, so that no run of a seeded sweep finds its prompts in the cache."""
+    if settings.seed is None:
+        return np.random.SeedSequence()
+    return np.random.SeedSequence([settings.seed, zlib.crc32(settings.case().encode())])
 
 
-def _describe(
+def _describe_server(
     settings: ServingSettings, target: Target, context: RunContext, results: Results
 ) -> None:
-    if settings.extra_body:
-        results.params["extra_body"] = parse_body(settings.extra_body)
     with suppress(requests.RequestException, UsageError), target.session() as session:
+        # A server that is no known engine may be a router, so its processes are not followed.
         if facts := ask_server(session, target.url, settings.model)[0]:
             results.params["server"] = facts
-            # What answers as no known engine may be a router, with the work done elsewhere.
             if not remote_host(target.url) and (pids := server_pids(target.url)):
                 context.telemetry.follow(pids)
 
 
-def _reporter(
-    context: RunContext, schedule: Schedule, replies: Replies
-) -> Callable[[Driver, float], None]:
-    def report(driver: Driver, seconds: float) -> None:
-        rows = replies.rows
-        parts = [f"{len(rows)} done", f"{len(driver.pool.in_flight)} open"]
-        if replies.failures:
-            parts.append(f"{replies.failures.total()} failed")
-        if replies.output_tokens:
-            parts.append(format_quantity(replies.output_tokens / seconds, "tokens/s"))
-        if firsts := sorted(filter(None, (row.ttft_seconds for row in rows[-_RECENT_ROWS:]))):
-            parts.append(f"TTFT {format_quantity(firsts[len(firsts) // 2], 'seconds')}")
+def _reporter(context: RunContext, schedule: Schedule, result: LoadResult) -> Report:
+    def report(in_flight: int, seconds: float) -> None:
+        rows = result.rows
+        parts = [f"{len(rows)} done", f"{in_flight} in flight"]
+        if result.failures:
+            parts.append(f"{result.failures.total()} failed")
+        if result.output_tokens:
+            parts.append(format_quantity(result.output_tokens / seconds, "tokens/s"))
+        if ttfts := sorted(filter(None, (row.ttft_seconds for row in rows[-_RECENT_ROWS:]))):
+            parts.append(f"TTFT {format_quantity(ttfts[len(ttfts) // 2], 'seconds')}")
         share = max(len(rows) / schedule.requests, seconds / schedule.last_send_seconds)
         context.progress(min(999, int(1000 * share)), 1000, ", ".join(parts))
 
@@ -137,7 +161,7 @@ def _reporter(
 
 
 def _add_load(
-    settings: ServingSettings, schedule: Schedule, driver: Driver, results: Results
+    settings: ServingSettings, schedule: Schedule, result: LoadResult, results: Results
 ) -> None:
     if settings.concurrency:
         results.add({"offered_concurrency": settings.concurrency})
@@ -145,22 +169,22 @@ def _add_load(
         results.add({"offered_requests_per_second": settings.rate})
     elif schedule.due_seconds is not None and (seconds := float(schedule.due_seconds[-1])):
         results.add({"offered_requests_per_second": (schedule.requests - 1) / seconds})
-    results.add({"client_cpu_ratio": driver.cpu_ratio})
-    if lag := driver.lag.stat(counted=False):
+    results.add({"client_cpu_ratio": result.cpu_ratio})
+    if lag := result.lag.stat(counted=False):
         results.add({"client_lag_seconds": lag})
-    if driver.pool.resent:
-        results.params["resent_requests"] = driver.pool.resent
+    if result.resent:
+        results.params["resent_requests"] = result.resent
     if settings.dataset:
         results.params["dataset_entries"] = len(read_dataset(settings.dataset).entries)
     results.params["repeats_prompts"] = bool(settings.dataset) or settings.seed is not None
-    if settings.dataset and not settings.output_tokens:  # there a length is only a ceiling
+    if settings.dataset and not settings.output_tokens:  # a data set's lengths are only limits
         results.params.pop("asked_output_tokens", None)
 
 
-def _add_server_figures(server: ServerMetrics, replies: Replies, results: Results) -> None:
-    open_seconds = sum(r.ended_at - r.sent_at for r in replies.rows if r.sent_at is not None)
+def _add_server_figures(server: ServerMetrics, result: LoadResult, results: Results) -> None:
+    open_seconds = sum(r.ended_at - r.sent_at for r in result.rows if r.sent_at is not None)
     figures, problem = server.figures(
-        len(replies.rows) - replies.failures.total(),
+        len(result.rows) - result.failures.total(),
         open_seconds / results.params.get("measured_seconds", 1),
         overlapped=(results.value("peak_concurrency") or 0) > 1,
     )
@@ -169,19 +193,7 @@ def _add_server_figures(server: ServerMetrics, replies: Replies, results: Result
         results.params["server_metrics_problem"] = problem
 
 
-def _add_failures(replies: Replies, results: Results) -> None:
-    if replies.failures:
-        results.params["failures"] = dict(replies.failures.most_common())
-        results.params["failure_examples"] = replies.examples
-
-
-def _failure(replies: Replies, stop_reason: str | None) -> RunFailedError:
-    failed, count = replies.failures.total(), len(replies.rows)
-    cause, _ = replies.failures.most_common(1)[0]
-    causes = ", ".join(f"{number} {name}" for name, number in replies.failures.most_common())
-    sentences = (
-        LOST_SERVER if replies.failures["connect"] == count else stop_reason,
-        f"{failed} of {count} requests failed ({causes}).",
-        f"{cause}: {replies.examples[cause].rstrip('.')}.",
-    )
-    return RunFailedError(" ".join(filter(None, sentences)))
+def _add_failures(result: LoadResult, results: Results) -> None:
+    if result.failures:
+        results.params["failures"] = dict(result.failures.most_common())
+        results.params["failure_examples"] = result.failure_examples

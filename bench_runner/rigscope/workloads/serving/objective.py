@@ -1,4 +1,4 @@
-"""Whether runs met their --slo. A sweep looks for overload, so one load that meets it is enough."""
+"""Whether runs met --slo. A sweep is meant to overload, so one load that meets it is enough."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ def meets_objective(record: Record) -> bool:
 
 
 def missed_objectives(records: Sequence[Record]) -> list[str]:
-    """A message for each set of runs that differ only in their load, and of which none met it."""
+    """A message for each set of runs that differ only in their load and all missed --slo."""
     sweeps: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         if (record.params or {}).get("slo"):

@@ -7,16 +7,18 @@ import msgspec
 from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
 from rigscope.servers.locality import remote_host
+from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
 from rigscope.workloads.serving.inputs.dataset import Dataset, read_dataset
 from rigscope.workloads.serving.inputs.tokenizer import token_counter
-from rigscope.workloads.serving.load.target import Target, key_variable
+from rigscope.workloads.serving.load.credentials import key_variable
+from rigscope.workloads.serving.load.limits import most_streams
+from rigscope.workloads.serving.load.target import list_models, make_target
 from rigscope.workloads.serving.settings import (
     DEFAULT_OUTPUT_TOKENS,
     DEFAULT_PROMPT_TOKENS,
     MOST_REQUESTS,
     ServingSettings,
 )
-from rigscope.workloads.serving.values import parse_body, parse_headers, parse_slo, parse_span
 from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.records.units import format_quantity
 
@@ -24,49 +26,63 @@ _MOST_MODELS_SHOWN = 8
 
 
 def plan(asked: Sequence[ServingSettings], context: PlanContext) -> list[Job[ServingSettings]]:
-    asked = list(dict.fromkeys(checked(_with_share(s, context)) for s in asked))
+    asked = list(dict.fromkeys(checked(_with_share_from_gate(s, context)) for s in asked))
     first = asked[0]
-    if first.find_max and len({(s.rate or s.concurrency) for s in asked}) > 1:
-        raise UsageError("--find-max chooses the loads itself. Give it one to start from.")
-    target = Target(first)
-    if (streams := max(s.concurrency or 0 for s in asked)) > target.most_streams:
-        raise UsageError(
-            f"The limit on open files allows {target.most_streams} streams, not {streams}. "
-            f"Raise it with `ulimit -Hn {2 * streams}` as root, or Docker's --ulimit nofile."
-        )
+    _check_loads(asked)
+    target = make_target(first)
     if first.tokenizer:
         token_counter(first.tokenizer)
     if key_variable(first) == "OPENAI_API_KEY":
         context.note(f"Sending the key in OPENAI_API_KEY to {target.url}.")
-    listed = target.list_models()
+    listed = list_models(target)
     model = first.model or _only_model(listed, target.url)
-    for name in dict.fromkeys(s.model for s in asked):
-        if name and listed and not {name, f"{name}:latest"} & set(listed):
-            context.note(f"The server does not list {name}.{did_you_mean(name, listed)}")
-    if host := remote_host(target.url):
-        context.note(
-            f"The server is another machine, recorded as {host} unless --hostname names it."
-        )
-    for remark in dict.fromkeys(remark for settings in asked for remark in _remarks(settings)):
-        context.note(remark)
+    host = remote_host(target.url)
+    for note in dict.fromkeys(_notes(asked, listed, host)):
+        context.note(note)
     complete = [msgspec.structs.replace(s, model=s.model or model) for s in asked]
     return [Job(settings.model or model, settings, host) for settings in complete]
 
 
-def _with_share(settings: ServingSettings, context: PlanContext) -> ServingSettings:
-    """A gate on the share that meets --slo also sets the share that is required."""
+def _check_loads(asked: Sequence[ServingSettings]) -> None:
+    if asked[0].find_max and len({(s.rate or s.concurrency) for s in asked}) > 1:
+        raise UsageError("--find-max chooses the loads itself. Give only the load to start from.")
+    if (streams := max(s.concurrency or 0 for s in asked)) > (allowed := most_streams()):
+        raise UsageError(
+            f"The limit on open files allows {allowed} streams, not {streams}. "
+            f"Raise it with `ulimit -Hn {2 * streams}` as root, or Docker's --ulimit nofile."
+        )
+
+
+def _with_share_from_gate(settings: ServingSettings, context: PlanContext) -> ServingSettings:
+    """Without --slo-attainment, a gate on the share that meets --slo sets the required share."""
     shares = [g.limit for g in context.options.gates if g.name == "slo_attainment_ratio_min"]
-    is_default = settings.slo_attainment == ServingSettings().slo_attainment
-    if shares and shares[0] and is_default and not settings.find_max:
+    if shares and settings.slo_attainment is None and not settings.find_max:
         return msgspec.structs.replace(settings, slo_attainment=shares[0])
     return settings
 
 
 def checked(settings: ServingSettings) -> ServingSettings:
-    """With its defaults filled in, and one spelling for each length. It asks no server."""
-    s, dataset = settings, read_dataset(settings.dataset) if settings.dataset else None
-    is_trace = bool(dataset and dataset.is_trace)
-    talks = dataset and any(entry.prompt.startswith(b"[") for entry in dataset.entries)
+    """Checks the settings and fills in their defaults. Contacts no server."""
+    dataset = read_dataset(settings.dataset) if settings.dataset else None
+    _check_combination(settings, dataset)
+    prompt_tokens = settings.prompt_tokens or DEFAULT_PROMPT_TOKENS
+    if (settings.shared_prefix_tokens or 0) >= prompt_tokens.least:
+        raise UsageError(
+            "The shared prefix is a part of the prompt. Raise --prompt-tokens above it."
+        )
+    if not (settings.concurrency or settings.rate or (dataset and dataset.is_trace)):
+        settings = msgspec.structs.replace(settings, concurrency=1)
+    if dataset:
+        return settings
+    output_tokens = settings.output_tokens or DEFAULT_OUTPUT_TOKENS
+    return msgspec.structs.replace(
+        settings, prompt_tokens=prompt_tokens, output_tokens=output_tokens
+    )
+
+
+def _check_combination(s: ServingSettings, dataset: Dataset | None) -> None:
+    is_trace = dataset and dataset.is_trace
+    has_conversations = dataset and any(entry.prompt.startswith(b"[") for entry in dataset.entries)
     # fmt: off
     for is_wrong, message in (
         (s.requests and s.duration, "Give --requests or --duration, not both."),
@@ -74,42 +90,27 @@ def checked(settings: ServingSettings) -> ServingSettings:
         (s.burstiness and s.arrival != "bursty", "--burstiness needs --arrival bursty."),
         (s.find_max and not s.slo, "--find-max needs --slo, such as ttft=500ms,tpot=50ms."),
         (s.find_max and (s.rate or s.concurrency or 1) > s.max_load,
-         "The search would start above --max-load. Raise that."),
+         "The search would start above --max-load. Raise --max-load."),
         (s.trace_speed and not is_trace, "--trace-speed needs a --dataset with timestamps."),
         (is_trace and (s.rate or s.find_max),
          "A trace has its own rate. Leave out --rate and --find-max, and use --trace-speed."),
         (dataset and (s.prompt_tokens or s.shared_prefix_tokens),
          "A data set has its own prompts. Leave out --prompt-tokens and --shared-prefix-tokens."),
-        (dataset and dataset.is_cut and not _needs_no_more(s, dataset),
+        (dataset and dataset.is_cut and not _needs_only_start(s, dataset),
          ("The data set is too large to send whole. Split it, or send only its start with "
           "--requests or --duration.")),
-        (talks and s.endpoint != "chat", "Conversations need --endpoint chat."),
+        (has_conversations and not ENDPOINTS[s.endpoint].takes_conversations,
+         "Conversations need --endpoint chat."),
         ((s.rate or 0) * (s.duration or 0) > MOST_REQUESTS,
          f"That is over {MOST_REQUESTS:,} requests. Lower --rate or --duration."),
     ):
         if is_wrong:
             raise UsageError(message)
     # fmt: on
-    parse_body(s.extra_body)
-    parse_headers(s.header)
-    if s.slo:
-        parse_slo(s.slo)
-    prompt = parse_span(s.prompt_tokens or DEFAULT_PROMPT_TOKENS, "--prompt-tokens")
-    output = parse_span(s.output_tokens or DEFAULT_OUTPUT_TOKENS, "--output-tokens")
-    if (s.shared_prefix_tokens or 0) >= prompt.least:
-        raise UsageError(
-            "The shared prefix is a part of the prompt. Raise --prompt-tokens above it."
-        )
-    return msgspec.structs.replace(
-        s,
-        concurrency=s.concurrency or (None if s.rate or is_trace else 1),
-        prompt_tokens=None if dataset else str(prompt),
-        output_tokens=str(output) if s.output_tokens or not dataset else None,
-    )
 
 
-def _needs_no_more(settings: ServingSettings, dataset: Dataset) -> bool:
-    """Than the entries that were read."""
+def _needs_only_start(settings: ServingSettings, dataset: Dataset) -> bool:
+    """Whether the run needs only the entries that were read."""
     if settings.requests:
         return settings.requests <= len(dataset.entries)
     if settings.duration and dataset.is_trace:
@@ -124,16 +125,28 @@ def _only_model(listed: list[str] | None, url: str) -> str:
             f"{url} lists no model at /v1/models. Check --url, or name one with --model."
         )
     if len(listed) > 1:
-        shown = ", ".join(listed[:_MOST_MODELS_SHOWN]) + ", ..." * (
-            len(listed) > _MOST_MODELS_SHOWN
-        )
+        shown = ", ".join(listed[:_MOST_MODELS_SHOWN])
+        if len(listed) > _MOST_MODELS_SHOWN:
+            shown += ", ..."
         raise UsageError(f"{url} has {len(listed)} models ({shown}). Choose with --model.")
     return listed[0]
 
 
-def _remarks(settings: ServingSettings) -> Iterator[str]:
+def _notes(
+    asked: Sequence[ServingSettings], listed: list[str] | None, host: str | None
+) -> Iterator[str]:
+    for name in dict.fromkeys(settings.model for settings in asked):
+        if name and listed and not {name, f"{name}:latest"} & set(listed):
+            yield f"The server does not list {name}.{did_you_mean(name, listed)}"
+    if host:
+        yield f"The server is another machine, recorded as {host} unless --hostname names it."
+    for settings in asked:
+        yield from _notes_on_run(settings)
+
+
+def _notes_on_run(settings: ServingSettings) -> Iterator[str]:
     if settings.dataset:
-        yield from _about(read_dataset(settings.dataset), settings)
+        yield from _notes_on_dataset(read_dataset(settings.dataset), settings)
     streams, requests = settings.concurrency or 0, settings.requests
     if settings.dataset and not (requests or settings.duration or settings.find_max):
         requests = len(read_dataset(settings.dataset).entries)
@@ -141,7 +154,7 @@ def _remarks(settings: ServingSettings) -> Iterator[str]:
         yield f"{requests} requests cannot fill {streams} streams. Raise --requests."
 
 
-def _about(dataset: Dataset, settings: ServingSettings) -> Iterator[str]:
+def _notes_on_dataset(dataset: Dataset, settings: ServingSettings) -> Iterator[str]:
     count = len(dataset.entries)
     if dataset.is_cut:
         yield f"The data set is large: only its first {count:,} entries are used."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rigscope.workloads.serving.replies import Row
+from rigscope.workloads.serving.rows import Row
 
 _INTERVAL_SECONDS = 0.1
 
@@ -14,8 +14,9 @@ _INTERVAL_SECONDS = 0.1
 def appending(rows: list[Row], keep: Callable[[Sequence[Any]], None]) -> Iterator[None]:
     """Writes what the block adds to `rows`.
 
-    A thread does it, so that a slow disk delays no read. Rows are passed as structs, whose text is
-    masked already: searching every field for secrets would hold the interpreter for milliseconds.
+    A thread writes them, so that a slow disk does not delay the replies. The rows are passed as
+    structs, whose text is already masked. Searching each field for secrets again would block the
+    interpreter for milliseconds.
     """
     stopping, written = threading.Event(), 0
 

@@ -4,27 +4,36 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 _PRECISION = 0.05
-_LEAST_SHARE_OF_START = 1 / 16  # of a rate, below which a run would take too long
+_LEAST_SHARE_OF_START = 1 / 16  # at a lower rate, a run would take too long
 
 
 class Bounds(NamedTuple):
-    met: float | None = None  # the highest load that met them
-    missed: float | None = None  # the lowest that did not
+    met: float | None = None  # the highest load that met the objectives
+    missed: float | None = None  # the lowest load that missed them
 
 
 def search(start: float, most: float, meets: Callable[[float], bool], *, whole: bool) -> Bounds:
+    """`whole` says that loads are whole numbers."""
     bounds, load = Bounds(), start
     least = 1 if whole else start * _LEAST_SHARE_OF_START
     while True:
-        bounds = bounds._replace(**{"met" if meets(load) else "missed": load})
+        bounds = bounds._replace(met=load) if meets(load) else bounds._replace(missed=load)
+        wanted = _next_load(bounds, load, least, most)
+        load = int(wanted) if whole else _rounded_rate(wanted, most)
         met, missed = bounds
-        if missed is None:
-            following = min(2 * load, most)
-        elif met is None:
-            following = max(load / 2, least)
-        else:
-            following = (met + missed) / 2 if missed - met > _PRECISION * met else met
-        load = int(following) if whole else float(f"{following:.3g}")
-        load = load if whole or (load < most != following) else most
         if (met is not None and load <= met) or (missed is not None and load >= missed):
             return bounds
+
+
+def _next_load(bounds: Bounds, load: float, least: float, most: float) -> float:
+    met, missed = bounds
+    if missed is None:
+        return min(2 * load, most)
+    if met is None:
+        return max(load / 2, least)
+    return (met + missed) / 2 if missed - met > _PRECISION * met else met
+
+
+def _rounded_rate(rate: float, most: float) -> float:
+    """To three digits, except that the highest allowed rate is tried exactly."""
+    return most if rate == most else min(float(f"{rate:.3g}"), most)

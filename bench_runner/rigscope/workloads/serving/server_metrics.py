@@ -1,4 +1,4 @@
-"""The server's own account of the run, where it has /metrics."""
+"""Reads the server's own figures for the run, if it has /metrics."""
 
 import math
 import re
@@ -32,7 +32,7 @@ _GAUGES = {
 }
 _REQUESTS = "requests"  # stands for the number that we sent
 _PREFILL = "sglang:per_stage_req_latency_seconds"
-# How much one counter rose, for each step of another if there is one.
+# The increase of the first counter, divided by the increase of the second if there is one.
 _COUNTERS = {
     "server_preemptions":
         (("vllm:num_preemptions_total", None), ("sglang:num_retracted_requests_total", None)),
@@ -52,7 +52,7 @@ _COUNTERS = {
 # fmt: on
 _NAMES = {name for names in _GAUGES.values() for name in names}
 _NAMES |= {name for pairs in _COUNTERS.values() for pair in pairs for name in pair if name}
-# Not prometheus-client's parser: it would hold the interpreter for tens of milliseconds a scrape.
+# prometheus-client's parser would block the interpreter for tens of milliseconds in each scrape.
 _SAMPLE = re.compile(
     rf"\n({'|'.join(name.replace(':', '[:_]') for name in _NAMES - {_REQUESTS})})(\{{.*\}})? +(\S+)"
 )
@@ -84,7 +84,7 @@ def parse_scrape(text: str) -> _Scrape:
 def _is_wanted(name: str, labels: str) -> bool:
     if name.startswith(_PREFILL):
         return '"prefill_forward"' in labels
-    # SGLang's gauges have their total under an empty priority, beside its parts.
+    # SGLang's gauges have one series for each priority, and a total with an empty priority.
     return not (name.endswith("_reqs") and re.search(r'\bpriority="[^"]', labels))
 
 
@@ -116,22 +116,25 @@ class ServerMetrics:
     def figures(
         self, requests_sent: int, mean_open_requests: float, *, overlapped: bool
     ) -> tuple[dict[str, Stat], str | None]:
-        """With the reason why the gauges are missing, if the server has some."""
+        """The figures, and the reason if the server's gauges could not be used."""
         found: dict[str, Stat] = {}
         problem = None
         if _gauges(self._first) and (self._readings or self._seconds > _INTERVAL_SECONDS):
             found, problem = summarise_gauges(self._readings, self._seconds, mean_open_requests)
-        rises = {n: sum(values) - sum(self._first.get(n, ())) for n, values in self._last.items()}
-        if min(rises.get(n, 0) for n in _NAMES if n.endswith(("_total", "_sum"))) < 0:
-            return found, problem  # it was restarted
-        rises[_REQUESTS] = requests_sent
+        increases = {
+            n: sum(values) - sum(self._first.get(n, ())) for n, values in self._last.items()
+        }
+        if min(increases.get(n, 0) for n in _NAMES if n.endswith(("_total", "_sum"))) < 0:
+            return found, problem  # the server was restarted
+        increases[_REQUESTS] = requests_sent
         if overlapped and found.get(_RUNNING, Stat(0)).max != 1:
-            # It counts a batch once, however many prompts were in it.
-            rises.pop("llamacpp:prompt_seconds_total", None)
+            # llama-server counts a batch once, however many prompts are in it.
+            increases.pop("llamacpp:prompt_seconds_total", None)
         for metric, pairs in _COUNTERS.items():
-            for above, below in pairs:
-                if above in rises and (steps := rises.get(below, 0) if below else 1) > 0:
-                    found[metric] = Stat(rises[above] / steps)
+            for numerator, denominator in pairs:
+                divisor = increases.get(denominator, 0) if denominator else 1
+                if numerator in increases and divisor > 0:
+                    found[metric] = Stat(increases[numerator] / divisor)
         return found, problem
 
     def _watch(self) -> None:
@@ -169,7 +172,7 @@ def _gauges(scrape: _Scrape) -> dict[str, float]:
 def summarise_gauges(
     readings: Sequence[Reading], run_seconds: float, mean_open_requests: float
 ) -> tuple[dict[str, Stat], str | None]:
-    """Weighted by time. Or nothing and the reason, where the readings cannot stand for the run."""
+    """Statistics weighted by time, or only a reason if the readings do not represent the run."""
     covered = sum(reading.seconds for reading in readings)
     if not readings or covered + _INTERVAL_SECONDS < _LEAST_SHARE * run_seconds:
         return {}, f"/metrics answered during only {covered / run_seconds:.0%} of the run"

@@ -1,9 +1,10 @@
-"""The settings that have a little grammar of their own."""
+"""The settings that have their own syntax. Each is parsed once, into a type."""
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.common.values import in_seconds
@@ -12,19 +13,20 @@ MOST_TOKENS = 1 << 21
 
 _OBJECTIVES = ("e2e", "tpot", "ttft")
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([^\r\n\0]*?)\s*", re.ASCII)
-_OUR_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
-_OUR_FIELDS = {
+_RESERVED_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
+_RESERVED_FIELDS = {
     "model": "Use --model.",
     "prompt": "Use --dataset.",
     "messages": "Use --dataset.",
     "max_tokens": "Use --output-tokens.",
     "max_completion_tokens": "Use --output-tokens.",
-    "stream": "Only a stream shows when its tokens came.",
-    "n": "Several replies in one stream cannot be timed apart.",
+    "stream": "Tokens can be timed only in a streamed reply.",
+    "n": "Several replies in one stream cannot be timed separately.",
 }
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class TokenRange:
     least: int
     most: int
 
@@ -32,19 +34,41 @@ class Span(NamedTuple):
         return str(self.least) if self.least == self.most else f"{self.least}-{self.most}"
 
 
-def parse_span(text: str, flag: str) -> Span:
+@dataclass(frozen=True)
+class Slo:
+    text: str  # as the user typed it
+    limit_seconds: Mapping[str, float] = field(compare=False)  # by objective
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def name_in_case(self) -> str:
+        limits = sorted(self.limit_seconds.items())
+        return "+".join(f"{name}:{1000 * limit:g}ms" for name, limit in limits)
+
+
+@dataclass(frozen=True)
+class Header:
+    name: str
+    value: str = field(repr=False)  # it may be a secret
+
+
+@dataclass(frozen=True)
+class ExtraBody:
+    text: str = field(repr=False)  # as the user typed it
+    fields: Mapping[str, Any] = field(compare=False, repr=False)
+
+
+def parse_token_range(text: str) -> TokenRange:
     if match := re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:-|:|\.\.)\s*(\d{1,9})\s*)?", text, re.ASCII):
-        span = Span(int(match[1]), int(match[2] or match[1]))
-        if 1 <= span.least <= span.most <= MOST_TOKENS:
-            return span
-    raise UsageError(
-        f"{flag} takes a length from 1 to {MOST_TOKENS:,} or a rising range such as 256-1024, "
-        f"not {text[:80]!r}."
-    )
+        least, most = int(match[1]), int(match[2] or match[1])
+        if 1 <= least <= most <= MOST_TOKENS:
+            return TokenRange(least, most)
+    raise ValueError(f"a length from 1 to {MOST_TOKENS:,} or a rising range such as 256-1024")
 
 
-def parse_slo(text: str) -> dict[str, float]:
-    """Each objective's limit in seconds."""
+def parse_slo(text: str) -> Slo:
     limits = {}
     for part in text.lower().split(","):
         name, _, value = (word.strip() for word in part.replace(":", "=").partition("="))
@@ -59,32 +83,27 @@ def parse_slo(text: str) -> dict[str, float]:
         if name in limits:
             raise UsageError(f"--slo names {name} twice. Keep one.")
         limits[name] = float(seconds)
-    return limits
+    return Slo(text, limits)
 
 
-def slo_name(limits: dict[str, float]) -> str:
-    return "+".join(f"{name}:{1000 * limit:g}ms" for name, limit in sorted(limits.items()))
+def parse_header(text: str) -> Header:
+    """Raises UsageError and not ValueError, whose message would quote a possible secret."""
+    if not (match := _HEADER.fullmatch(text)):
+        raise UsageError("Each --header must be one line, such as 'X-Team: search'.")
+    if match[1].lower() in _RESERVED_HEADERS:
+        raise UsageError(f"rigscope sets the header {match[1]} itself. Leave it out.")
+    return Header(match[1].title(), match[2])
 
 
-def parse_headers(texts: Sequence[str]) -> dict[str, str]:
-    headers = {}
-    for place, text in enumerate(texts, 1):
-        if not (match := _HEADER.fullmatch(text)):  # not shown: it may hold a secret
-            raise UsageError(f"--header number {place} must be one line, as in 'X-Team: search'.")
-        if match[1].lower() in _OUR_HEADERS:
-            raise UsageError(f"The header {match[1]} is rigscope's to set. Leave it out.")
-        headers[match[1].title()] = match[2]
-    return headers
-
-
-def parse_body(text: str | None) -> dict[str, Any]:
+def parse_extra_body(text: str) -> ExtraBody:
     try:
-        fields = json.loads(text or "{}")
+        fields = json.loads(text)
         json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise UsageError("""--extra-body must be a JSON object, such as '{"temperature": 0}'.""")
-    for name in fields.keys() & _OUR_FIELDS.keys():
-        raise UsageError(f"--extra-body cannot set {name}. {_OUR_FIELDS[name]}")
-    return fields
+    for name, advice in _RESERVED_FIELDS.items():
+        if name in fields:
+            raise UsageError(f"--extra-body cannot set {name}. {advice}")
+    return ExtraBody(text, fields)

@@ -40,7 +40,7 @@ _COLUMNS = (
 _SPEEDS = ("output_tokens_per_second", "requests_per_second")
 _WIDE_COLUMNS = 100
 _COUNTED = {
-    "tokenizer": "~ rests on --tokenizer's count: the server reported no usage.",
+    "tokenizer": "~ uses the count of --tokenizer, because the server reported no usage.",
     "chunks": "~ counts chunks as tokens: the server reported no usage. --tokenizer counts better.",
 }
 
@@ -55,16 +55,19 @@ def report(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
         if source in _COUNTED:
             yield plain(_COUNTED[source], "yellow")
     for record in records:
-        params = record.params or {}
-        if resent := params.get("resent_requests"):
-            yield plain(
-                f"{record.case}: {resent} sent again, the server having closed the connection.",
-                "dim",
-            )
-        for cause, count in params.get("failures", {}).items() if record.status != "failed" else ():
+        yield from _request_notes(record)
+    yield from notes(records)
+
+
+def _request_notes(record: Record) -> Iterator[RenderableType]:
+    params = record.params or {}
+    if resent := params.get("resent_requests"):
+        reason = "because the server had closed the connection"
+        yield plain(f"{record.case}: {resent} requests were sent again, {reason}.", "dim")
+    if record.status != "failed":  # a failed run's error already lists its failures
+        for cause, count in params.get("failures", {}).items():
             example = params["failure_examples"][cause]
             yield plain(f"{record.case}: {count} failed with {cause}: {example}", "yellow")
-    yield from notes(records)
 
 
 def _one_run(record: Record) -> Iterator[RenderableType]:
@@ -87,13 +90,13 @@ def _one_run(record: Record) -> Iterator[RenderableType]:
             )
     yield table
     stages = [f"server_{stage}_seconds" for stage in ("queue", "prefill", "decode")]
-    told = [f"{m.split('_')[1]} {figure(record, m)}" for m in stages if m in record.metrics]
-    if told:
-        yield plain(f"By the server's own account, on average: {', '.join(told)}.")
+    reported = [f"{m.split('_')[1]} {figure(record, m)}" for m in stages if m in record.metrics]
+    if reported:
+        yield plain(f"Average times that the server reports: {', '.join(reported)}.")
 
 
 def _sweep(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
-    """What differs between the runs names each row; the rest stands above."""
+    """Each row is named by the settings that differ. The shared settings are the heading."""
     parts = [[record.subject, *record.case.split(",")] for record in records]
     shared = [part for part in parts[0] if len(parts) > 1 and all(part in own for own in parts)]
     names = [[part for part in own if part not in shared] for own in parts]

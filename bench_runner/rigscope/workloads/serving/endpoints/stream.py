@@ -1,4 +1,4 @@
-"""Reads one streamed reply, in any server's dialect, from bytes and the times that they came."""
+"""Parses one streamed reply from its bytes and their arrival times, for any server's format."""
 
 import json
 import re
@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-Piece = float | bytes  # a time, or bytes that came at the time before them
+from rigscope.workloads.serving.endpoints.base import Piece
 
 _MOST_EVENT_BYTES = 16 << 20
 _MOST_OTHER_BYTES = 16_384
 _BAD_ENDINGS = {"abort", "error"}
-# What a vocabulary seldom splits further: a short word, any other byte, or a space on its own.
-_PIECE = re.compile(rb"[A-Za-z]{1,8}|[^ \t]|[ \t](?=[ \t]{2})")
+# Text that is rarely more than one token: a short word, any other byte, or a repeated space.
+_FRAGMENT = re.compile(rb"[A-Za-z]{1,8}|[^ \t]|[ \t](?=[ \t]{2})")
 
 
 class _Struct(msgspec.Struct, gc=False):
@@ -50,7 +50,7 @@ class _Event(_Struct):
     choices: list[_Choice] | None = None
     usage: Usage | None = None
     error: Any = None
-    message: Any = None  # beside no choices, it is an error as older vLLM and SGLang write them
+    message: Any = None  # without choices, this is how older vLLM and SGLang report an error
 
 
 _decode = msgspec.json.Decoder(_Event).decode
@@ -58,16 +58,16 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 class Stream:
     def __init__(self, *, keeps_text: bool = False) -> None:
-        self.moments = array("d")  # of each chunk that held output
+        self.chunk_times = array("d")  # of each chunk that held output
         self.finished_at: float | None = None  # of the chunk with the finish reason
         self.usage: Usage | None = None
         self.finish_reason: str | None = None
         self.is_done = False
         self.error: str | None = None
         self.texts: list[str] | None = [] if keeps_text else None
-        self.other = b""  # the start of whatever is no event, such as an HTTP error's body
-        # How much text came, to check the server's count of tokens against.
-        self.words = self.pieces = self.first_words = 0
+        self.other = b""  # the start of any text outside events, such as an HTTP error's body
+        # The amount of text, which is used to check the server's token count.
+        self.words = self.fragments = self.first_words = 0
         self.blank_chunks = 0  # after the first output
         self.has_reasoning = False
         self._uncounted: list[str] = []
@@ -97,14 +97,14 @@ class Stream:
         texts, self._uncounted = self._uncounted, []
         if self.texts is not None:
             self.texts += texts
-        if len(texts) == len(self.moments):
+        if len(texts) == len(self.chunk_times):
             self.first_words = len(texts[0].split())
         data = " ".join(texts).encode(errors="replace")
         self.words += len(data.split())
-        self.pieces += len(_PIECE.findall(data))
+        self.fragments += len(_FRAGMENT.findall(data))
 
     def close(self, *, is_whole: bool) -> None:
-        """A last line needs no line end, unless the connection broke in it."""
+        """Reads a last line that has no line end, unless the connection failed."""
         if is_whole:
             self.read([b"\n"])
             if self._partial_data:
@@ -113,16 +113,16 @@ class Stream:
                 )
 
     def _read_data(self, data: bytes) -> None:
-        """As soon as it is valid JSON. That also reads servers that leave out the blank line."""
+        """Reads an event as soon as it is valid JSON, since some servers send no blank line."""
         if self._is_error_event:
             self.error, self._is_error_event = self.error or error_message(data), False
             return
         try:
             event = _decode(self._partial_data + data)
         except (ValueError, RecursionError):
-            if (odd := self._read_odd_data(data)) is None:
+            if (unusual := self._read_unusual_data(data)) is None:
                 return
-            event = odd
+            event = unusual
         self._partial_data = b""
         if event.error or (event.message and event.choices is None):
             self.error = self.error or _message_in(event.error or event.message)
@@ -135,26 +135,26 @@ class Stream:
         text = choice.text
         if delta := choice.delta:
             text = delta.content
-            thought = delta.reasoning_content or delta.reasoning
-            if thought or delta.tool_calls or (text and not isinstance(text, str)):
-                self.has_reasoning |= bool(thought)
+            reasoning = delta.reasoning_content or delta.reasoning
+            if reasoning or delta.tool_calls or (text and not isinstance(text, str)):
+                self.has_reasoning |= bool(reasoning)
                 text = _text_of(delta) or " "
         if text:
-            self.moments.append(self._now)
+            self.chunk_times.append(self._now)
             self._uncounted.append(text)
-        elif self.moments and not choice.finish_reason:
+        elif self.chunk_times and not choice.finish_reason:
             self.blank_chunks += 1
         if reason := choice.finish_reason:
             self.finish_reason, self.finished_at = reason, self._now
             if reason in _BAD_ENDINGS:
-                self.error = self.error or f"the server ended it with {reason!r}"
+                self.error = self.error or f"the server ended the reply with {reason!r}"
 
-    def _read_odd_data(self, data: bytes) -> _Event | None:
+    def _read_unusual_data(self, data: bytes) -> _Event | None:
         if data.strip() == b"[DONE]":
             self.is_done = True
         elif data.strip():
-            self._partial_data += data  # an event may go on in the next line
-            try:  # unlike msgspec, json takes the halves of characters that tokens can be
+            self._partial_data += data  # an event may continue on the next line
+            try:  # a token can be half a character, which json accepts and msgspec does not
                 return msgspec.convert(
                     json.loads(self._partial_data.decode(errors="replace")), _Event
                 )
@@ -166,7 +166,7 @@ class Stream:
         name, _, value = line.partition(b":")
         if name == b"event":
             self._is_error_event = value.strip() == b"error"
-        elif name == b"error":  # llama-server's older way
+        elif name == b"error":  # older versions of llama-server
             self.error = self.error or error_message(value)
         elif name == b"\xef\xbb\xbfdata":
             self._read_data(value)

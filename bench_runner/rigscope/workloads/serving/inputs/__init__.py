@@ -1,1 +1,1 @@
-"""What is sent: made-up prompts and data sets."""
+"""What is sent: generated prompts and data sets."""

@@ -13,6 +13,7 @@ from rigscope.system.dates import parse_moment
 from rigscope.system.input_files import json_items
 from rigscope.workloads.serving.values import MOST_TOKENS
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.text import valid_text
 
 MOST_ENTRIES, MOST_BYTES = 200_000, 32 << 20
 
@@ -27,9 +28,10 @@ _OUTPUT_LENGTHS = (
     "output_length",
     "output_len",
 )
+_KNOWN_ROLES = {"user", "tool", "system", "assistant"}
 _PASSED_ON = ("tools", "tool_choice", "response_format", "temperature", "top_p", "stop")
 _CHARACTERS_PER_TOKEN = 4
-_LATEST_EPOCH_SECONDS = 1e11  # past the year 5000, so a larger stamp is in ms, µs or ns
+_LATEST_EPOCH_SECONDS = 1e11  # after the year 5000, so a larger timestamp is in ms, µs or ns
 
 
 class Entry(NamedTuple):
@@ -38,7 +40,7 @@ class Entry(NamedTuple):
     output_tokens: int | None = None
     at_seconds: float | None = None
     block_ids: tuple[int, ...] = ()  # equal ids stand for equal parts of prompts
-    more: dict[str, Any] = {}  # noqa: RUF012 - never changed
+    extra_fields: dict[str, Any] = {}  # noqa: RUF012 - never changed
 
 
 class Dataset(NamedTuple):
@@ -62,20 +64,24 @@ def read_dataset(name: str) -> Dataset:
         if entries and (entry.at_seconds is None) != (entries[0].at_seconds is None):
             raise UsageError(f"{path}, {place}: give every request a timestamp, or none.")
         entries.append(entry)
-        size += len(entry.prompt) + len(str(entry.more)) + 32 * len(entry.block_ids)
+        size += len(entry.prompt) + len(str(entry.extra_fields)) + 32 * len(entry.block_ids)
     if not entries:
         raise UsageError(f'{path} holds no prompt. Write one on each line: {{"prompt": "..."}}.')
     if is_trace := entries[0].at_seconds is not None:
-        entries.sort(key=lambda entry: entry.at_seconds or 0)
-        start = entries[0].at_seconds or 0
-        unit = 1e-3 if any(entry.block_ids for entry in entries) and start < 1e9 else 1  # Mooncake
-        entries = [
-            e._replace(at_seconds=round(unit * ((e.at_seconds or 0) - start), 6)) for e in entries
-        ]
+        entries = _as_trace(entries)
     digest = hashlib.sha256()
     for entry in entries:
         digest.update(msgspec.json.encode(entry))
     return Dataset(entries, digest.hexdigest()[:8], is_trace, is_cut, skipped)
+
+
+def _as_trace(entries: list[Entry]) -> list[Entry]:
+    """In order of time, with times in seconds from the first request."""
+    entries = sorted(entries, key=lambda entry: entry.at_seconds or 0)
+    start = entries[0].at_seconds or 0
+    is_mooncake = any(entry.block_ids for entry in entries) and start < 1e9
+    unit = 1e-3 if is_mooncake else 1
+    return [e._replace(at_seconds=round(unit * ((e.at_seconds or 0) - start), 6)) for e in entries]
 
 
 def _entries(path: Path) -> Iterator[tuple[str, Entry | None]]:
@@ -87,43 +93,65 @@ def _entries(path: Path) -> Iterator[tuple[str, Entry | None]]:
 
 
 def _entry(item: Any) -> Entry | None:
-    item = {"prompt": item} if isinstance(item, str) else item
-    item = {"messages": item} if isinstance(item, list) else item
+    """None for a conversation in which the user says nothing."""
+    fields = _fields(item)
+    entry = Entry(b"", output_tokens=_length(fields, _OUTPUT_LENGTHS), at_seconds=_time(fields))
+    turns = _first(fields, ("messages", "conversations", "conversation"))
+    if turns is None:
+        if (text := _prompt_text(fields)) is None:
+            return _with_prompt_length(entry, fields)
+        if not fields.get("system"):
+            prompt = msgspec.json.encode(valid_text(text))
+            return entry._replace(prompt=prompt, extra_fields=_extra_fields(fields))
+        turns = [{"role": "user", "content": text}]
+    messages, reply_tokens = _conversation(turns)
+    if not messages:
+        return None
+    if fields.get("system") and messages[0]["role"] != "system":
+        messages.insert(0, _message({"role": "system", "content": fields["system"]}))
+    return entry._replace(
+        prompt=msgspec.json.encode(messages),
+        output_tokens=entry.output_tokens or reply_tokens,
+        extra_fields=_extra_fields(fields),
+    )
+
+
+def _fields(item: Any) -> dict[str, Any]:
+    if isinstance(item, str):
+        return {"prompt": item}
+    if isinstance(item, list):
+        return {"messages": item}
     if not isinstance(item, dict):
         raise ValueError('write an object, such as {"prompt": "..."}')  # noqa: TRY004 - bad input
     fields = _lowered(item)
-    body = fields.get("body")  # in a batch file
-    fields |= _lowered(body) if isinstance(body, dict) else {}
-    output_tokens, at_seconds = _length(fields, _OUTPUT_LENGTHS), _time(fields)
-    # ShareGPT has `tools` too, as text that is no field of a request.
-    more = {
-        k: fields[k]
-        for k in _PASSED_ON
-        if k in fields and not (k == "tools" and isinstance(fields[k], str))
-    }
-    turns = _first(fields, ("messages", "conversations", "conversation"))
-    if turns is None and (text := _first(fields, _TEXTS)) is not None:
-        if not (isinstance(text, str) and text.strip()):
-            raise ValueError("the prompt must be text, and not empty")
-        if "instruction" in fields and fields.get("input"):  # Alpaca
-            text = f"{fields['instruction']}\n\n{fields['input']}"
-        if not fields.get("system"):
-            return Entry(
-                msgspec.json.encode(_whole(text)), None, output_tokens, at_seconds, more=more
-            )
-        turns = [{"role": "user", "content": text}]
-    if turns is not None:
-        messages, reply_tokens = _conversation(turns)
-        if messages and fields.get("system") and messages[0]["role"] != "system":
-            messages.insert(0, _message({"role": "system", "content": fields["system"]}))
-        prompt, length = msgspec.json.encode(messages), output_tokens or reply_tokens
-        return Entry(prompt, None, length, at_seconds, more=more) if messages else None
-    if length := _length(fields, _INPUT_LENGTHS):
-        ids = fields.get("hash_ids", [])
-        if not (isinstance(ids, list) and all(type(i) is int and 0 <= i < 2**63 for i in ids)):
-            raise ValueError("hash_ids must be a list of whole numbers")
-        return Entry(b"", length, output_tokens, at_seconds, tuple(ids))
-    raise ValueError("it has no `prompt`, `messages`, `conversations` or `prompt_tokens`")
+    body = fields.get("body")  # OpenAI's batch files put the request there
+    return fields | _lowered(body) if isinstance(body, dict) else fields
+
+
+def _extra_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    extra = {name: fields[name] for name in _PASSED_ON if name in fields}
+    if isinstance(extra.get("tools"), str):  # ShareGPT's `tools` is text, not a request's field
+        del extra["tools"]
+    return extra
+
+
+def _prompt_text(fields: dict[str, Any]) -> str | None:
+    if (text := _first(fields, _TEXTS)) is None:
+        return None
+    if not (isinstance(text, str) and text.strip()):
+        raise ValueError("the prompt must be text, and not empty")
+    if "instruction" in fields and fields.get("input"):  # Alpaca
+        return f"{fields['instruction']}\n\n{fields['input']}"
+    return text
+
+
+def _with_prompt_length(entry: Entry, fields: dict[str, Any]) -> Entry:
+    if not (length := _length(fields, _INPUT_LENGTHS)):
+        raise ValueError("it has no `prompt`, `messages`, `conversations` or `prompt_tokens`")
+    ids = fields.get("hash_ids", [])
+    if not (isinstance(ids, list) and all(type(i) is int and 0 <= i < 2**63 for i in ids)):
+        raise ValueError("hash_ids must be a list of whole numbers")
+    return entry._replace(prompt_tokens=length, block_ids=tuple(ids))
 
 
 def _lowered(item: dict[str, Any]) -> dict[str, Any]:
@@ -134,34 +162,29 @@ def _first(fields: dict[str, Any], names: tuple[str, ...]) -> Any:
     return next((fields[name] for name in names if name in fields), None)
 
 
-def _whole(text: str) -> str:
-    """Scraped text holds halves of characters, which cannot be sent."""
-    return text.encode(errors="replace").decode()
-
-
 def _conversation(turns: Any) -> tuple[list[dict[str, Any]], int | None]:
-    """The messages up to the user's last, and about how long the reply to that was.
+    """The messages up to the user's last, and an estimate of the tokens in the reply to it.
 
     Of a ShareGPT conversation only the first exchange is used, as other clients do.
     """
     if not (isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns)):
         raise ValueError("a conversation must be a list of objects")
     messages = [_message(_lowered(turn)) for turn in turns]
-    asks = [
+    user_turns = [
         place
         for place, m in enumerate(messages)
         if m["role"] in {"user", "tool"} and m.get("content")
     ]
-    if not asks:
-        for role in {message["role"] for message in messages} - {
-            "user",
-            "tool",
-            "system",
-            "assistant",
-        }:
+    if not user_turns:
+        if unknown := {message["role"] for message in messages} - _KNOWN_ROLES:
+            role = min(unknown)
             raise ValueError(f"the role {role[:40]!r} is unknown; the user's is `user` or `human`")
         return [], None
-    start, end = (asks[0], asks[0] + 1) if "from" in _lowered(turns[0]) else (0, asks[-1] + 1)
+    start, end = (
+        (user_turns[0], user_turns[0] + 1)
+        if "from" in _lowered(turns[0])
+        else (0, user_turns[-1] + 1)
+    )
     opening = [message for message in messages[:start] if message["role"] == "system"]
     reply = (
         messages[end].get("content")
@@ -177,7 +200,7 @@ def _message(turn: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(message.get("role"), str):
         raise ValueError("each message needs a `role` and a `content`")  # noqa: TRY004 - bad input
     role, content = message["role"].strip().lower(), message.get("content")
-    text = {"content": _whole(content)} if isinstance(content, str) else {}
+    text = {"content": valid_text(content)} if isinstance(content, str) else {}
     return message | {"role": _ROLES.get(role, role)} | text
 
 

@@ -1,4 +1,4 @@
-"""Counts tokens for a server that does not."""
+"""Counts tokens for a server that does not report their number."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.common.text import valid_text
 
 
 @functools.cache
@@ -22,11 +23,9 @@ def token_counter(name: str) -> Callable[[str], int]:
         )
         tokenizer.truncation, tokenizer.padding = None, None
         encode = tokenizer.compile().encode
-    except Exception as error:  # noqa: BLE001 - the library and the hub raise all kinds
+    except Exception as error:  # noqa: BLE001 - the library raises many types of error
         cause = str(error).partition("\n")[0][:200].rstrip(".")
         raise UsageError(
             f"Cannot load the tokenizer {name}: {cause}. Give a tokenizer.json, or its folder."
         ) from None
-    return lambda text: len(
-        encode(text.encode(errors="replace").decode(), add_special_tokens=False)
-    )
+    return lambda text: len(encode(valid_text(text), add_special_tokens=False))

@@ -1,1 +1,1 @@
-"""Sends requests on time, and stamps the replies as they arrive."""
+"""Sends requests on time, and records when each part of a reply arrives."""

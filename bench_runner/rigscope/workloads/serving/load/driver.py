@@ -1,247 +1,166 @@
-"""Sends each request when it is due, and reads the replies in the gaps between their bytes.
+"""Runs one load: it connects the scheduler, the connection pool and the lag meter.
 
-A reply's time is noted when its bytes are read, so whatever else this thread does would be taken
-for the server's latency. All other work therefore comes in short slices.
+The time of a reply is taken when its bytes are received. Any other work in this thread would
+therefore look like latency of the server, so all other work is done in short slices.
 """
 
 import asyncio
 import gc
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-import numpy as np
+import uvloop
 
-from rigscope.stats.distributions import Histogram
 from rigscope.system import interrupts
-from rigscope.workloads.serving.endpoints.stream import Piece
-from rigscope.workloads.serving.inputs.prompts import Ask
-from rigscope.workloads.serving.load.pool import Pool
-from rigscope.workloads.serving.load.refusals import (
-    ALL_REFUSED,
-    Refusals,
-    is_refusal,
-    retry_after_seconds,
-)
+from rigscope.workloads.serving.endpoints.base import Reply, Request
+from rigscope.workloads.serving.load.connection import Exchange
+from rigscope.workloads.serving.load.lag import LagMeter
+from rigscope.workloads.serving.load.limits import most_streams
+from rigscope.workloads.serving.load.pool import Pool, Route
+from rigscope.workloads.serving.load.queues import ReplyQueue, RequestQueue
+from rigscope.workloads.serving.load.recorder import Recorder
+from rigscope.workloads.serving.load.refusals import Refusals, is_refusal, retry_after_seconds
+from rigscope.workloads.serving.load.result import ALL_REFUSED, SERVER_LOST, Stop, wait_too_long
 from rigscope.workloads.serving.load.schedule import Schedule
-from rigscope.workloads.serving.load.target import Target
-from rigscope.workloads.serving.load.wire import Exchange
-from rigscope.workloads.serving.replies import Replies, Row
+from rigscope.workloads.serving.load.scheduler import TIMER_STEP_SECONDS, Scheduler
+from rigscope.workloads.serving.rows import Row
 
-LOST_SERVER = "The server stopped taking connections."
+Report = Callable[[int, float], None]  # gets the requests in flight, and the seconds so far
 
-_SLICE_SECONDS, _SENDING_SLICE_SECONDS = 0.0003, 0.002
-_MOST_READY, _MOST_READY_BYTES = 512, 8 << 20
-_MOST_UNREAD_BATCHES = 2000  # about 40 MiB; past that, memory matters more than timing
-_TICK_SECONDS, _TICKS_PER_REPORT = 0.01, 50
-_TIMER_STEP_SECONDS = 0.001  # libuv's
-_REFUSALS_OF_A_DEAD_SERVER = 20
+_REFUSED_CONNECTIONS_OF_A_LOST_SERVER = 20
 _MOST_PIECES_OF_AN_ERROR = 12
 _clock = time.perf_counter
 
 
-class Driver:
-    """Runs one schedule."""
+class Load(NamedTuple):
+    """What to send, when to send it, and how to read the replies."""
 
-    def __init__(
-        self, target: Target, schedule: Schedule, asks: Iterator[Ask], replies: Replies
-    ) -> None:
-        self._target, self._schedule, self._asks, self._replies = target, schedule, asks, replies
-        self._streams = min(schedule.streams or target.most_streams, schedule.requests)
-        self._ready: deque[Ask] = deque()
-        self.pool = Pool(target, self._hand_over, self._finish)
-        self._unread: deque[tuple[Exchange, list[Piece] | None]] = deque()
-        self._free_since: deque[float] = deque()  # one for each stream that is free
-        self._is_sending, self._is_pump_due = True, False
-        self._is_closed_loop = schedule.due_seconds is None
-        self._refusals = Refusals(self._streams if self._is_closed_loop else None)
-        self._alarm: asyncio.TimerHandle | None = None
-        self._lags: list[float] = []
-        self.started = self.unsent = 0
-        self.stop_reason: str | None = None
-        self.paused_until_seconds = 0.0  # from the start
-        self.lag = Histogram()
-        self.cpu_ratio = self.seconds = 0.0
+    schedule: Schedule
+    requests: Iterator[Request]
+    new_reply: Callable[[], Reply]
 
-    async def run(self, report: Callable[["Driver", float], None]) -> None:
-        """Until all is answered, or an interrupt is pending."""
-        self._loop = asyncio.get_running_loop()
-        self._finished: asyncio.Future[None] = self._loop.create_future()
-        self._loop.set_exception_handler(self._on_bug)
-        self._prepare(math.inf)
-        if self._is_closed_loop:
-            await self.pool.open_ahead(self._streams)
-        gc.freeze()  # or a full collection would walk every imported module in mid-run
-        self.start, cpu_before = _clock(), time.thread_time()
-        self._free_since.extend([self.start] * self._streams)
-        self._report, self._ticked_at = report, self.start
-        self._pump()
-        self._ticker = self._loop.call_later(_TICK_SECONDS, self._tick)
+
+def run_load(load: Load, route: Route, recorder: Recorder, report: Report) -> Route:
+    """Fills `recorder.result`, until all requests have ended or an interrupt is pending.
+
+    Returns the route for the next load, which says whether connections can be reused.
+    """
+
+    async def run() -> Route:
+        return await _Driver(load, route, recorder, report).run()
+
+    return uvloop.run(run())
+
+
+class _Driver:
+    def __init__(self, load: Load, route: Route, recorder: Recorder, report: Report) -> None:
+        schedule = self._schedule = load.schedule
+        self._new_reply, self._target, self._report = load.new_reply, route.target, report
+        self._recorder, self._result = recorder, recorder.result
+        self._streams = min(schedule.streams or most_streams(), schedule.requests)
+        self._requests = RequestQueue(load.requests)
+        self._replies = ReplyQueue(self._on_reply_read)
+        self._pool = Pool(route, self._replies.put, self._on_request_ended)
+        self._scheduler = Scheduler(schedule, self._streams, self._send, self._finish_if_idle)
+        self._lag_meter = LagMeter(self._result.lag, self._on_tick, self._report_progress)
+        self._refusals = Refusals(self._streams if schedule.is_closed_loop else None)
+        self._finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> Route:
+        asyncio.get_running_loop().set_exception_handler(self._on_bug)
+        self._requests.prepare(self._streams, math.inf)
+        if self._schedule.is_closed_loop:
+            await self._pool.open_in_advance(self._streams)
+        gc.freeze()  # otherwise a full collection would scan every imported module during the load
+        result, started_at, cpu_before = self._result, _clock(), time.thread_time()
+        self._scheduler.start(started_at)
+        self._lag_meter.start(started_at)
         try:
             await self._finished
         finally:
-            self.seconds = _clock() - self.start
-            self.cpu_ratio = (time.thread_time() - cpu_before) / self.seconds
-            self._wind_up()
+            result.seconds = _clock() - started_at
+            result.cpu_ratio = (time.thread_time() - cpu_before) / result.seconds
+            self._scheduler.close()
+            self._lag_meter.stop()
+            self._pool.close()
+            self._replies.read_some(math.inf)
+            result.unsent, result.resent = self._scheduler.unsent, self._pool.resent
             gc.unfreeze()
+        return self._pool.route
 
-    def _pump(self) -> None:
-        """Starts what is due and has a free stream."""
-        self._is_pump_due, schedule = False, self._schedule
-        until = _clock() + _SENDING_SLICE_SECONDS
-        while self._is_sending and self._free_since:
-            now, due_at = _clock(), self._free_since[0]
-            if schedule.due_seconds is not None:
-                due_at = self.start + float(schedule.due_seconds[self.started])
-            if max(due_at, self._free_since[0]) - self.start >= schedule.last_send_seconds:
-                self._stop_sending()
-            elif due_at > now:
-                self._set_alarm(due_at - now)
-                return
-            elif now > until:
-                self._pump_soon()
-                return
-            else:
-                self._free_since.popleft()
-                self._start(due_at)
-        if not (self._is_sending or self.pool.in_flight or self._finished.done()):
-            self._finished.set_result(None)
-
-    def _pump_soon(self) -> None:
-        """After the reads that are ready now, which must not wait for it."""
-        if not self._is_pump_due:
-            self._is_pump_due = True
-            self._loop.call_soon(self._pump)
-
-    def _set_alarm(self, seconds: float) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm = self._loop.call_later(max(seconds, _TIMER_STEP_SECONDS), self._pump)
-
-    def _stop_sending(self) -> None:
-        if self._is_sending and self._schedule.due_seconds is not None:
-            self.unsent = self._schedule.requests - self.started
-        self._is_sending = False
-
-    def _abort(self, reason: str) -> None:
-        if self._is_sending:
-            self.stop_reason = reason
-            self._is_sending = False
-            self._pump_soon()
-
-    def _prepare(self, seconds: float) -> None:
-        """Makes requests ahead of time, for when many are due at once."""
-        ready, until = self._ready, _clock() + seconds
-        wanted = min(self._streams, self._schedule.requests - self.started, _MOST_READY)
-        while len(ready) < wanted and _clock() < until:
-            if ready and len(ready) * len(ready[-1].body) > _MOST_READY_BYTES:
-                return
-            ready.append(next(self._asks))
-
-    def _start(self, due_at: float) -> None:
-        ask = self._ready.popleft() if self._ready else next(self._asks)
-        request = self._target.request(ask.body)
-        stream = self._replies.new_stream()
-        exchange = Exchange(
-            self.started, due_at, request, ask.prompt_tokens, ask.output_tokens, stream
+    def _send(self, number: int, due_at: float) -> None:
+        body, prompt_tokens, output_tokens = self._requests.take()
+        request = self._target.http_request(body)
+        self._pool.send(
+            Exchange(number, due_at, request, prompt_tokens, output_tokens, self._new_reply())
         )
-        self.started += 1
-        self._is_sending = self.started < self._schedule.requests
-        self.pool.send(exchange)
 
-    def _finish(self, exchange: Exchange) -> None:
-        if self.pool.refused_in_a_row >= _REFUSALS_OF_A_DEAD_SERVER:
-            self._abort(LOST_SERVER)
-        self._hand_over(exchange, None)
-        if not self._may_be_refused(exchange):
-            self._free(exchange.ended_at)
+    def _on_request_ended(self, exchange: Exchange) -> None:
+        if self._pool.refused_in_a_row >= _REFUSED_CONNECTIONS_OF_A_LOST_SERVER:
+            self._stop_early(SERVER_LOST)
+        self._replies.put(exchange, None)
+        if not self._may_need_pause(exchange):
+            self._scheduler.free_stream(exchange.ended_at)
 
-    def _free(self, since: float) -> None:
-        self._free_since.append(since)
-        self._pump_soon()
-
-    def _may_be_refused(self, exchange: Exchange) -> bool:
-        """Then its stream is not free until the reply has been read."""
+    def _may_need_pause(self, exchange: Exchange) -> bool:
+        """If the reply may be a refusal, its stream is not free until the reply is parsed."""
         is_short = exchange.pieces <= _MOST_PIECES_OF_AN_ERROR
-        return self._is_closed_loop and (is_short or exchange.status != 200)
+        return self._schedule.is_closed_loop and (is_short or exchange.status != 200)
 
-    def _on_judged(self, exchange: Exchange, row: Row) -> None:
-        self._refusals.note(row)
-        pause = 0.0
-        # With no server to spare, refused connections are left to reach their own limit.
-        if is_refusal(row) and not (row.outcome == "connect" and self.pool.refused_in_a_row):
-            told = retry_after_seconds(exchange.retry_after, datetime.now(UTC))
-            pause = self._refusals.pause_seconds(told) if self._is_closed_loop else 0.0
-            pause = min(
-                pause, self._schedule.last_send_seconds + _TIMER_STEP_SECONDS - row.ended_at
-            )
-            if told and pause > self._target.timeout_seconds:
-                self._abort(f"The server asked for a wait of {told:.0f} s, over --timeout.")
-            elif self._refusals.is_hopeless(row) and not any(
-                other.number < exchange.number for other in self.pool.in_flight
-            ):
-                self._abort(ALL_REFUSED)
-        if not self._may_be_refused(exchange):
+    def _on_reply_read(self, exchange: Exchange) -> None:
+        row = self._recorder.add(exchange, self._scheduler.started_at)
+        self._refusals.add(row)
+        # Refused connections cause no pause, so that a lost server is detected quickly.
+        is_unreachable = row.outcome == "connect" and self._pool.refused_in_a_row
+        pause = self._on_refusal(exchange, row) if is_refusal(row) and not is_unreachable else 0.0
+        if not self._may_need_pause(exchange):
             return
         if pause > 0:
             free_at = exchange.ended_at + pause
-            self.paused_until_seconds = max(self.paused_until_seconds, free_at - self.start)
-            self._loop.call_later(free_at - _clock(), self._free, free_at)
-            self._pump_soon()  # it may have been the last request
+            self._result.paused_until_seconds = max(
+                self._result.paused_until_seconds, free_at - self._scheduler.started_at
+            )
+            self._scheduler.free_stream_later(free_at)
         else:
-            self._free(exchange.ended_at)
+            self._scheduler.free_stream(exchange.ended_at)
 
-    def _hand_over(self, exchange: Exchange, pieces: list[Piece] | None) -> None:
-        if not self._unread:
-            self._loop.call_soon(self._read_some)
-        self._unread.append((exchange, pieces))
+    def _on_refusal(self, exchange: Exchange, row: Row) -> float:
+        """Stops the load if it cannot succeed. Returns the seconds that the stream must pause."""
+        asked = retry_after_seconds(exchange.retry_after, datetime.now(UTC))
+        pause = self._refusals.pause_seconds(asked) if self._schedule.is_closed_loop else 0.0
+        pause = min(pause, self._schedule.last_send_seconds + TIMER_STEP_SECONDS - row.ended_at)
+        if asked and pause > self._target.timeout_seconds:
+            self._stop_early(wait_too_long(asked))
+        elif self._refusals.should_stop(row) and not any(
+            other.number < exchange.number for other in self._pool.in_flight
+        ):
+            self._stop_early(ALL_REFUSED)
+        return pause
 
-    def _read_some(self, seconds: float = _SLICE_SECONDS) -> None:
-        unread, until = self._unread, _clock() + seconds
-        while unread and (len(unread) > _MOST_UNREAD_BATCHES or _clock() < until):
-            exchange, pieces = unread.popleft()
-            if pieces is None:
-                self._on_judged(exchange, self._replies.add(exchange, self.start))
-            else:
-                exchange.stream.read(pieces)
-        if unread:
-            self._loop.call_soon(self._read_some)
+    def _stop_early(self, stop: Stop) -> None:
+        if self._scheduler.is_sending:
+            self._result.stop = stop
+            self._scheduler.stop_sending()
 
-    def _tick(self) -> None:
-        now = _clock()
-        self._lags.append(now - self._ticked_at)
-        if len(self._lags) == _TICKS_PER_REPORT:
-            self._count_lags()
-            self._report(self, now - self.start)
-        self._prepare(_SLICE_SECONDS)
+    def _finish_if_idle(self) -> None:
+        if not (self._pool.in_flight or self._finished.done()):
+            self._finished.set_result(None)
+
+    def _on_tick(self) -> None:
+        self._requests.prepare(min(self._streams, self._schedule.requests - self._scheduler.sent))
         if interrupts.is_pending() and not self._finished.done():
             self._finished.set_result(None)
-        self._ticked_at = now
-        self._ticker = self._loop.call_later(_TICK_SECONDS, self._tick)
 
-    def _count_lags(self) -> None:
-        """Each weighs as much as it lasted: one long freeze bends many readings."""
-        gaps = np.array(self._lags)
-        self.lag.add(np.maximum(gaps - _TICK_SECONDS, 0), gaps)
-        self._lags.clear()
-
-    def _wind_up(self) -> None:
-        self._is_sending = False
-        self._lags.append(_clock() - self._ticked_at)
-        self._count_lags()
-        for handle in filter(None, (self._ticker, self._alarm)):
-            handle.cancel()
-        self.pool.close()
-        self._read_some(math.inf)
+    def _report_progress(self) -> None:
+        self._report(len(self._pool.in_flight), _clock() - self._scheduler.started_at)
 
     def _on_bug(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
-        """The loop would only log it, and the run would never end."""
+        """Without this handler, the event loop would only log the error, and never end."""
         error = context.get("exception")
-        if (
-            isinstance(error, Exception)
-            and not isinstance(error, OSError)
-            and not self._finished.done()
-        ):
+        if isinstance(error, OSError) or self._finished.done():
+            return
+        if isinstance(error, Exception):
             self._finished.set_exception(error)

@@ -1,35 +1,63 @@
-"""Finds each request a connection: an idle one, or else a new one."""
+"""Gives each request a connection: an idle one if possible, or else a new one."""
 
 import asyncio
+import socket
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-from rigscope.workloads.serving.endpoints.stream import Piece
-from rigscope.workloads.serving.load.target import Target
-from rigscope.workloads.serving.load.wire import Connection, Exchange, connect_failure
+from rigscope.workloads.serving.endpoints.base import Piece
+from rigscope.workloads.serving.load.connection import (
+    CLOSED_BY_SERVER,
+    Connection,
+    Exchange,
+    connect_failure,
+)
+from rigscope.workloads.serving.load.target import CONNECT_SECONDS, Target
+from rigscope.workloads.serving.rows import Failure
 
-_MOST_IDLE_SECONDS = 2.0  # servers drop an idle connection after five
-_CLOSING_SECONDS = 0.2  # for a server to close a connection that it has done with
+_MOST_IDLE_SECONDS = 2.0  # many servers close an idle connection after 5 seconds
+_CLOSING_SECONDS = 0.2  # how long a server may take to close a connection after a reply
 _OPENED_AT_ONCE = 64
 _clock = time.perf_counter
+
+
+class Route(NamedTuple):
+    """What is known about connections to a target."""
+
+    target: Target
+    ip_address: str  # the host name, if no connection could be made
+    round_trip_seconds: float = 0.0
+    reuses_connections: bool = True
+
+
+def find_route(target: Target) -> Route:
+    """Connects once before the load, so that no request waits for DNS or tries ::1 first."""
+    host, started = target.address.host, time.monotonic()
+    try:
+        with socket.create_connection((host, target.address.port), CONNECT_SECONDS) as probe:
+            return Route(target, probe.getpeername()[0], time.monotonic() - started)
+    except OSError:
+        return Route(target, host)
 
 
 class Pool:
     def __init__(
         self,
-        target: Target,
-        hand_over: Callable[[Exchange, list[Piece]], None],
-        finished: Callable[[Exchange], None],
+        route: Route,
+        on_pieces: Callable[[Exchange, list[Piece]], None],
+        on_ended: Callable[[Exchange], None],
     ) -> None:
-        self._target, self._hand_over, self._finished = target, hand_over, finished
+        self.route, self._target = route, route.target
+        self._on_pieces, self._on_ended = on_pieces, on_ended
         self._idle: list[Connection] = []
         self._connecting: set[asyncio.Task[None]] = set()
         self.in_flight: set[Exchange] = set()
         self.resent = 0
         self.refused_in_a_row = 0  # connections
 
-    async def open_ahead(self, count: int) -> None:
-        """So that the first requests leave together, as later ones do."""
+    async def open_in_advance(self, count: int) -> None:
+        """Then the first requests are sent together, as later requests are."""
         deadline = _clock() + _MOST_IDLE_SECONDS / 2
         while (missing := count - len(self._idle)) and _clock() < deadline:
             tasks = [
@@ -38,9 +66,10 @@ class Pool:
             done, late = await asyncio.wait(tasks, timeout=deadline - _clock())
             for task in late:
                 task.cancel()
-            self._idle += (opened := [task.result() for task in done if not task.exception()])
+            opened = [task.result() for task in done if not task.exception()]
+            self._idle += opened
             if len(opened) < len(done):
-                return  # the requests will meet that error too, and say so
+                return  # the requests will get the same error, and report it
 
     def send(self, exchange: Exchange) -> None:
         self.in_flight.add(exchange)
@@ -53,10 +82,10 @@ class Pool:
                 connection.send(exchange)
                 return
             connection.close()
-        self._send_afresh(exchange)
+        self._send_on_new_connection(exchange)
 
     def close(self) -> None:
-        """Abandons what is in flight."""
+        """Requests that are still in flight are dropped, and get no row."""
         abandoned, self.in_flight = self.in_flight, set()
         for handle in (*self._connecting, *(exchange.timer for exchange in abandoned)):
             if handle:
@@ -68,62 +97,62 @@ class Pool:
     async def _open(self) -> Connection:
         target = self._target
         _, connection = await asyncio.get_running_loop().create_connection(
-            lambda: Connection(self._hand_over, self._on_end),
-            target.address,
-            target.port,
+            lambda: Connection(self._on_pieces, self._on_connection_free),
+            self.route.ip_address,
+            target.address.port,
             ssl=target.tls,
-            server_hostname=target.host if target.tls else None,
+            server_hostname=target.address.host if target.tls else None,
         )
         return connection
 
-    def _send_afresh(self, exchange: Exchange) -> None:
+    def _send_on_new_connection(self, exchange: Exchange) -> None:
         async def connect() -> None:
             try:
                 connection = await self._open()
             except OSError as error:
                 if isinstance(error, ConnectionRefusedError):
                     self.refused_in_a_row += 1
-                self._give_up(exchange, ("connect", connect_failure(error)))
+                self._fail(exchange, connect_failure(error))
                 return
             self.refused_in_a_row = 0
             if exchange in self.in_flight and connection.is_open:
                 connection.send(exchange)
             else:
                 connection.close()
-                self._give_up(exchange, ("cut", "the server closed the connection"))
+                self._fail(exchange, CLOSED_BY_SERVER)
 
         task = asyncio.create_task(connect())
         self._connecting.add(task)
         task.add_done_callback(self._connecting.discard)
 
     def _time_out(self, exchange: Exchange) -> None:
-        broken = ("timeout", f"not complete after {self._target.timeout_seconds:g} s (--timeout)")
+        failure = Failure(
+            "timeout", f"not complete after {self._target.timeout_seconds:g} s (--timeout)"
+        )
         if exchange.connection:
-            exchange.connection.close(broken)
+            exchange.connection.close(failure)
         else:
-            self._give_up(exchange, broken)
+            self._fail(exchange, failure)
 
-    def _give_up(self, exchange: Exchange, broken: tuple[str, str]) -> None:
+    def _fail(self, exchange: Exchange, failure: Failure) -> None:
         if exchange in self.in_flight:
-            exchange.broken, exchange.ended_at = broken, _clock()
+            exchange.failure, exchange.ended_at = failure, _clock()
             self._finish(exchange)
 
-    def _on_end(self, connection: Connection, exchange: Exchange) -> None:
+    def _on_connection_free(self, connection: Connection, exchange: Exchange) -> None:
         if exchange not in self.in_flight:
             return
-        is_unheard = exchange.broken and exchange.broken[0] == "cut" and not exchange.status
-        is_prompt = (
-            exchange.ended_at - (exchange.sent_at or 0)
-            < _CLOSING_SECONDS + self._target.round_trip_seconds
-        )
-        if is_unheard and is_prompt and connection.replies:
-            # It had closed this connection after the last reply, without saying so. From now on
-            # none is used twice, so that a request which it really drops counts as failed.
-            self._target.keeps_connections = False
+        has_no_reply = exchange.failure == CLOSED_BY_SERVER and not exchange.status
+        seconds = exchange.ended_at - (exchange.sent_at or 0)
+        is_immediate = seconds < _CLOSING_SECONDS + self.route.round_trip_seconds
+        if has_no_reply and is_immediate and connection.replies:
+            # The server closed this connection after the last reply, without notice. From now on
+            # no connection is reused, so a request that the server really drops counts as failed.
+            self.route = self.route._replace(reuses_connections=False)
             self.resent += 1
-            self._send_afresh(exchange)
+            self._send_on_new_connection(exchange)
             return
-        if connection.is_open and self._target.keeps_connections:
+        if connection.is_open and self.route.reuses_connections:
             self._idle.append(connection)
         else:
             connection.close()
@@ -134,4 +163,4 @@ class Pool:
         if exchange.timer:
             exchange.timer.cancel()
         exchange.timer, exchange.request = None, b""
-        self._finished(exchange)
+        self._on_ended(exchange)

@@ -14,9 +14,13 @@ _LEAST_REQUESTS, _REQUESTS_PER_STREAM, _DEFAULT_SECONDS = 10, 5, 30
 
 class Schedule(NamedTuple):
     requests: int
-    streams: int | None  # the most in flight
+    streams: int | None  # the limit on requests in flight
     due_seconds: NDArray[np.float64] | None = None  # None: each is due when a stream is free
     last_send_seconds: float = math.inf
+
+    @property
+    def is_closed_loop(self) -> bool:
+        return self.due_seconds is None
 
 
 def measured_schedule(settings: ServingSettings, random: np.random.Generator) -> Schedule:
@@ -45,11 +49,11 @@ def warmup_schedule(settings: ServingSettings, random: np.random.Generator) -> S
 def _arrivals(
     settings: ServingSettings, count: int, random: np.random.Generator
 ) -> NDArray[np.float64] | None:
-    """Stretched to the exact mean rate, or two runs of one case would be different loads."""
+    """The gaps are scaled to the exact mean rate, so that all runs of a case have equal load."""
     if not settings.rate:
         return None
     if settings.arrival == "constant" or count < 2:
         return np.arange(count) / settings.rate
     shape = (settings.burstiness or DEFAULT_BURSTINESS) if settings.arrival == "bursty" else 1
-    moments = np.concatenate([[0], (random.gamma(shape, size=count - 1) + 1e-12).cumsum()])
-    return np.asarray(moments * (count - 1) / settings.rate / moments[-1])
+    times = np.concatenate([[0], (random.gamma(shape, size=count - 1) + 1e-12).cumsum()])
+    return np.asarray(times * (count - 1) / settings.rate / times[-1])

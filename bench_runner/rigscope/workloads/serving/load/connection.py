@@ -1,4 +1,4 @@
-"""HTTP connections that do the least possible for each read: note the time, and keep the bytes."""
+"""An HTTP connection. For each read it only records the time and keeps the bytes."""
 
 import asyncio
 import ssl
@@ -9,7 +9,11 @@ from typing import cast
 
 import httptools
 
-from rigscope.workloads.serving.endpoints.stream import Piece, Stream
+from rigscope.workloads.serving.endpoints.base import Piece, Reply
+from rigscope.workloads.serving.load.tls import CERTIFICATE_ADVICE
+from rigscope.workloads.serving.rows import Failure
+
+CLOSED_BY_SERVER = Failure("cut", "the server closed the connection")
 
 _PIECES_PER_BATCH = 128
 _clock = time.perf_counter
@@ -24,13 +28,13 @@ class Exchange:
     request: bytes
     prompt_tokens: int | None
     output_tokens: int
-    stream: Stream
+    reply: Reply
     sent_at: float | None = None
     ended_at: float = 0.0
     status: int = 0
     retry_after: bytes | None = None
-    pieces: int = 0  # handed over so far
-    broken: tuple[str, str] | None = None  # the cause, and what the system said
+    pieces: int = 0  # how many have been passed on for parsing
+    failure: Failure | None = None  # of the connection
     connection: "Connection | None" = None
     timer: asyncio.TimerHandle | None = None
 
@@ -38,12 +42,12 @@ class Exchange:
 class Connection(asyncio.Protocol):
     def __init__(
         self,
-        hand_over: Callable[[Exchange, list[Piece]], None],
-        ended: Callable[["Connection", Exchange], None],
+        on_pieces: Callable[[Exchange, list[Piece]], None],
+        on_end: Callable[["Connection", Exchange], None],
     ) -> None:
-        self._hand_over, self._ended = hand_over, ended
+        self._on_pieces, self._on_end = on_pieces, on_end
         self._pieces: list[Piece] = []
-        self.on_body = self._note = self._pieces.append  # httptools calls it with no Python frame
+        self.on_body = self._keep = self._pieces.append  # httptools calls it with no Python frame
         self._parser = httptools.HttpResponseParser(self)
         self._feed = self._parser.feed_data
         self._exchange: Exchange | None = None
@@ -58,28 +62,28 @@ class Connection(asyncio.Protocol):
         exchange.sent_at = _clock()
         self._transport.write(exchange.request)
 
-    def close(self, broken: tuple[str, str] | None = None) -> None:
+    def close(self, failure: Failure | None = None) -> None:
         if self.is_open:
             self.is_open = False
             self._transport.abort()
-        self._end(broken)
+        self._end(failure)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast("asyncio.Transport", transport)
 
     def data_received(self, data: bytes) -> None:
-        self._note(_clock())
+        self._keep(_clock())
         try:
             self._feed(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            self.close(("bad_reply", f"it is not HTTP ({error})"))
+            self.close(Failure("bad_reply", f"the reply is not HTTP ({error})"))
         if len(self._pieces) >= _PIECES_PER_BATCH:
             self._flush()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
         is_whole = self._exchange and self._exchange.status and self._ends_with_close and not exc
-        self._end(None if is_whole else ("cut", "the server closed the connection"))
+        self._end(None if is_whole else CLOSED_BY_SERVER)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
@@ -97,24 +101,27 @@ class Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self._exchange and self._exchange.status:
             self.replies += 1
-            (self._end if self._parser.should_keep_alive() else self.close)(None)
+            if self._parser.should_keep_alive():
+                self._end(None)
+            else:
+                self.close()
 
     def _flush(self) -> None:
         if self._exchange:
             self._exchange.pieces += len(self._pieces)
-            self._hand_over(self._exchange, self._pieces.copy())
+            self._on_pieces(self._exchange, self._pieces.copy())
         self._pieces.clear()
 
-    def _end(self, broken: tuple[str, str] | None) -> None:
+    def _end(self, failure: Failure | None) -> None:
         if exchange := self._exchange:
             exchange.ended_at = self.idle_since = _clock()
-            exchange.broken, exchange.connection = broken, None
+            exchange.failure, exchange.connection = failure, None
             self._flush()
             self._exchange = None
-            self._ended(self, exchange)
+            self._on_end(self, exchange)
 
 
-def connect_failure(error: OSError) -> str:
+def connect_failure(error: OSError) -> Failure:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"{error.verify_message}; set SSL_CERT_FILE to its authority, or add --insecure"
-    return error.strerror or str(error) or type(error).__name__
+        return Failure("connect", f"{error.verify_message}; set {CERTIFICATE_ADVICE}")
+    return Failure("connect", error.strerror or str(error) or type(error).__name__)

@@ -1,0 +1,63 @@
+"""What the load code knows about an endpoint: how to build a request and how to read a reply."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rigscope.workloads.serving.rows import Failure, Row
+
+Piece = float | bytes  # a time, or bytes that arrived at the last time before them
+TokenCounter = Callable[[str], int]
+
+
+class Prompt(NamedTuple):
+    """What one request asks for, independent of the endpoint."""
+
+    content: bytes  # JSON: a string, or a list of messages
+    output_tokens: int
+    forces_length: bool  # the model must not end the reply before `output_tokens`
+
+
+class Request(NamedTuple):
+    body: bytes
+    prompt_tokens: int | None  # the wanted length, if the prompt is generated
+    output_tokens: int
+
+
+class Timing(NamedTuple):
+    """What a reply shows about the time between its tokens."""
+
+    doubt: str | None = None
+    tpot_seconds: float | None = None
+    chunk_gaps: NDArray[np.float64] | None = None
+    # Each gap divided by the number of tokens that arrived after it, and that number.
+    token_gaps: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+
+
+class Reply(Protocol):
+    """Reads one reply. The methods are called in this order."""
+
+    def read(self, pieces: Iterable[Piece]) -> None:
+        """Takes the next part of the body."""
+
+    def finish(self, row: Row, *, is_whole: bool) -> None:
+        """Ends the reading, and fills in the fields that a failed request also has."""
+
+    def error_text(self) -> str:
+        """The server's explanation, for a reply whose HTTP status is not 200."""
+
+    def failure(self, connection_failure: Failure | None) -> Failure | None:
+        """Why the request failed, although no HTTP status said so. None if it succeeded."""
+
+    def measure(self, row: Row, sent_at: float) -> Timing:
+        """Fills in the latencies and token counts of a request that succeeded."""
+
+
+class Endpoint(NamedTuple):
+    path: str  # after /v1
+    media_type: str  # of its replies
+    takes_conversations: bool
+    request_fields: Callable[[Prompt], dict[str, Any]]  # a field that is None is not sent
+    new_reply: Callable[[TokenCounter | None], Reply]

@@ -1,4 +1,4 @@
-# Throughput against latency, often enough to compare:
+# Measures throughput and latency at three loads, with enough repeats for `rigscope compare`:
 #   rigscope run examples/serving-sweep.yaml --tag build=old
 repeats: ${REPEATS:-3}
 benchmarks:

@@ -14,6 +14,7 @@ def event(data):
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # or each reply waits 40 ms for an acknowledgement
 
     def log_message(self, *_):
         pass

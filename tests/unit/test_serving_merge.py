@@ -18,7 +18,7 @@ from tests.rig.fake_openai import event
 
 
 def exchange(number, status, gaps):
-    reply, now = TokenReply(None), number
+    reply, now = TokenReply(None), number + 0.01
     if status == 200:
         for gap in gaps:
             now += gap
@@ -37,6 +37,7 @@ def figures(load):
         (metric, name): value
         for metric, stat in stats.items()
         for name, value in msgspec.structs.asdict(stat).items()
+        if value is not None
     }
 
 

@@ -87,7 +87,7 @@ def _time_streamed_tokens(
     seconds = last_at - stream.chunk_times[end_of_first]
     if later <= 0 or is_buffered or seconds / later < _LEAST_TOKEN_SECONDS:
         return Timing(BUFFERED)
-    counts = bursts.sizes * per_chunk
+    counts = bursts.sizes.astype(np.float64) * per_chunk
     if silent or not len(waits):
         waits = np.append(waits, last_at - stream.chunk_times[-1])
         counts = np.append(counts, silent or later)

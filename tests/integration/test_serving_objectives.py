@@ -6,6 +6,7 @@ import pytest
 
 from tests.rig.commands import in_process
 from tests.rig.pacer import pacer
+from tests.rig.processes import records_of
 from tests.rig.serving import codes, serve, serve_all
 
 LOADS = "--requests 2 --output-tokens 1 --slo e2e=5min --max-error-rate 0.5"
@@ -48,7 +49,7 @@ def test_never_does_not_excuse_a_run_that_failed(tmp_path):
 def test_never_works_for_every_benchmark():
     flags = ("--no-push", "--assert=duration_seconds_min=999", "--fail-on=never")
 
-    (record,) = json.loads(in_process("watch", "--json", *flags, "--", "true").stdout)
+    (record,) = records_of("watch", *flags, "--", "true")
 
     assert "gate_missed" in codes(record)
 

@@ -35,7 +35,7 @@ def measure(server, flags="", *more, env=None, status="ok"):
         results = WORKLOAD.measure(settings, context)
     assert results.status == status, results.error
     params = settings.params() | results.params
-    findings = find(scenes_of([], results.metrics, params=params), WORKLOAD.rules)
+    findings = find(scenes_of([], results.metrics, params=results.params), WORKLOAD.rules)
     run = {name: getattr(results, name) for name in ("metrics", "sources", "error")}
     return msgspec.to_builtins(run | {"params": params, "findings": findings, "rows": rows})
 

@@ -101,6 +101,9 @@ class _Run:
                 run_load(load, self._route, recorder, _reporter(context, schedule, result))
                 context.telemetry.end()
             limits = settings.slo.limit_seconds if settings.slo else {}
+            if settings.slo:  # the findings see only the params of the results
+                results.params["slo"] = settings.slo.text
+                results.params["slo_attainment"] = settings.required_share
             paused = result.paused_until_seconds if settings.duration and not result.stop else 0
             add_figures(results, result, limits, min(paused, result.seconds))
             _add_load(settings, schedule, result, results)

@@ -22,6 +22,20 @@ from tests.rig.exporter import a_record
 from tests.rig.pacer import pacer
 from tests.rig.processes import REPOSITORY, eventually, free_port, http, rigscope, running
 
+# One Python runs every command, so that the large libraries are imported only once.
+RUN_ALL = """
+import json, runpy, sys
+
+script, uses = sys.argv[1], json.loads(sys.argv[2])
+for name, flags in uses.items():
+    sys.argv = [script, name, *flags.split()]
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as end:
+        assert (end.code or 0) == (2 if name == "train" else 0), f"{name} ended with {end.code}"
+print("every command ran")
+"""
+
 
 def call(*command, status=0, **more):
     done = subprocess.run(
@@ -71,6 +85,7 @@ def wheel(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _outside_the_checkout(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.chdir(tmp_path)
 
 
@@ -149,19 +164,15 @@ def test_the_exporter_and_every_command_work(installed, tmp_path, fake_ollama, m
             "completion": "zsh",
         }
         assert uses.keys() == COMMANDS.keys()
-        said = {
-            name: call(
-                installed / "rigscope", name, *flags.split(), status=2 if name == "train" else 0
-            )
-            for name, flags in uses.items()
-        }
+        said = call(installed / "python", "-c", RUN_ALL, installed / "rigscope", json.dumps(uses))
         # PyTorch is too large to install twice. The wheel's own packages still come first.
         (site,) = installed.parent.glob("lib/*/site-packages")
         (site / "torch.pth").write_text(str(metadata.distribution("torch").locate_file("")))
         call(installed / "rigscope", *"train --model dqn --epochs 1 --steps-per-epoch 5".split())
         pushed = http("GET", f"http://{address}/api/v1/runs").json()["runs"]
 
-    assert "[train]" in said["train"]
+    assert "every command ran" in said
+    assert "[train]" in said
     assert {run["kind"] for run in pushed} == {
         "baseline",
         "ollama",

@@ -141,8 +141,8 @@ def test_a_data_folder_that_takes_nothing_is_named_before_anything_is_measured(
     [
         "sample --duration 0 --output kept.csv",
         "analyze --result-root pd",
-        "report run.json --output kept.html",
-        "export --from run.json --output kept.csv",
+        "report run.json --output kept.html --overwrite",
+        "export --from run.json --output kept.csv --overwrite",
         "runs --json",
     ],
     ids=first_word,

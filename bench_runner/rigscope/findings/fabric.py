@@ -1,4 +1,4 @@
-"""Rules about the RDMA ports. Their counters are the node's, whoever caused them."""
+"""Rules about the RDMA ports. Their counters are the node's, whichever process caused them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,8 +23,10 @@ def _listed(counters: dict[str, float]) -> str:
 
 def _errors(run: RuleInput) -> Iterator[Observation]:
     for port in _ports(run):
-        faults = [f"counted {_listed(port.faults)}"] * bool(port.faults)
-        if faults := faults + ["went down"] * port.went_down:
+        faults = [f"counted {_listed(port.faults)}"] if port.faults else []
+        if port.went_down:
+            faults.append("went down")
+        if faults:
             advice = "Check its cable, its transceiver and the switch's port."
             if not port.went_down and port.faults.keys() <= _RECEIVER_DROPS:
                 advice = "The receiver had no buffer ready: look at the program, not the cable."
@@ -38,7 +40,7 @@ def _congestion(run: RuleInput) -> Iterator[Observation]:
         seconds = max(port.seconds, LEAST_SECONDS)
         if high := {k: n for k, n in port.congestion.items() if n / seconds >= limits[k]}:
             advice = "Look for an oversubscribed link or a slow receiver."
-            message = f"Port {port.name} met congestion ({_listed(high)}). {advice}"
+            message = f"Port {port.name} was congested ({_listed(high)}). {advice}"
             yield message, {"port": port.name, "counters": high}
 
 
@@ -63,11 +65,12 @@ def _imbalance(run: RuleInput) -> Iterator[Observation]:
 
 # fmt: off
 RULES = (
-    Rule("hca_errors", "warning", "An error, discard or retransmission count rose, or a port fell",
+    Rule("hca_errors", "warning",
+         "An RDMA port went down, or counted an error, a discard or a retransmission",
          _errors, _ports),
     Rule("hca_congestion", "info",
-         f"{_NOTICES_PER_SECOND} congestion notices a second, or "
-         f"{_WAIT_TICKS_PER_SECOND:,} ticks of transmit wait",
+         f"An RDMA port had {_NOTICES_PER_SECOND} congestion notices a second, or "
+         f"{_WAIT_TICKS_PER_SECOND:,} ticks of transmit wait a second",
          _congestion, _ports),
     Rule("hca_imbalance", "warning",
          f"One of several equal ports carried {_BUSIEST_SHARE:.0%} of "

@@ -58,7 +58,7 @@ def _power_capped(run: RuleInput) -> Iterator[Observation]:
             known = cap.clock_hertz and gpu.max_clock_hertz
             if not known or (cap.clock_hertz or 0) <= _CAPPED_CLOCK * (gpu.max_clock_hertz or 0):
                 advice = "Raise its limit with `nvidia-smi -pl`, if its supply and cooling allow."
-                yield _throttled(gpu, cap, "held down by power", advice)
+                yield _throttled(gpu, cap, "throttled by its power limit", advice)
 
 
 def _narrow_link(run: RuleInput) -> Iterator[Observation]:
@@ -89,7 +89,9 @@ def _starved(run: RuleInput) -> Iterator[Observation]:
 
 def _straggler(run: RuleInput) -> Iterator[Observation]:
     busy = _busy(run)
-    for gpu, ratio in busy if len(busy) > 1 else ():
+    if len(busy) < 2:
+        return
+    for gpu, ratio in busy:
         peers = statistics.median(other for peer, other in busy if peer is not gpu)
         if ratio < _STRAGGLER_SHARE * peers and peers - ratio >= _STRAGGLER_GAP:
             message = (
@@ -102,25 +104,28 @@ def _straggler(run: RuleInput) -> Iterator[Observation]:
 def _errors(run: RuleInput) -> Iterator[Observation]:
     for gpu in run.node.chosen:
         faults = [f"reported XID {xid}" for xid in gpu.xids]
-        faults += [f"had {gpu.ecc_uncorrected:g} uncorrected ECC errors"] * bool(
-            gpu.ecc_uncorrected
-        )
-        faults += [f"was down ({gpu.error})"] * bool(gpu.error)
+        if gpu.ecc_uncorrected:
+            faults.append(f"had {gpu.ecc_uncorrected:g} uncorrected ECC errors")
+        if gpu.error:
+            faults.append(f"was down ({gpu.error})")
         if faults:
-            message = f"GPU {gpu.index} {' and '.join(faults)}. Distrust this run, and see `dmesg`."
+            message = f"GPU {gpu.index} {' and '.join(faults)}. Do not trust this run. See `dmesg`."
             yield message, _about(gpu, xids=gpu.xids, ecc=gpu.ecc_uncorrected, error=gpu.error)
 
 
 def _foreign(run: RuleInput) -> Iterator[Observation]:
     # If none of its own was seen, the workload may be the one in the container: `docker run`.
     found_own = any(gpu.used_by_workload for gpu in run.node.gpus)
-    for gpu in _sampled(run) if run.node.pids_match else ():
+    if not run.node.pids_match:
+        return
+    for gpu in _sampled(run):
         for other in gpu.strangers:
             busy, held = other.utilization_ratio or 0, other.peak_memory_bytes or 0
             large = gpu.memory_total_bytes and held >= _FOREIGN_MEMORY * gpu.memory_total_bytes
             if (busy >= FOREIGN_BUSY or large) and (found_own or not other.in_other_container):
-                took = [f"{busy:.0%} of the time"] * (other.utilization_ratio is not None)
-                took += [format_quantity(held, "bytes")] * bool(held)
+                took = [] if other.utilization_ratio is None else [f"{busy:.0%} of the time"]
+                if held:
+                    took.append(format_quantity(held, "bytes"))
                 message = (
                     f"Another process, {other.command}, took {' and '.join(took)} on GPU "
                     f"{gpu.index}. Stop it, or use another GPU."
@@ -133,14 +138,14 @@ RULES = (
     Rule("gpu_error", "error", "An XID, an uncorrected ECC error, or a GPU that was lost or hung",
          _errors, lambda run: run.node.chosen),
     Rule("gpu_thermal_throttle", "warning",
-         f"Heat kept a GPU's clocks down for {_THERMAL_SHARE:.0%} of the run",
+         f"A GPU was thermally throttled for {_THERMAL_SHARE:.0%} of the run",
          _thermal, _tells_reasons),
     Rule("gpu_power_capped", "warning",
          f"The power limit kept a GPU's clocks below {_CAPPED_CLOCK:.0%} of maximum for "
          f"{_CAPPED_SHARE:.0%} of the run",
          _power_capped, _tells_reasons),
     Rule("pcie_downgraded", "warning",
-         f"The link was below its maximum for {_NARROW_SHARE:.0%} of the time under load",
+         f"A GPU's PCIe link was below its maximum for {_NARROW_SHARE:.0%} of the time under load",
          _narrow_link, _was_loaded),
     Rule("gpu_starved", "warning", f"The workload's GPUs were under {_STARVED:.0%} busy",
          _starved, _busy),

@@ -13,7 +13,7 @@ _NOISE, _LEAST_REPEATS = 0.1, 3
 
 
 def _sees_others(run: RuleInput) -> bool:
-    """Held to some of the CPUs, as under Slurm, it does not compete for the rest."""
+    """A run that is limited to some CPUs, as under Slurm, does not compete for the rest."""
     node = run.node
     return (
         node.host.other_cpus is not None and node.seconds >= LEAST_SECONDS and not node.is_limited
@@ -47,19 +47,19 @@ def _speeds(run: RuleInput) -> dict[str, Stat]:
 def _noisy(run: RuleInput) -> Iterator[Observation]:
     spreads = {name: (s.stdev or 0) / s.value for name, s in _speeds(run).items() if s.value}
     if high := {name: spread for name, spread in spreads.items() if spread > _NOISE}:
-        listed = ", ".join(f"{describe(name).title.lower()} {s:.0%}" for name, s in high.items())
+        listed = " and ".join(f"{describe(name).title} varied by {s:.0%}" for name, s in high.items())
         more = "epochs" if "step_seconds" in run.metrics else "repeats"
         advice = f"Close other programs, or measure more {more}."
-        yield f"Speed varied between {more} (deviation: {listed}). {advice}", high
+        yield f"{listed} between {more} (standard deviation). {advice}", high
 
 
 # fmt: off
 RULES = (
     Rule("cpu_contention", "warning",
-         f"Other work took {_OTHERS_SHARE:.0%} of the CPUs, and they were {_FULL_SHARE:.0%} busy",
+         f"Other programs used {_OTHERS_SHARE:.0%} of the CPUs, which were {_FULL_SHARE:.0%} busy",
          _contention, _sees_others),
     Rule("swapping", "warning",
-         f"{_SWAP_BYTES >> 20} MiB were swapped, and {_SWAP_BYTES_PER_SECOND >> 20} MiB a second",
+         f"{_SWAP_BYTES >> 20} MiB were swapped, at {_SWAP_BYTES_PER_SECOND >> 20} MiB a second",
          _swapping, lambda run: run.node.host.swapped_bytes is not None),
     Rule("noisy", "warning", f"A speed's standard deviation was over {_NOISE:.0%} of its mean",
          _noisy, _speeds, per_node=False),

@@ -1,4 +1,4 @@
-"""Puts a record on disk, and then pushes it or lets it wait."""
+"""Saves a record, and then pushes it or queues it for a later push."""
 
 import functools
 from pathlib import Path
@@ -40,7 +40,7 @@ class Keeper:
             else:
                 return
             if self._url:  # the exporter may be the only place left for it
-                self._terminal.pushed([self._send(document)], "It cannot wait.")
+                self._terminal.pushed([self._send(document)], "It could not be saved either.")
             raise problem
 
     def push(self) -> None:

@@ -1,4 +1,4 @@
-"""Limits that a run must keep. A gate never passes for want of data."""
+"""Limits that a run must stay within. A gate never passes when it has no data."""
 
 import math
 import re
@@ -16,42 +16,6 @@ from rigscope_exporter.records.catalogue import CATALOGUE
 from rigscope_exporter.records.record import Stat
 from rigscope_exporter.records.units import MEBIBYTE, format_metric
 
-# Each figure's field of Evidence, its words, and its unit.
-_FIGURES = {
-    "gpu_util_mean": ("busy_percent", "Mean GPU utilisation", "%"),
-    "gpu_memory_peak_mib": ("peak_mebibytes", "Peak GPU memory", " MiB"),
-    "gpu_energy_joules": ("joules", "GPU energy", " J"),
-    "duration_seconds": ("seconds", "Duration", " s"),
-}
-# The state of a whole node, with its words. Every node must keep the limit.
-_STATES: dict[str, tuple[str, Callable[[NodeSummary], float]]] = {
-    "gpu_count": (
-        "The number of GPUs that answer",
-        lambda n: sum(not g.error for g in cards(n.gpus)),
-    ),
-    "gpu_faulty_count": (
-        "The number of GPUs in need of service",
-        lambda n: sum(bool(g.needs_service or g.error) for g in n.gpus),
-    ),
-    "gpu_nvlinks_up": (
-        "The fewest NVLinks up on a GPU",
-        lambda n: min((g.nvlinks_up for g in cards(n.gpus)), default=0),
-    ),
-    "hca_ports_up": (
-        "The number of RDMA ports up",
-        lambda n: sum(p.active and not p.went_down for p in n.ports),
-    ),
-    "hca_rate_gbps": (
-        "The slowest active port's Gb/s",
-        lambda n: min(
-            ((p.rate_bytes_per_second or 0) / 125e6 for p in n.ports if p.active), default=0
-        ),
-    ),
-}
-_NAME = re.compile(
-    rf"({'|'.join([*_FIGURES, *_STATES])}|gpu_util_p(100|\d\d?(?:\.\d+)?))_(min|max)"
-)
-_RESULT = re.compile(rf"({'|'.join(CATALOGUE)})(?:_(p50|p90|p95|p99))?_(?:min|max)")
 EXAMPLES = (
     "gpu_util_mean_min",
     "gpu_util_p50_min",
@@ -62,6 +26,10 @@ EXAMPLES = (
     "output_tokens_per_second_min",
     "ttft_seconds_p99_max",
 )
+
+_BYTES_PER_GIGABIT = 125e6
+_PERCENTILE = re.compile(r"gpu_util_p(100|\d\d?(?:\.\d+)?)")
+_RESULT = re.compile(rf"({'|'.join(CATALOGUE)})(?:_(p50|p90|p95|p99))?")
 
 
 class Evidence(NamedTuple):
@@ -75,7 +43,7 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(recording: Recording, seconds: float | None, *, is_whole: bool = True) -> Evidence:
-    """A node or a stretch of time that was not seen may be the one that broke the limit."""
+    """A node or a period that was not seen may be the one that broke the limit."""
     if not is_whole:
         return Evidence(seconds=seconds)
     ratio, peak_bytes = recording.utilization_ratio, recording.peak_memory_bytes
@@ -89,73 +57,128 @@ def evidence_of(recording: Recording, seconds: float | None, *, is_whole: bool =
     )
 
 
-def _shows_faults(node: NodeSummary) -> bool:
-    """Not with its driver down. Of memory faults, only NVIDIA's are read."""
-    return bool(node.gpus) and all(gpu.vendor == "nvidia" or gpu.error for gpu in cards(node.gpus))
+class _Quantity(NamedTuple):
+    """What a gate limits."""
+
+    title: str
+    read: Callable[[Evidence], Sequence[float | None]]  # every value must be within the limit
+    unit: str = ""
+    metric: str | None = None  # a result's figures are shown as in its table
+
+
+def _each_node(title: str, read: Callable[[NodeSummary], float | None]) -> _Quantity:
+    return _Quantity(title, lambda evidence: list(map(read, evidence.nodes)))
+
+
+def _faulty_gpus(node: NodeSummary) -> float | None:
+    """Unknown if the driver is down. Only NVIDIA's memory faults are read."""
+    if not (node.gpus and all(gpu.vendor == "nvidia" or gpu.error for gpu in cards(node.gpus))):
+        return None
+    return sum(bool(gpu.needs_service or gpu.error) for gpu in node.gpus)
+
+
+def _slowest_port_gbps(node: NodeSummary) -> float:
+    rates = (port.rate_bytes_per_second or 0 for port in node.ports if port.active)
+    return min(rates, default=0) / _BYTES_PER_GIGABIT
+
+
+# fmt: off
+_HARDWARE = {
+    "gpu_util_mean": _Quantity("Mean GPU utilisation", lambda e: [e.busy_percent], "%"),
+    "gpu_memory_peak_mib": _Quantity("Peak GPU memory", lambda e: [e.peak_mebibytes], " MiB"),
+    "gpu_energy_joules": _Quantity("GPU energy", lambda e: [e.joules], " J"),
+    "duration_seconds": _Quantity("Duration", lambda e: [e.seconds], " s"),
+    "gpu_count": _each_node(
+        "The number of GPUs that answer", lambda n: sum(not g.error for g in cards(n.gpus))),
+    "gpu_faulty_count": _each_node("The number of GPUs in need of service", _faulty_gpus),
+    "gpu_nvlinks_up": _each_node(
+        "The fewest NVLinks up on a GPU",
+        lambda n: min((g.nvlinks_up for g in cards(n.gpus)), default=0)),
+    "hca_ports_up": _each_node(
+        "The number of RDMA ports up",
+        lambda n: sum(p.active and not p.went_down for p in n.ports)),
+    "hca_rate_gbps": _each_node("The slowest active port's Gb/s", _slowest_port_gbps),
+}
+# fmt: on
+
+
+def _hardware_quantity(name: str) -> _Quantity | None:
+    if not (match := _PERCENTILE.fullmatch(name)):
+        return _HARDWARE.get(name)
+    place = float(match[1])
+    return _Quantity(
+        f"GPU utilisation at p{match[1]}",
+        lambda e: [nearest_sample(e.busy_percents, place) if e.busy_percents else None],
+        "%",
+    )
+
+
+def _result_quantity(name: str) -> _Quantity | None:
+    if not (match := _RESULT.fullmatch(name)):
+        return None
+    metric, stat = match[1], match[2] or "value"
+    return _Quantity(
+        name,
+        lambda evidence: [getattr(evidence.metrics.get(metric), stat, None)],
+        metric=metric,
+    )
 
 
 class Gate(NamedTuple):
     name: str
     limit: float
+    is_minimum: bool
+    quantity: _Quantity
 
     def miss(self, evidence: Evidence) -> str | None:
         """What went wrong, or None if the gate holds."""
-        figure, _, side = self.name.rpartition("_")
-        result = _RESULT.fullmatch(self.name)
-        if figure in _FIGURES:
-            field, words, unit = _FIGURES[figure]
-            value = getattr(evidence, field)
-        elif figure in _STATES:
-            (words, of_node), unit = _STATES[figure], ""
-            value = (min if side == "min" else max)(map(of_node, evidence.nodes), default=None)
-            if figure == "gpu_faulty_count" and not all(map(_shows_faults, evidence.nodes)):
-                value = None
-        elif result:
-            words, unit = figure, ""
-            value = getattr(evidence.metrics.get(result[1]), result[2] or "value", None)
-        else:
-            percentile, counts = figure.removeprefix("gpu_util_p"), evidence.busy_percents
-            words, unit = f"GPU utilisation at p{percentile}", "%"
-            value = nearest_sample(counts, float(percentile)) if counts else None
-        gate = f"{self.name}={self.limit:g}"
-        if value is None:
-            return f"{words} was not measured, so {gate} fails."
-        excess = self.limit - value if side == "min" else value - self.limit
+        title, read, unit, metric = self.quantity
+        values, gate = read(evidence), f"{self.name}={self.limit:g}"
+        known = [value for value in values if value is not None]
+        if not known or len(known) < len(values):
+            return f"{title} was not measured, so {gate} fails."
+        worst = min(known) if self.is_minimum else max(known)
+        excess = self.limit - worst if self.is_minimum else worst - self.limit
         if excess <= 0:
             return None
-        way = "below" if side == "min" else "above"
-        if result and figure not in _FIGURES:
-            got, gap = (format_metric(result[1], amount) for amount in (value, excess))
-            return f"{words} was {got}, {gap} {way} {gate}."
-        return f"{words} was {value:.5g}{unit}, {excess:.3g} {way} {gate}."
+        side = "below" if self.is_minimum else "above"
+        if metric:
+            got, gap = format_metric(metric, worst), format_metric(metric, excess)
+        else:
+            got, gap = f"{worst:.5g}{unit}", f"{excess:.3g}"
+        return f"{title} was {got}, {gap} {side} {gate}."
 
 
 def parse_gate(name: str, limit: Any) -> Gate:
     """Raises ValueError."""
-    if not (_NAME.fullmatch(name) or _RESULT.fullmatch(name)):
-        known = [
-            *EXAMPLES,
-            *(f"{metric}_{side}" for metric in (*CATALOGUE, *_STATES) for side in ("min", "max")),
-        ]
-        hint = (
-            did_you_mean(name, EXAMPLES)
-            or did_you_mean(name, known)
-            or f" Use one such as {', '.join(EXAMPLES)}."
-        )
+    figure, _, side = name.rpartition("_")
+    quantity = _hardware_quantity(figure) or _result_quantity(figure)
+    if quantity is None or side not in {"min", "max"}:
+        known = [f"{each}_{end}" for each in (*CATALOGUE, *_HARDWARE) for end in ("min", "max")]
+        hint = did_you_mean(name, EXAMPLES) or did_you_mean(name, known)
+        hint = hint or f" Use one such as {', '.join(EXAMPLES)}."
         raise ValueError(f"There is no gate {name!r}.{hint}")
+    return Gate(name, _parse_limit(name, limit), side == "min", quantity)
+
+
+def _parse_limit(name: str, limit: Any) -> float:
     try:
         number = float(_without_unit(name, limit) if isinstance(limit, str) else limit)
     except (ValueError, TypeError):
         number = math.nan
-    most: Any = 100 if name.startswith("gpu_util_") else 1 if "_ratio_" in name else math.inf
+    is_percent = name.startswith("gpu_util_")
+    most, wanted = math.inf, "a number from 0 up"
+    if is_percent:
+        most, wanted = 100, "a percentage from 0 to 100"
+    elif "_ratio_" in name:
+        most, wanted = 1, "a share from 0 to 1"
     if not 0 <= number <= most or math.isinf(number):
-        wanted = {100: "a percentage from 0 to 100", 1: "a share from 0 to 1"}.get(
-            most, "a number from 0 up"
-        )
         raise ValueError(f"{name} must be {wanted}, not {limit!r}.")
-    if most == 100 and 0 < number < 1 and isinstance(limit, str) and "%" not in limit:
-        raise ValueError(f"{name} is in percent. Write {100 * number:g}, or {limit}% if so little.")
-    return Gate(name, number)
+    if is_percent and 0 < number < 1 and isinstance(limit, str) and "%" not in limit:
+        raise ValueError(
+            f"{name} is in percent. Write {100 * number:g}, or {limit}% if you mean that little."
+        )
+    return number
 
 
 def _without_unit(name: str, text: str) -> str:
@@ -165,10 +188,14 @@ def _without_unit(name: str, text: str) -> str:
 
 
 def gates_in(thresholds: Mapping[str, Any]) -> list[Gate]:
-    """A test suite's other thresholds are its own business, and None is one that is not set."""
+    """A test suite's other thresholds are ignored, and so is one that is None."""
     return [
         parse_gate(name, limit)
         for name, limit in thresholds.items()
-        if limit is not None
-        and (str(name).lower().startswith("gpu_") or _NAME.fullmatch(str(name)))
+        if limit is not None and _is_hardware_gate(str(name))
     ]
+
+
+def _is_hardware_gate(name: str) -> bool:
+    figure, _, side = name.rpartition("_")
+    return name.lower().startswith("gpu_") or (figure in _HARDWARE and side in {"min", "max"})

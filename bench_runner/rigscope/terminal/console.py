@@ -17,7 +17,7 @@ from rigscope_exporter.records.record import Document
 from rigscope_exporter.records.units import counted
 
 _PIPE_WIDTH = 200
-_WAITING = "Saved, and waiting for the next push or `rigscope push`; --no-push would not try."
+_WAITING = "The runs are saved, and will go with the next push or `rigscope push`."
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -83,7 +83,7 @@ class Terminal:
     def progress(
         self, title: str | None, verb: str = "Measuring"
     ) -> Iterator[Callable[[int, int, str], None]]:
-        """A bar on a terminal; one line in a log; nothing without a title."""
+        """Shows a bar on a terminal, and one line in a log. Without a title it shows nothing."""
         if not (title and self._err.is_terminal):
             if title:
                 self.note(f"{verb} {title}")

@@ -1,4 +1,4 @@
-"""Standard output and error that outlive their reader."""
+"""Standard output and error that keep working after their reader has gone."""
 
 import errno
 import io

@@ -13,7 +13,8 @@ from rigscope.run.settings import S
 from rigscope.run.verdict import exit_status
 from rigscope.run.workload import Job, Outcome, Workload
 from rigscope.system.exits import EXIT_FAILED, EXIT_OK
-from rigscope.terminal import tables
+from rigscope.run.notes import failure_notes
+from rigscope.workloads.results_table import results_table
 from rigscope.terminal.console import Terminal, plain
 
 
@@ -71,11 +72,11 @@ def _show(
     workload: Workload[S], runner: Runner[S], outcome: Outcome, terminal: Terminal, *, as_json: bool
 ) -> None:
     if as_json:
-        for failure in tables.faults(runner.records):
+        for failure in failure_notes(runner.records):
             terminal.note(failure, "red")
         terminal.show_records(list(runner.writer.kept.values()))
         for verdict in outcome.verdicts:
             terminal.note(verdict)
     else:
-        terminal.show((workload.view or tables.results)(runner.records, terminal.width))
+        terminal.show((workload.view or results_table)(runner.records, terminal.width))
         terminal.show([*(plain(text, "bold") for text in outcome.verdicts), *outcome.conclusion])

@@ -11,7 +11,7 @@ from rigscope.run.verdict import exit_status
 from rigscope.system import interrupts
 from rigscope.system.exits import EXIT_FAILED, EXIT_OK, EXIT_USAGE
 from rigscope.system.harmless_text import harmless_command
-from rigscope.terminal import tables
+from rigscope.workloads.results_table import results_table
 from rigscope.terminal.console import Terminal, plain
 from rigscope.tools.suite.objectives import is_judged_by_suite, missed_sweeps
 from rigscope.tools.suite.reading import read_suite
@@ -108,7 +108,7 @@ def _show(
     if as_json:
         terminal.show_records(documents)
     elif records := [document.record for document in documents]:
-        terminal.show(tables.results(records, terminal.width))
+        terminal.show(results_table(records, terminal.width))
     for failure in failures:
         terminal.note(failure, "red")
 

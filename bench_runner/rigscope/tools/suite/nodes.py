@@ -42,12 +42,14 @@ class Value(NamedTuple):
         return [self._replace(node=node) for node in nodes]
 
     def entries(self) -> dict[str, tuple[Self, Self]]:
-        """Each key as typed, with where it stands and its value. `<<` merges."""
+        """Each key as typed, with its position and its value. `<<` merges."""
         if not (self.is_mapping or self.is_empty):
             raise self.error("`name: value` lines are expected here.")
         merged: dict[str, tuple[Self, Self]] = {}
         own: dict[str, tuple[Self, Self]] = {}
-        for key_node, value_node in self.node.value if self.is_mapping else ():
+        if self.is_empty:
+            return {}
+        for key_node, value_node in self.node.value:
             key, value = self._replace(node=key_node), self._replace(node=value_node)
             if key_node.tag.endswith(":merge"):
                 for source in reversed(value.items()):
@@ -58,13 +60,13 @@ class Value(NamedTuple):
                 own[key.text()] = (key, value)
         return merged | own
 
-    def fields(self, known: Collection[str], what: str, cure: str = "") -> dict[str, Self]:
+    def fields(self, known: Collection[str], what: str, advice: str = "") -> dict[str, Self]:
         """By names in which letter case, leading dashes and `_` for `-` make no difference."""
         found: dict[str, Self] = {}
         for text, (key, value) in self.entries().items():
             name = text.strip().lower().replace("_", "-").lstrip("-")
             if name not in known:
-                hint = did_you_mean(name, known) or f" {cure or 'Use ' + ', '.join(known) + '.'}"
+                hint = did_you_mean(name, known) or f" {advice or 'Use ' + ', '.join(known) + '.'}"
                 raise key.error(f"{text[:60]} is not {what}.{hint}")
             if name in found:
                 raise key.error(f"{name} is set twice. Keep one.")

@@ -181,7 +181,7 @@ def test_runs_lists_and_shows_text_as_text(data_dir):
         (["serving", "--max-error-rate=200%"], "<= 1"),
         (["runs", "3f9a1c"], "runs show 3f9a1c"),
         (["baseline", "--tag=x"], "KEY=VALUE"),
-        (["baseline", "--push=ftp://x"], "no exporter's URL"),
+        (["baseline", "--push=ftp://x"], "not a valid URL"),
         (["baseline", "--push=http://me:hunter2@127.0.0.1:1"], "RIGSCOPE_TOKEN"),
         (["baseline", "--data-dir=/dev/null/x"], "another --data-dir"),
         (["ollama"], "ollama serve"),

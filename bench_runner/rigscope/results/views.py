@@ -36,6 +36,7 @@ class Params(msgspec.Struct, frozen=True):
     """The entries of `params` that are read outside the workload that wrote them."""
 
     unverified: bool = False  # the run came from a table row that had no full record
+    withheld: dict[str, str] = {}  # why each of these metrics has no figure
     # The model
     model: str | None = None
     model_size: str | int | float | None = None  # as a table gave it, such as 7B or 4.7 GB
@@ -48,6 +49,7 @@ class Params(msgspec.Struct, frozen=True):
     # ollama
     num_ctx: Positive = None
     claimed_on_gpu_ratio: float | None = None  # set only if the telemetry contradicts Ollama
+    invalid_samples: dict[str, int] = {}  # by reason
     # serving
     find_max: bool = False
     rate: float | list[float] | str | None = None

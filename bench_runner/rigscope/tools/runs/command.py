@@ -10,7 +10,7 @@ from rigscope.results.folders import RunFolders
 from rigscope.results.push import Outbox
 from rigscope.run import flags
 from rigscope.system.exits import EXIT_OK
-from rigscope.terminal import tables
+from rigscope.tools.runs import view
 from rigscope.terminal.console import Terminal
 from rigscope.tools import filters
 from rigscope_exporter.common import values
@@ -95,7 +95,7 @@ def _show(
     if options.json:
         terminal.show_records([document])
     else:
-        terminal.show(tables.run_details(document.record))
+        terminal.show(view.run_details(document.record))
 
 
 def _list(
@@ -109,7 +109,7 @@ def _list(
         terminal.show_records(documents)
     elif documents:
         waiting = Outbox(folders).waiting()
-        terminal.show([tables.run_list([d.record for d in documents], waiting, terminal.width)])
+        terminal.show([view.run_list([d.record for d in documents], waiting, terminal.width)])
         if any(document.record.run_id in waiting for document in documents):
             terminal.note("* marks a run that waits to be pushed. `rigscope push` sends it.")
     else:

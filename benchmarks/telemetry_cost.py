@@ -21,7 +21,7 @@ import psutil
 from benchmarks.rig import Rig, check
 from benchmarks.scrape_cost import Family
 from rigscope.telemetry.overall import Recording
-from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.selection import GpuSelection
 from rigscope.telemetry.session import Session
 from rigscope_exporter.probes.base import ProbeSettings
 from tests.rig.fleet import traffic
@@ -71,7 +71,7 @@ def flat_memory(rig: Rig, samples: int) -> Iterator[bool]:
     yield check("Growth of the recorder, MiB", sizes[-1] - sizes[0], 2)
 
     peak_before, started = _peak_mebibytes(), time.monotonic()
-    Recording(session.path, _SHORT_INTERVAL_SECONDS, Wish())
+    Recording(session.path, _SHORT_INTERVAL_SECONDS, GpuSelection())
     print(f"Summarised in {time.monotonic() - started:.0f} s")
     yield check("Growth of the runner meanwhile, MiB", _peak_mebibytes() - peak_before, 2)
 

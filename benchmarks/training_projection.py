@@ -59,7 +59,9 @@ def main() -> None:
         tenths = (
             sum(epochs[at : at + options.epochs]) for at in range(0, long_epochs, options.epochs)
         )
-        print("  Seconds for each tenth of the long run:", *(f"{seconds:.1f}" for seconds in tenths))
+        print(
+            "  Seconds for each tenth of the long run:", *(f"{seconds:.1f}" for seconds in tenths)
+        )
         results.append(check(f"{model} error, %", 100 * abs(projected["value"] / real - 1), 10))
     results.append(check("measure's step(), µs", 1e6 * step_cost_seconds(), 5))
     sys.exit(not all(results))

@@ -10,7 +10,7 @@ import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from grafana.source import fabric, fleet, inventory, node, ollama, run, serving, training
-from rigscope.findings import DESCRIPTIONS
+from rigscope.workloads.registry import finding_descriptions
 from rigscope_exporter.config.options import OPTIONS
 from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS
 from rigscope_exporter.metrics.hardware import EXPORTER_METRICS
@@ -130,7 +130,7 @@ def _metrics_page() -> list[str]:
 
 
 def _findings_page() -> list[str]:
-    rows = [(f"`{code}`", *about) for code, about in DESCRIPTIONS.items()]
+    rows = [(f"`{code}`", *about) for code, about in finding_descriptions().items()]
     return [
         "# Findings",
         "A run prints its findings, stores them with their evidence, and exports `run_finding`.",

@@ -9,9 +9,9 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from rigscope.servers.ollama.address import server_url
+from rigscope.servers.ollama.client import Client, OllamaError
 from rigscope.system import interrupts
-from rigscope.workloads.ollama.address import server_url
-from rigscope.workloads.ollama.client import Client, OllamaError
 from rigscope_exporter.common.addresses import join_host_port
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.values import listen_address

@@ -53,6 +53,8 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
                 )
             ):
                 patch.delenv(name)
+        # Without cached bytecode, every command that a test starts would compile its source again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         patch.setenv("RIGSCOPE_PUSH_URL", dead_url)
         patch.setenv("OLLAMA_HOST", dead_url)

@@ -7,7 +7,7 @@ from grafana.source.boards import board, exporter_variable, result_variable, run
 from grafana.source.panels import BAD, FIGURE, QUIET, WARNING, About, Column, Panel, listing
 from grafana.source.queries import joined, of_run, renamed
 from grafana.source.runs import NODE, STATUSES, TO_RUN, span_columns
-from rigscope.findings import DESCRIPTIONS
+from rigscope.workloads.registry import finding_descriptions
 from rigscope_exporter.records.catalogue import CATALOGUE
 
 _NO_RUN = "No run yet: run rigscope baseline"
@@ -60,7 +60,7 @@ def _header() -> Panel:
 
 def _findings() -> Panel:
     found = renamed(f"group by (code, severity) ({_own('finding')})", "meaning", "code")
-    meanings = {code: (when, QUIET) for code, (_, when) in DESCRIPTIONS.items()}
+    meanings = {code: (when, QUIET) for code, (_, when) in finding_descriptions().items()}
     return listing(
         About(
             "Findings",

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from rigscope.findings import find, scenes_of
+from rigscope.findings import find, rule_inputs
 from rigscope.results.folders import read_records
 from rigscope.results.tables.reading import read_table
 from rigscope.telemetry.lines import measured_lines
@@ -39,7 +39,7 @@ def damaged(data, edits):
 
 
 def read_telemetry(path):
-    msgspec.json.encode(find(scenes_of(summarise_nodes(measured_lines(path), 0.5), {})))
+    msgspec.json.encode(find(rule_inputs(summarise_nodes(measured_lines(path), 0.5), {})))
 
 
 def good_files():

@@ -29,7 +29,7 @@ MEASURING = [
 # Each waits for good: on a server that never answers, a pipe in place of a file, or the time.
 WAITING = [
     "sample --output node.jsonl",
-    "analyze --result-root pd --output-dir pipes",
+    "analyze --result-root pd --push SILENT",
     "announce chat --config server.json",
     "runs --data-dir pipes",
     "compare SILENT SILENT",
@@ -53,8 +53,7 @@ def command(tmp_path, monkeypatch, fake_ollama):
     (tmp_path / "run.json").write_text(json.dumps(a_record("a")))
     pdrun.make(tmp_path / "pd", 5, 0, 8, 1, "0.5.12", "kv_transfer", 0)
     (tmp_path / "pipes/runs/a").mkdir(parents=True)
-    for name in ("summary.json", "runs/a/run.json"):
-        os.mkfifo(tmp_path / "pipes" / name)
+    os.mkfifo(tmp_path / "pipes/runs/a/run.json")
     with pacer(tmp_path) as server, socket.create_server(("127.0.0.1", 0)) as silent:
         urls = {"SERVER": server.url, "SILENT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
         yield lambda words: [COMMANDS / "rigscope", *(urls.get(w, w) for w in words.split())]

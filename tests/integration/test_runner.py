@@ -5,12 +5,10 @@ import os
 import resource
 import socket
 import subprocess
-import time
 
 import numpy as np
 import pytest
 
-from rigscope.workloads.baseline import measure
 from tests.rig.exporter import a_record
 from tests.rig.processes import COMMANDS, free_port, records_of, rigscope
 
@@ -49,19 +47,6 @@ def test_a_run_is_described_saved_and_pushed(exporter, data_dir, fake_gpus):
         assert (len(rates), stat["n"]) == (4, 3)
         assert stat["value"] == pytest.approx(np.mean(rates[1:]))
         assert stat["ci_low"] < stat["value"] < stat["ci_high"]
-
-
-def test_the_kernels_count_the_work_that_they_do(monkeypatch):
-    products = []
-    monkeypatch.setattr(np, "matmul", lambda *_, **__: products.append(1))
-    started = time.perf_counter()
-
-    flops, seconds = measure.matmul_kernel(100)(0.01)
-    read_bytes, _ = measure.reading_kernel(1 << 20, threads=2)(1e-9)
-
-    assert flops == len(products) * 2_000_000
-    assert 0.01 <= seconds <= time.perf_counter() - started
-    assert read_bytes == 1 << 20  # one pass by each thread, over its half
 
 
 def test_a_hung_driver_does_not_hang_a_run(fake_gpus):

@@ -105,11 +105,11 @@ def test_a_failure_does_not_stop_the_rest_and_resume_does_only_what_is_left(tmp_
     benchmarks:
       - kind: watch
         matrix:
-          command: [[test, -e, {tmp_path}/mended], [sh, -c, "echo ran >> {tmp_path}/count"]]
+          command: [[test, -e, {tmp_path}/fixed], [sh, -c, "echo ran >> {tmp_path}/count"]]
     """
 
     first = records_of("run", suite(tmp_path, text), "--no-push", status=1)
-    (tmp_path / "mended").touch()
+    (tmp_path / "fixed").touch()
     second = records_of("run", tmp_path / "s.yaml", "--no-push", "--resume")
 
     assert [run["status"] for run in first + second] == ["failed", "ok", "ok", "ok"]

@@ -9,7 +9,7 @@ from unittest import mock
 import msgspec
 
 from rigscope.cli.main import parse_arguments
-from rigscope.findings import find, scenes_of
+from rigscope.findings import find, rule_inputs
 from rigscope.run.context import PlanContext, RunContext
 from rigscope.run.flags import settings_in
 from rigscope.run.options import RunOptions
@@ -35,7 +35,7 @@ def measure(server, flags="", *more, env=None, status="ok"):
         results = WORKLOAD.measure(settings, context)
     assert results.status == status, results.error
     params = settings.params() | results.params
-    findings = find(scenes_of([], results.metrics, params=results.params), WORKLOAD.rules)
+    findings = find(rule_inputs([], results.metrics, params=results.params), WORKLOAD.rules)
     run = {name: getattr(results, name) for name in ("metrics", "sources", "error")}
     return msgspec.to_builtins(run | {"params": params, "findings": findings, "rows": rows})
 

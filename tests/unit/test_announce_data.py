@@ -108,7 +108,8 @@ def test_huge_values_still_fit_in_a_message():
         ["\x01" * 10**6] * 10**5,
         {"\x01" * 300 + str(n): 10**400 for n in range(999)},
     ):
-        assert len(message := as_message(value)) < 1 << 20
+        message = as_message(value)
+        assert len(message) < 1 << 20
         parse_message(message)
 
 

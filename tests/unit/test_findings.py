@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigscope.findings import COMMON_RULES, find, scenes_of
+from rigscope.findings import COMMON_RULES, find, rule_inputs
 from rigscope.telemetry.lines import LOCAL, GpuLine, HostLine, Line, PortLine, ProcessLine, TreeLine
 from rigscope.telemetry.overall import Recording
-from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.selection import GpuSelection
 from rigscope.telemetry.tallies import nearest_sample
 from rigscope.workloads.ollama import findings as ollama
 from rigscope_exporter.records.record import Stat
@@ -51,7 +51,7 @@ def recorded(folder, times=range(21), gpu=lambda _: {}, host=lambda _: {}, port=
         tree = TreeLine(cpu_seconds=3.9 * t, observer_cpu_seconds=0, rss_bytes=1)
         lines.append(Line(LOCAL, "h", t, t, mark, gpus, ports, HostLine(**cpus | host(t)), tree))
     (folder / "t.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(lines) + b'{"source": "lo')
-    return Recording(folder / "t.jsonl", 1, Wish())
+    return Recording(folder / "t.jsonl", 1, GpuSelection())
 
 
 def codes(recording, metrics=None, **node_fields):
@@ -59,7 +59,7 @@ def codes(recording, metrics=None, **node_fields):
     node = msgspec.structs.replace(node, **{"pids_match": True} | node_fields)
     return [
         finding.code
-        for finding in find(scenes_of([node], metrics or {}, list(metrics or {})), RULES)
+        for finding in find(rule_inputs([node], metrics or {}, list(metrics or {})), RULES)
     ]
 
 
@@ -141,7 +141,7 @@ def test_nothing_is_blamed_on_others_where_that_cannot_be_known(tmp_path):
     ("name", "expected"), [("ollama-alone", []), ("ollama-beside-a-hog", ["cpu_contention"])]
 )
 def test_a_real_ollama_run_beside_a_cpu_hog_says_so(name, expected):
-    assert codes(Recording(RECORDED / f"{name}.jsonl", 1, Wish())) == expected
+    assert codes(Recording(RECORDED / f"{name}.jsonl", 1, GpuSelection())) == expected
 
 
 def test_means_are_weighted_by_time(tmp_path):

@@ -3,11 +3,11 @@
 import msgspec
 import pytest
 
-from rigscope.findings import forbidden, scenes_of
+from rigscope.findings import forbidden, rule_inputs
 from rigscope.run.gates import Evidence, parse_gate
 from rigscope.telemetry.lines import GpuLine, Line
 from rigscope.telemetry.overall import Recording
-from rigscope.telemetry.selection import Wish, choose_gpus
+from rigscope.telemetry.selection import GpuSelection, choose_gpus
 from rigscope.telemetry.summary import GpuSummary, NodeSummary
 from rigscope.telemetry.visibility import CUDA, HIP, ROCR
 
@@ -23,8 +23,8 @@ def a_gpu(vendor, index, busy=0.0, **more):
     return GpuSummary(index=index, vendor=vendor, utilization_ratio=busy, **usual | more)
 
 
-def chosen(gpus, *wish, **more):
-    places, reason = choose_gpus(gpus, Wish(*wish, **more))
+def chosen(gpus, *selection, **more):
+    places, reason = choose_gpus(gpus, GpuSelection(*selection, **more))
     return [gpus[place].uuid.removeprefix("GPU-") for place in places], reason
 
 
@@ -49,23 +49,23 @@ def test_amds_variables_compose(variables, indexes, reason):
 
 @pytest.mark.parametrize("apu", [{"integrated": True}, {"memory_total_bytes": 512 << 20}])
 @pytest.mark.parametrize(
-    ("card_busy", "apu_busy", "wish", "expected"),
+    ("card_busy", "apu_busy", "selection", "expected"),
     [
-        (1, 0, Wish(), "nvidia0"),
-        (1, 0.4, Wish(), "nvidia0"),
-        (0, 0.1, Wish(), "nvidia0"),
-        (0, 0.9, Wish(), "amd0"),
-        (0, 0.9, Wish(("0",)), "nvidia0"),
-        (1, 0, Wish(("GPU-amd",)), "amd0"),
-        (1, 0, Wish((), {HIP: "0"}), "amd0"),
-        (1, 0, Wish((), {HIP: "-1"}), "nvidia0"),
-        (1, 0, Wish((), {ROCR: "0", CUDA: "0"}), "nvidia0"),
+        (1, 0, GpuSelection(), "nvidia0"),
+        (1, 0.4, GpuSelection(), "nvidia0"),
+        (0, 0.1, GpuSelection(), "nvidia0"),
+        (0, 0.9, GpuSelection(), "amd0"),
+        (0, 0.9, GpuSelection(("0",)), "nvidia0"),
+        (1, 0, GpuSelection(("GPU-amd",)), "amd0"),
+        (1, 0, GpuSelection((), {HIP: "0"}), "amd0"),
+        (1, 0, GpuSelection((), {HIP: "-1"}), "nvidia0"),
+        (1, 0, GpuSelection((), {ROCR: "0", CUDA: "0"}), "nvidia0"),
     ],
 )
-def test_a_card_and_an_integrated_gpu_are_never_averaged(apu, card_busy, apu_busy, wish, expected):
+def test_a_card_and_an_integrated_gpu_are_never_averaged(apu, card_busy, apu_busy, selection, expected):
     gpus = [a_gpu("amd", 0, apu_busy, **apu), a_gpu("nvidia", 0, card_busy)]
 
-    assert chosen(gpus, *wish)[0] == [expected]
+    assert chosen(gpus, *selection)[0] == [expected]
 
 
 def test_an_idle_card_of_the_same_kind_still_counts():
@@ -94,8 +94,8 @@ def test_work_on_the_cpu_is_not_charged_another_nodes_gpus(tmp_path):
     ]
     (tmp_path / "t").write_bytes(msgspec.json.Encoder().encode_lines(lines))
 
-    wishes = (Wish(), Wish(uses_gpus=False), Wish(reports_cpu=True))
-    assert [Recording(tmp_path / "t", 1, w).energy_joules for w in wishes] == [600, None, None]
+    selections = (GpuSelection(), GpuSelection(uses_gpus=False), GpuSelection(reports_cpu=True))
+    assert [Recording(tmp_path / "t", 1, w).energy_joules for w in selections] == [600, None, None]
 
 
 def test_no_gate_passes_on_what_was_not_read():
@@ -107,7 +107,7 @@ def test_no_gate_passes_on_what_was_not_read():
 
     assert faulty.miss(Evidence(nodes=[nvidia])) is None
     assert "not measured" in faulty.miss(Evidence(nodes=[amd]))
-    assert forbidden("foreign_process", scenes_of([nvidia], {}), []) is None
-    assert forbidden("foreign_process", scenes_of([amd], {}), [])
-    assert forbidden("pcie_downgraded", scenes_of([nvidia], {}), [])
-    assert forbidden("gpu_error", scenes_of([nvidia], {}), [], is_whole=False)
+    assert forbidden("foreign_process", rule_inputs([nvidia], {}), []) is None
+    assert forbidden("foreign_process", rule_inputs([amd], {}), [])
+    assert forbidden("pcie_downgraded", rule_inputs([nvidia], {}), [])
+    assert forbidden("gpu_error", rule_inputs([nvidia], {}), [], is_whole=False)

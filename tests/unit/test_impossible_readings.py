@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rigscope.run.gates import evidence_of, parse_gate
 from rigscope.telemetry.lines import LOCAL, Line, fill, measured_lines
 from rigscope.telemetry.overall import Recording
-from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.selection import GpuSelection
 from rigscope_exporter.probes.gpu.history import GpuHistory
 from rigscope_exporter.probes.ranges import possible_samples
 from rigscope_exporter.probes.readings import Reading, Report, Sample
@@ -77,7 +77,7 @@ def stored(path, at_five, at_end=()):
             gpu |= {5: at_five, 10: dict(at_end)}.get(t, {})
             line = {"source": LOCAL, "hostname": "h", "wall_time": t, "monotonic": t, "gpus": [gpu]}
             print(json.dumps(line | {"mark": {0: "begin", 10: "end"}.get(t)}), file=file)
-    return Recording(path, 1, Wish())
+    return Recording(path, 1, GpuSelection())
 
 
 def test_a_stored_spike_does_not_pass_an_idle_gpu(tmp_path):

@@ -4,8 +4,8 @@ import pytest
 
 from rigscope.run.context import RunContext
 from rigscope.run.options import RunOptions
-from rigscope.workloads.ollama.api import Chunk, Reply
-from rigscope.workloads.ollama.client import Client
+from rigscope.servers.ollama.api import Chunk, Reply
+from rigscope.servers.ollama.client import Client
 from rigscope.workloads.ollama.measure import measure
 from rigscope.workloads.ollama.settings import OllamaSettings
 from tests.rig import fake_ollama as truth

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigscope.servers.locality import remote_host
-from rigscope.workloads.ollama.address import server_url
-from rigscope.workloads.ollama.client import read_stream
+from rigscope.servers.ollama.address import server_url
+from rigscope.servers.ollama.client import read_stream
 from rigscope.workloads.ollama.prompts import MadeUpPrompts
 from rigscope.workloads.ollama.validity import Expectation, figures, why_invalid
 from rigscope_exporter.common.errors import UsageError

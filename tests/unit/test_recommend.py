@@ -3,9 +3,9 @@
 import pytest
 
 from rigscope.results.views import Params
+from rigscope.servers.ollama.api import Listed, Shown, Tensor
+from rigscope.servers.ollama.model_size import model_facts_of
 from rigscope.tools.recommend.models import from_params
-from rigscope.workloads.ollama.anatomy import model_facts_of
-from rigscope.workloads.ollama.api import Listed, Shown, Tensor
 from tests.rig.commands import in_process, recommend
 from tests.rig.runs import SPEED, a_machine, a_run, save
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigscope.findings import find, scenes_of
+from rigscope.findings import find, rule_inputs
 from rigscope.run.results import Results
 from rigscope.workloads.serving.endpoints.generation import TokenReply
 from rigscope.workloads.serving.figures import add_figures
@@ -41,7 +41,7 @@ def measured(timed, tokens=64, reasoning=None, limit=0.008, count_tokens=None):
     run = Results()
     add_figures(run, recorder.result, {"tpot": limit})
     metrics = run.metrics
-    codes = {finding.code for finding in find(scenes_of([], metrics, params=run.params), RULES)}
+    codes = {finding.code for finding in find(rule_inputs([], metrics, params=run.params), RULES)}
     return {name: stat.value for name, stat in metrics.items()}, codes - {"length_mismatch"}
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rigscope.findings import find, scenes_of
+from rigscope.findings import find, rule_inputs
 from rigscope.workloads.train.findings import RULES
 from rigscope.workloads.train.projection import Prices, pace, running_costs, verdict
 from rigscope.workloads.train.step_log import StepLog
@@ -33,7 +33,7 @@ def test_a_cost_is_whole_or_absent():
 
 @pytest.mark.parametrize(("times", "codes"), [([5, 5, 6, 6], ["slowing_down"]), ([5, 5, 5, 9], [])])
 def test_epochs_that_keep_getting_longer_are_a_finding(times, codes):
-    assert [f.code for f in find(scenes_of([], {}, (), {"epoch_times": times}), RULES)] == codes
+    assert [f.code for f in find(rule_inputs([], {}, (), {"epoch_times": times}), RULES)] == codes
 
 
 def test_a_long_jobs_rows_are_few_and_hold_every_step():

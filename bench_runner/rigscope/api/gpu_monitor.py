@@ -14,7 +14,7 @@ from typing import Any, Self
 from rigscope.run.gates import Evidence, evidence_of, gates_in
 from rigscope.system.files import write_atomically
 from rigscope.telemetry.overall import Recording
-from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.selection import GpuSelection
 from rigscope.telemetry.session import Session
 from rigscope.telemetry.tallies import nearest_sample
 from rigscope.telemetry.torch_gpus import wait_for_gpus
@@ -75,7 +75,7 @@ class GPUMonitor:
                 if pid == os.getpid():
                     wait_for_gpus()  # work that is only queued belongs to the measurement
                 session.close(timeout)
-                selection = Wish(variables=session.gpu_variables)
+                selection = GpuSelection(variables=session.gpu_variables)
                 recording = Recording(session.path, self.interval, selection)
                 self._result = {"bench_pid": pid, "interval_sec": self.interval} | _report(
                     recording

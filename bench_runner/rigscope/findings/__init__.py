@@ -17,13 +17,7 @@ OTHER_FINDINGS = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name != "DESCRIPTIONS":
-        raise AttributeError(name)
-    return __import__("rigscope.workloads.registry", fromlist="_").finding_descriptions()
-
-
-def scenes_of(
+def rule_inputs(
     nodes: Sequence[NodeSummary],
     metrics: Mapping[str, Stat],
     repeated: Sequence[str] = (),

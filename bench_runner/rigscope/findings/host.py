@@ -47,7 +47,9 @@ def _speeds(run: RuleInput) -> dict[str, Stat]:
 def _noisy(run: RuleInput) -> Iterator[Observation]:
     spreads = {name: (s.stdev or 0) / s.value for name, s in _speeds(run).items() if s.value}
     if high := {name: spread for name, spread in spreads.items() if spread > _NOISE}:
-        listed = " and ".join(f"{describe(name).title} varied by {s:.0%}" for name, s in high.items())
+        listed = " and ".join(
+            f"{describe(name).title} varied by {s:.0%}" for name, s in high.items()
+        )
         more = "epochs" if "step_seconds" in run.metrics else "repeats"
         advice = f"Close other programs, or measure more {more}."
         yield f"{listed} between {more} (standard deviation). {advice}", high

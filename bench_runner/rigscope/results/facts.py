@@ -5,17 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from rigscope.results.views import inventory_of, params_of
-from rigscope.results.views import telemetry_of as telemetry_of  # noqa: PLC0414
 from rigscope_exporter.records.record import Record
 
 UNVERIFIED = "unverified"  # the key in `params` that marks a table row without a full record
 ALL_ON_GPU = 0.995  # from this share on, a model counts as fully on the GPU
-
-
-def dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

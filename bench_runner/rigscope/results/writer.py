@@ -13,7 +13,7 @@ from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.record import Document, Record, parse_record
 
 
-class Keeper:
+class RunWriter:
     def __init__(self, data_dir: Path, push_url: str | None, terminal: Terminal) -> None:
         self.folders, self._url, self._terminal = RunFolders(data_dir), push_url, terminal
         self.kept: dict[str, Document] = {}  # by id, in order

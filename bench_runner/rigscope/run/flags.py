@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from rigscope.run import settings
-from rigscope.run.options import ROOTS, RunOptions, pair
-from rigscope.run.options import path as path  # noqa: PLC0414
+from rigscope.run.options import ROOTS, RunOptions, parse_pair
 from rigscope.run.settings import Field, S, Settings
 from rigscope_exporter.probes.base import ProbeSettings
 
@@ -111,7 +110,11 @@ def add_anonymous(parser: argparse.ArgumentParser) -> None:
 
 
 def add_pairs(parser: Any, flag: str, help_text: str) -> None:
-    how: dict[str, Any] = {"type": flag_type(pair), "action": "append", "metavar": "KEY=VALUE"}
+    how: dict[str, Any] = {
+        "type": flag_type(parse_pair),
+        "action": "append",
+        "metavar": "KEY=VALUE",
+    }
     parser.add_argument(flag, help=f"{help_text} May be repeated.", **how)
 
 

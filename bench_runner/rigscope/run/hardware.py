@@ -9,7 +9,7 @@ from rigscope.run.options import RunOptions
 from rigscope.run.results import Results
 from rigscope.telemetry.lines import LOCAL
 from rigscope.telemetry.overall import Recording
-from rigscope.telemetry.selection import Wish
+from rigscope.telemetry.selection import GpuSelection
 from rigscope.telemetry.session import Session
 from rigscope.telemetry.summary import NodeSummary
 from rigscope.telemetry.tallies import nearest_sample
@@ -84,7 +84,9 @@ def _read_recording(results: Results, session: Session, options: RunOptions) -> 
     use, variables = results.gpus, dict(session.gpu_variables)
     if use.visible_devices is not None:
         variables[CUDA] = use.visible_devices
-    gpus = Wish(options.gpus or use.named, variables, use.is_possible, use.opened, use.reports_cpu)
+    gpus = GpuSelection(
+        options.gpus or use.named, variables, use.is_possible, use.opened, use.reports_cpu
+    )
     nodes = list(dict.fromkeys(options.telemetry_from))
     try:
         return Recording(session.path, options.interval, gpus, nodes)

@@ -11,7 +11,7 @@ from typing import Generic
 import msgspec
 
 from rigscope.results.folders import TELEMETRY_FILE
-from rigscope.results.writer import Keeper
+from rigscope.results.writer import RunWriter
 from rigscope.run.context import RunContext
 from rigscope.run.hardware import add_hardware_figures, read_hardware
 from rigscope.run.options import RunOptions
@@ -45,7 +45,7 @@ class Runner(Generic[S]):
 
     def __init__(self, workload: Workload[S], options: RunOptions, terminal: Terminal) -> None:
         self._workload, self._options, self._terminal = workload, options, terminal
-        self.writer = Keeper(options.data_dir, options.push_url, terminal)
+        self.writer = RunWriter(options.data_dir, options.push_url, terminal)
 
     @property
     def records(self) -> list[Record]:

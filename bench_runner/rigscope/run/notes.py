@@ -109,7 +109,9 @@ def _status_notes(record: Record) -> Iterator[Text]:
 def _remarks(record: Record) -> Iterator[str]:
     """How the figures came about, where that is unusual."""
     params = params_of(record)
-    wait, first = (record.metrics.get(f"{m}_seconds", Stat(0)).value for m in ("server_wait", "ttft"))
+    wait, first = (
+        record.metrics.get(f"{m}_seconds", Stat(0)).value for m in ("server_wait", "ttft")
+    )
     if wait > max(_NOTABLE_WAIT_SECONDS, first / 5):
         spent = format_metric("server_wait_seconds", wait)
         yield f"{spent} of the first token was a wait in the server. Do other clients use it?"

@@ -22,11 +22,11 @@ ROOTS = ("sysfs", "procfs", "rootfs")
 _TELEMETRY = "telemetry and gates"
 
 
-def path(text: str) -> Path:
+def parse_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def pair(text: str) -> tuple[str, str]:
+def parse_pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise ValueError("KEY=VALUE")
@@ -55,7 +55,7 @@ def _root(name: str, usual: str) -> Option:
 class RunOptions(Settings, frozen=True, kw_only=True):
     json: Annotated[bool, Option("Print only a JSON array of records.")] = False
     data_dir: Annotated[
-        Path, Option("Where runs are stored (RIGSCOPE_DATA_DIR).", "DIR", parse=path)
+        Path, Option("Where runs are stored (RIGSCOPE_DATA_DIR).", "DIR", parse=parse_path)
     ] = msgspec.field(default_factory=lambda: Path(default_data_dir(os.environ)))
     push: Annotated[
         str | None,
@@ -73,7 +73,7 @@ class RunOptions(Settings, frozen=True, kw_only=True):
     ] = None
     tag: Annotated[
         tuple[tuple[str, str], ...], Option("A tag to record with each run.", "KEY=VALUE",
-                                            parse=pair)
+                                            parse=parse_pair)
     ] = ()
     group: Annotated[
         str | None, Option("Marks runs that belong together.", "ID", parse=values.label)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rigscope.findings import COMMON_RULES, GATE_MISSED, find, forbidden, missed_gates, scenes_of
+from rigscope.findings import COMMON_RULES, GATE_MISSED, find, forbidden, missed_gates, rule_inputs
 from rigscope.run.gates import evidence_of
 from rigscope.run.hardware import Hardware
 from rigscope.run.options import RunOptions
@@ -17,7 +17,7 @@ def judge_run(
     workload: Workload[Any], results: Results, hardware: Hardware, options: RunOptions
 ) -> list[Finding]:
     rules, is_complete = (*COMMON_RULES, *workload.rules), hardware.is_complete
-    inputs = scenes_of(
+    inputs = rule_inputs(
         hardware.recording.telemetry.nodes,
         results.metrics,
         [metric for metric, values in results.repeats.items() if values],

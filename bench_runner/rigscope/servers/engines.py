@@ -13,8 +13,8 @@ import requests
 
 from rigscope.servers.configs.facts import model_facts
 from rigscope.servers.http import cause_of, session_for
-from rigscope.workloads.ollama.client import Client, OllamaError
-from rigscope.workloads.ollama.describe import describe_model
+from rigscope.servers.ollama.client import Client, OllamaError
+from rigscope.servers.ollama.describe import describe_model
 from rigscope_exporter.common.errors import UsageError
 
 _TIMEOUT_SECONDS = (3, 10)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rigscope.telemetry.lines import LOCAL, GpuLine, Line, measured_lines
-from rigscope.telemetry.selection import Wish, choose_gpus
+from rigscope.telemetry.selection import GpuSelection, choose_gpus
 from rigscope.telemetry.summarise import summarise_nodes
 from rigscope.telemetry.summary import GpuSummary, NodeSummary, Telemetry
 
@@ -15,7 +15,7 @@ class Recording:
         self,
         path: Path,
         interval_seconds: float,
-        selection: Wish,
+        selection: GpuSelection,
         expected_nodes: Sequence[str] = (),
     ) -> None:
         self._path = path
@@ -90,9 +90,9 @@ def _without_duplicates(nodes: list[NodeSummary]) -> list[NodeSummary]:
     return list(kept.values())
 
 
-def _for_other_node(selection: Wish, node: NodeSummary, *, has_local: bool) -> Wish:
+def _for_other_node(selection: GpuSelection, node: NodeSummary, *, has_local: bool) -> GpuSelection:
     """An index in --gpus means a GPU of this machine, unless the workload runs elsewhere."""
     names = tuple(name for name in selection.named if not (has_local and name.isdecimal()))
-    if has_local and not choose_gpus(node.gpus, Wish(names))[0]:
+    if has_local and not choose_gpus(node.gpus, GpuSelection(names))[0]:
         names = ()
-    return Wish(names, uses_gpus=selection.uses_gpus, reports_cpu=selection.reports_cpu)
+    return GpuSelection(names, uses_gpus=selection.uses_gpus, reports_cpu=selection.reports_cpu)

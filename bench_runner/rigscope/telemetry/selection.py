@@ -13,7 +13,7 @@ _WORKING_INTEGRATED_RATIO = 0.3  # it also draws the desktop
 _SMALL_CARVE_OUT_BYTES = 2 << 30
 
 
-class Wish(NamedTuple):
+class GpuSelection(NamedTuple):
     """What is known about a workload's GPUs besides the recording."""
 
     named: tuple[str, ...] = ()  # by --gpus
@@ -33,7 +33,9 @@ def is_named(name: str, index: int, uuids: Sequence[str]) -> bool:
 
 
 def choose_gpus(
-    gpus: Sequence[GpuSummary], selection: Wish, descendants: Sequence[Mapping[str, str]] = ()
+    gpus: Sequence[GpuSummary],
+    selection: GpuSelection,
+    descendants: Sequence[Mapping[str, str]] = (),
 ) -> tuple[list[int], str]:
     """Positions in `gpus`, and the reason. `descendants` has each child process's variables."""
     chosen, reason = _known(gpus, selection) or _allowed(gpus, selection.variables, descendants)
@@ -57,7 +59,9 @@ def cards(gpus: Sequence[GpuSummary]) -> list[GpuSummary]:
     return [gpu for gpu in gpus if not is_integrated(gpu)] or list(gpus)
 
 
-def _known(gpus: Sequence[GpuSummary], selection: Wish) -> tuple[list[GpuSummary], str] | None:
+def _known(
+    gpus: Sequence[GpuSummary], selection: GpuSelection
+) -> tuple[list[GpuSummary], str] | None:
     used = [gpu for gpu in gpus if gpu.used_by_workload]
     if selection.reports_cpu and not used:
         return [], CPU_ONLY

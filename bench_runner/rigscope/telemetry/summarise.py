@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from rigscope.telemetry.summary import (
+    ForeignProcess,
     GpuSummary,
     HostSummary,
     NodeSummary,
     PortSummary,
-    Stranger,
     Throttle,
 )
 from rigscope.telemetry.table import LOCAL, SOURCES, GpuLine, Line, PortLine
@@ -144,7 +144,7 @@ class _Gpu:
                 hertz = _scaled(self._clock_while[kind].mean, 1e6)
                 setattr(found, kind, Throttle(share=seconds / found.seconds, clock_hertz=hertz))
         found.strangers = [
-            Stranger(
+            ForeignProcess(
                 command=command,
                 in_other_container=contained,
                 peak_memory_bytes=_scaled(held.peak, MEBIBYTE),

@@ -12,7 +12,7 @@ class Throttle(_Struct, kw_only=True):
     clock_hertz: float | None = None  # the mean while throttled
 
 
-class Stranger(_Struct, kw_only=True):
+class ForeignProcess(_Struct, kw_only=True):
     """A process on the GPU that is not the workload's."""
 
     command: str
@@ -50,7 +50,7 @@ class GpuSummary(_Struct, kw_only=True):
     nvlinks_up: int = 0
     error: str | None = None  # why it could not be read at some point
     used_by_workload: bool = False
-    strangers: list[Stranger] = []
+    strangers: list[ForeignProcess] = []
     # Only for AMD.
     integrated: bool = False
     pci_address: str | None = None

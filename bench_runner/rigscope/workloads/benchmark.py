@@ -7,15 +7,15 @@ from typing import Any
 from rigscope.run import flags
 from rigscope.run.context import PlanContext, RunContext
 from rigscope.run.lifecycle import Runner
+from rigscope.run.notes import failure_notes
 from rigscope.run.options import RunOptions
 from rigscope.run.preflight import check_jobs, check_options
 from rigscope.run.settings import S
 from rigscope.run.verdict import exit_status
 from rigscope.run.workload import Job, Outcome, Workload
 from rigscope.system.exits import EXIT_FAILED, EXIT_OK
-from rigscope.run.notes import failure_notes
-from rigscope.workloads.results_table import results_table
 from rigscope.terminal.console import Terminal, plain
+from rigscope.workloads.results_table import results_table
 
 
 def configure(parser: argparse.ArgumentParser, workload: Workload[Any]) -> None:

@@ -63,5 +63,3 @@ def _figure_table(records: Sequence[Record], metrics: Sequence[str], width: int)
                 yield line(subject_of(record), values)
                 if any(margins):
                     yield line("", margins, "dim")
-
-

@@ -1,11 +1,12 @@
 """Replacements for names. They are keyed hashes, so nobody else can test a guess against them."""
 
 import hmac
-import os
 import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
+
+from rigscope.system.keys import read_or_create_key
 
 KEY_FILE = "anonymous.key"
 
@@ -33,10 +34,6 @@ def _key(path: Path) -> bytes:
     """If the key cannot be saved, each call returns a new one."""
     fresh = secrets.token_bytes(_KEY_BYTES)
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(fresh)
-    with suppress(OSError):
-        if len(kept := path.read_bytes()) == _KEY_BYTES:
+        if len(kept := read_or_create_key(path, fresh)) == _KEY_BYTES:
             return kept
     return fresh

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from rigscope.results.folders import RunFolders, read_records
-from rigscope.results.writer import Keeper
+from rigscope.results.writer import RunWriter
 from rigscope.run import flags
+from rigscope.run.options import parse_path
 from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import write_output
 from rigscope.terminal.console import Terminal
@@ -24,7 +25,7 @@ from rigscope_exporter.records.record import Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    folder: dict[str, Any] = {"type": flags.path, "metavar": "DIR"}
+    folder: dict[str, Any] = {"type": parse_path, "metavar": "DIR"}
     parser.add_argument(
         "root", nargs="?", help="The folder that holds bench/, logs/ and telemetry/.", **folder
     )
@@ -52,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
     if bool(options.root) == bool(options.result_root):
         raise UsageError("Name one folder, as in `rigscope analyze --result-root DIR`.")
     terminal, root = Terminal(), options.root or options.result_root
-    keeper = Keeper(options.data_dir, flags.push_url(options), terminal)
+    writer = RunWriter(options.data_dir, flags.push_url(options), terminal)
     with terminal.progress(str(root), "Reading") as progress:
         try:
             experiment = read_experiment(root, (options.since, options.until), progress)
@@ -84,14 +85,14 @@ def run(options: argparse.Namespace) -> int:
     for record in records_of(experiment, summary):
         run_id = earlier.get(record.run_id.partition("-")[2], record.run_id)
         run_id = next((old.run_id for old in last_time if supersedes(record, old)), run_id)
-        keeper.keep(msgspec.structs.replace(record, run_id=run_id, **given))
-    records = [msgspec.Raw(document.json) for document in keeper.kept.values()]
+        writer.keep(msgspec.structs.replace(record, run_id=run_id, **given))
+    records = [msgspec.Raw(document.json) for document in writer.kept.values()]
     write_output(outputs.records, msgspec.json.encode(records))
-    keeper.push()
+    writer.push()
     if options.json:
         for warning in summary["warnings"]:
             terminal.warn(warning)
-        terminal.show_records(list(keeper.kept.values()))
+        terminal.show_records(list(writer.kept.values()))
     return EXIT_OK
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rigscope.findings import find, scenes_of
+from rigscope.findings import find, rule_inputs
 from rigscope.telemetry.summary import NodeSummary
 from rigscope.tools.analyze import stages, timeline
 from rigscope.tools.analyze.benchmarks import Benchmark, read_benchmarks
@@ -91,7 +91,7 @@ class _Reader:
             found.benchmarks += (run._replace(name=run.name.partition("/")[2]) for run in runs)
         self._read_logs()
         self._read_nodes()
-        found.findings = find(scenes_of(found.node_summaries, {}))
+        found.findings = find(rule_inputs(found.node_summaries, {}))
         if not (found.benchmarks or found.request_stages or found.nodes):
             why = (
                 " ".join(self._warnings.texts()[:3]) or f"Put files in its {'/, '.join(_FOLDERS)}/."

@@ -13,6 +13,7 @@ from rigscope.servers.configs.facts import model_facts
 from rigscope.servers.configs.objects import plain
 from rigscope.servers.engines import describe_server
 from rigscope.servers.locality import remote_host
+from rigscope.servers.ollama.address import server_url
 from rigscope.system.exits import EXIT_OK, EXIT_USAGE
 from rigscope.system.harmless_text import harmless_config
 from rigscope.terminal.console import Terminal
@@ -20,7 +21,6 @@ from rigscope.terminal.tables import pairs
 from rigscope.tools.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
 from rigscope.tools.announce.messages import Subject
 from rigscope.tools.announce.sender import Sender
-from rigscope.workloads.ollama.address import server_url
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.config.file import read_document

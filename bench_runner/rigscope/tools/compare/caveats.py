@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rigscope.results.facts import figure_of, hardware_of
-from rigscope.results.metrics import headlines
+from rigscope.workloads.headlines import headlines
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import counted, format_metric

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from rigscope.results.metrics import better, headlines, judged
 from rigscope.tools.compare.change import Figure
+from rigscope.workloads.headlines import better, headlines, judged
 from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.records.record import Record
 

@@ -10,12 +10,12 @@ import msgspec
 
 from rigscope.findings import missed_gates
 from rigscope.results.facts import figure_of
-from rigscope.results.metrics import better, headlines
 from rigscope.tools.compare.differences import Difference, differences
 from rigscope.tools.compare.figures import Wanted
 from rigscope.tools.compare.outliers import OutlierKind, find_outliers
 from rigscope.tools.compare.pairs import by_case
 from rigscope.tools.compare.searches import as_compared, has_outcome
+from rigscope.workloads.headlines import better, headlines
 from rigscope_exporter.records.record import Record
 
 _LATEST_RUNS = 5

@@ -8,6 +8,7 @@ from pathlib import Path
 from rigscope.results.anonymous.anonymiser import Anonymiser
 from rigscope.results.sources import SOURCES_HELP, Sources
 from rigscope.run import flags
+from rigscope.run.options import parse_path
 from rigscope.servers import environment
 from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import has_content, write_output
@@ -27,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         required=True,
-        type=flags.path,
+        type=parse_path,
         metavar="FILE",
         help=f"The file to write. Its name must end in one of {', '.join(_SUFFIXES)}.",
     )

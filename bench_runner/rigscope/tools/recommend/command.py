@@ -11,6 +11,9 @@ import msgspec
 from rigscope.results.sources import Sources, merge_runs
 from rigscope.results.views import Inventory, Params, params_of, read_view
 from rigscope.run import flags
+from rigscope.servers.ollama.address import server_url
+from rigscope.servers.ollama.client import Client, OllamaError
+from rigscope.servers.ollama.model_size import model_facts_of
 from rigscope.system.exits import EXIT_OK
 from rigscope.telemetry.machine import inventory_now
 from rigscope.terminal.console import Terminal
@@ -26,9 +29,6 @@ from rigscope.tools.recommend.measured import (
 from rigscope.tools.recommend.models import Model
 from rigscope.tools.recommend.speed import Speeds
 from rigscope.tools.recommend.view import notes_on, report
-from rigscope.workloads.ollama.address import server_url
-from rigscope.workloads.ollama.anatomy import model_facts_of
-from rigscope.workloads.ollama.client import Client, OllamaError
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.units import counted

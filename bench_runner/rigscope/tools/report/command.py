@@ -12,6 +12,7 @@ from rigscope.results.anonymous.anonymiser import Anonymiser
 from rigscope.results.folders import FoundRun
 from rigscope.results.sources import SOURCES_HELP, Sources, merge_runs
 from rigscope.run import flags
+from rigscope.run.options import parse_path
 from rigscope.servers import environment
 from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import has_content, write_output
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         required=True,
-        type=flags.path,
+        type=parse_path,
         metavar="FILE.html",
         help="The file to write.",
     )

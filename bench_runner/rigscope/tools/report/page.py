@@ -10,7 +10,6 @@ import jinja2
 
 from rigscope.results.facts import figure_of
 from rigscope.results.folders import TELEMETRY_FILE, FoundRun
-from rigscope.results.metrics import columns
 from rigscope.results.views import Inventory, inventory_of
 from rigscope.stats.repeats import summarise
 from rigscope.terminal.tables import is_estimated, margin
@@ -18,6 +17,7 @@ from rigscope.tools.inventory.view import inventory_rows
 from rigscope.tools.report import results
 from rigscope.tools.report.hardware import telemetry_charts
 from rigscope.tools.report.naming import repeats, setup_of, short_names
+from rigscope.workloads.headlines import columns
 from rigscope_exporter import __version__
 from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.records.catalogue import describe

@@ -10,12 +10,12 @@ import numpy as np
 
 from rigscope.results.facts import figure_of
 from rigscope.results.folders import SAMPLES_FILE, FoundRun
-from rigscope.results.metrics import headlines
 from rigscope.results.views import Positive, StageTimes, params_of, read_view
 from rigscope.system.input_files import json_items
 from rigscope.tools.analyze.stages import OTHER, STAGES
 from rigscope.tools.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
 from rigscope.tools.report.naming import names_of, repeats, setup_of, short_names
+from rigscope.workloads.headlines import headlines
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record

@@ -10,9 +10,9 @@ from rigscope.results.folders import RunFolders
 from rigscope.results.push import Outbox
 from rigscope.run import flags
 from rigscope.system.exits import EXIT_OK
-from rigscope.tools.runs import view
 from rigscope.terminal.console import Terminal
 from rigscope.tools import filters
+from rigscope.tools.runs import view
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.record import Document, parse_record

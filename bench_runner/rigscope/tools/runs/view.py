@@ -91,5 +91,3 @@ def _flatten(value: Any) -> Iterator[tuple[str, Any]]:
 
 def _status(record: Record) -> str:
     return "gate missed" if missed_gates(record) and record.status == "ok" else record.status
-
-

@@ -4,6 +4,7 @@ import argparse
 from contextlib import closing
 
 from rigscope.run import flags
+from rigscope.run.options import parse_path
 from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import write_all
 from rigscope.terminal.console import Terminal
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out",
         "--output",
         required=True,
-        type=flags.path,
+        type=parse_path,
         metavar="FILE",
         help="The file to which the samples are appended.",
     )

@@ -6,24 +6,24 @@ from collections.abc import Iterable, Iterator
 
 from rigscope.results.folders import RunFolders
 from rigscope.run import flags
-from rigscope.run.options import NEVER, ROOTS
+from rigscope.run.options import NEVER, ROOTS, parse_path
 from rigscope.run.verdict import exit_status
 from rigscope.system import interrupts
 from rigscope.system.exits import EXIT_FAILED, EXIT_OK, EXIT_USAGE
 from rigscope.system.harmless_text import harmless_command
-from rigscope.workloads.results_table import results_table
 from rigscope.terminal.console import Terminal, plain
 from rigscope.tools.suite.objectives import is_judged_by_suite, missed_sweeps
 from rigscope.tools.suite.reading import read_suite
 from rigscope.tools.suite.running import Progress, run_step
 from rigscope.tools.suite.step import Step, Texts
+from rigscope.workloads.results_table import results_table
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact
 from rigscope_exporter.records.record import Document
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("suite", type=flags.path, metavar="SUITE.yaml")
+    parser.add_argument("suite", type=parse_path, metavar="SUITE.yaml")
     parser.add_argument("--dry-run", action="store_true", help="Check it, and list its steps.")
     parser.add_argument(
         "--resume", action="store_true", help="Skip the steps that went well last time."

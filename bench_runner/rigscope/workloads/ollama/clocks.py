@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rigscope.run.results import Results
-from rigscope.workloads.ollama.api import NANOSECONDS, Reply
+from rigscope.servers.ollama.api import NANOSECONDS, Reply
 
 _CLIENT_CLOCK = "client_clock"
 _PROMPT, _OUTPUT = "prompt_tokens_per_second", "output_tokens_per_second"

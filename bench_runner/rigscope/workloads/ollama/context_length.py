@@ -1,7 +1,7 @@
 """Chooses the context length that a run asks Ollama for."""
 
+from rigscope.servers.ollama.api import Shown
 from rigscope.system.errors import RunFailedError
-from rigscope.workloads.ollama.api import Shown
 from rigscope.workloads.ollama.settings import OllamaSettings
 
 # Ollama's own default grows with the VRAM, which would make memory use differ between machines.

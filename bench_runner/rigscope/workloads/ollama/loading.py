@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from rigscope.workloads.ollama.api import Listed
-from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope.servers.ollama.api import Listed
+from rigscope.servers.ollama.client import Client, OllamaError
 
 _UNLOAD_SECONDS = 20.0
 _FINAL_UNLOAD_SECONDS = 2.0  # short: the run is not saved yet, and the server may hang

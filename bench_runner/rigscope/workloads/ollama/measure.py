@@ -3,10 +3,10 @@
 from rigscope.run.context import RunContext
 from rigscope.run.results import Results
 from rigscope.servers.locality import remote_host
-from rigscope.workloads.ollama.anatomy import model_facts_of
-from rigscope.workloads.ollama.api import Listed, Shown
-from rigscope.workloads.ollama.client import Client
-from rigscope.workloads.ollama.describe import not_installed, ollama_facts
+from rigscope.servers.ollama.api import Listed, Shown
+from rigscope.servers.ollama.client import Client
+from rigscope.servers.ollama.describe import not_installed, ollama_facts
+from rigscope.servers.ollama.model_size import model_facts_of
 from rigscope.workloads.ollama.loading import ModelLoader
 from rigscope.workloads.ollama.memory import MemoryWatch, Peaks
 from rigscope.workloads.ollama.sampler import Sampler

@@ -8,10 +8,10 @@ import msgspec
 from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
 from rigscope.servers.locality import remote_host
-from rigscope.workloads.ollama.address import server_url
-from rigscope.workloads.ollama.api import Listed
-from rigscope.workloads.ollama.client import Client, OllamaError
-from rigscope.workloads.ollama.describe import find_installed
+from rigscope.servers.ollama.address import server_url
+from rigscope.servers.ollama.api import Listed
+from rigscope.servers.ollama.client import Client, OllamaError
+from rigscope.servers.ollama.describe import find_installed
 from rigscope.workloads.ollama.settings import DEFAULT_PROMPT_TOKENS, OllamaSettings
 from rigscope_exporter.common.errors import UsageError
 

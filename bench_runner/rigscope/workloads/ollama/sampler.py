@@ -8,9 +8,9 @@ import msgspec
 
 from rigscope.run.context import RunContext
 from rigscope.run.results import Results
+from rigscope.servers.ollama.api import NANOSECONDS, Reply, Shown
+from rigscope.servers.ollama.client import BadRequestError, Client
 from rigscope.system.errors import RunFailedError
-from rigscope.workloads.ollama.api import NANOSECONDS, Reply, Shown
-from rigscope.workloads.ollama.client import BadRequestError, Client
 from rigscope.workloads.ollama.clocks import ClockCheck, is_too_short, untimed_seconds
 from rigscope.workloads.ollama.context_length import choose_context_tokens
 from rigscope.workloads.ollama.prompts import MadeUpPrompts, OwnPrompt, Prompts

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from rigscope.run.settings import Option, Settings
-from rigscope.workloads.ollama.address import server_url
+from rigscope.servers.ollama.address import server_url
 
 DEFAULT_PROMPT_TOKENS = 512
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rigscope.workloads.ollama.api import NANOSECONDS, Reply
+from rigscope.servers.ollama.api import NANOSECONDS, Reply
 
 _LENGTH_TOLERANCE = 0.05
 _LENGTH_TOLERANCE_TOKENS = 2

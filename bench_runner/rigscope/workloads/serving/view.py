@@ -6,8 +6,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from rigscope.run.notes import notes
 from rigscope.terminal.console import plain
-from rigscope.terminal.tables import figure, new_table, notes
+from rigscope.terminal.tables import figure, new_table
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
 

@@ -6,8 +6,9 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
+from rigscope.run.notes import notes
 from rigscope.terminal.console import plain
-from rigscope.terminal.tables import figure, new_table, notes
+from rigscope.terminal.tables import figure, new_table
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import format_quantity
 

@@ -10,8 +10,8 @@ import msgspec
 import requests
 
 from rigscope.servers.http import cause_of, error_text, session_for
+from rigscope.servers.ollama.api import Chunk, Listed, Listing, Reply, Shown, Version
 from rigscope.system.errors import RunFailedError
-from rigscope.workloads.ollama.api import Chunk, Listed, Listing, Reply, Shown, Version
 
 _T = TypeVar("_T")
 _CONNECT_SECONDS = 5.0

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from rigscope.workloads.ollama.api import Listed, Shown, Tensor
+from rigscope.servers.ollama.api import Listed, Shown, Tensor
 
 _SCALE_BITS = 0.5
 _KV_VALUE_BYTES = 2  # Ollama's default cache is float16

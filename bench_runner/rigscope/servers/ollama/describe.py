@@ -3,8 +3,8 @@
 from typing import Any
 
 from rigscope.servers.configs.facts import model_facts
-from rigscope.workloads.ollama.api import Listed, Shown
-from rigscope.workloads.ollama.client import Client, OllamaError
+from rigscope.servers.ollama.api import Listed, Shown
+from rigscope.servers.ollama.client import Client, OllamaError
 from rigscope_exporter.common.errors import did_you_mean
 
 

@@ -1,0 +1,1 @@
+"""Talks to an Ollama server, and describes its models."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rigscope.run.lifecycle import new_id
 from rigscope.run.workload import Job, Outcome, Runs
 from rigscope.workloads.serving.load.limits import most_streams
-from rigscope.workloads.serving.objective import meets_objective
+from rigscope.workloads.serving.objective import has_lost_server, meets_objective
 from rigscope.workloads.serving.search import Bounds, search
 from rigscope.workloads.serving.settings import MOST_REQUESTS, ServingSettings
 from rigscope_exporter.records.record import Record, Stat
@@ -51,8 +51,8 @@ def find_max(jobs: Sequence[Job[ServingSettings]], runs: Runs[ServingSettings]) 
             raise
     # A search overloads the server on purpose, so only its best run must be free of failures.
     best = [answer.best for answer in answers if answer.best]
-    has_lost_server = any(answer.has_lost_server for answer in answers)
-    has_failed = has_lost_server or all(record.status != "ok" for record in runs.records)
+    is_lost = any(answer.has_lost_server for answer in answers)
+    has_failed = is_lost or all(record.status != "ok" for record in runs.records)
     return Outcome(
         runs.records if has_failed else best,
         [answer.verdict for answer in answers],
@@ -65,7 +65,6 @@ class _Search:
         self._job, self._runs, self._name, self._group_id = job, runs, name, new_id()
         self._quantity = _RATE if job.settings.rate else _CONCURRENCY
         self._record_at: dict[float, Record] = {}
-        self._has_lost_server = False
 
     def answer(self) -> _Answer:
         settings = self._job.settings
@@ -80,17 +79,14 @@ class _Search:
         return _Answer(self._verdict(bounds), self._save_best(bounds))
 
     def _meets_objective(self, load: float) -> bool:
-        settings = replace(_at_load(self._job.settings, load), on_server_lost=self._on_server_lost)
+        settings = _at_load(self._job.settings, load)
         record = self._run(settings)
         if meets_objective(record) and (seconds := _seconds_for_longer_run(record)):
             record = self._run(replace(settings, requests=None, duration=seconds))
-        if self._has_lost_server:
+        if has_lost_server(record):
             raise _ServerLostError(load)
         self._record_at[load] = record
         return meets_objective(record)
-
-    def _on_server_lost(self) -> None:
-        self._has_lost_server = True
 
     def _run(self, settings: ServingSettings) -> Record:
         record = self._runs.run(self._job._replace(settings=settings), self._group_id)

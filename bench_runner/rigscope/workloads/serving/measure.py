@@ -26,6 +26,7 @@ from rigscope.workloads.serving.load.refusals import is_invalid_request
 from rigscope.workloads.serving.load.result import SERVER_LOST, LoadResult, wait_too_long
 from rigscope.workloads.serving.load.schedule import Schedule, measured_schedule, warmup_schedule
 from rigscope.workloads.serving.load.target import Target, make_target
+from rigscope.workloads.serving.objective import SERVER_LOST_PARAM
 from rigscope.workloads.serving.samples import appending
 from rigscope.workloads.serving.server_metrics import ServerMetrics
 from rigscope.workloads.serving.settings import ServingSettings
@@ -116,8 +117,7 @@ class _Run:
     def _failure(self, result: LoadResult, reason: str | None) -> RunFailedError:
         if result.has_lost_server:
             reason = SERVER_LOST.message
-            if self._settings.on_server_lost:
-                self._settings.on_server_lost()
+            self._results.params[SERVER_LOST_PARAM] = True
         causes = result.failures.most_common()
         counts = ", ".join(f"{count} {cause}" for cause, count in causes)
         main_cause, _ = causes[0]

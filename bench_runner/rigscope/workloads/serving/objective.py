@@ -5,7 +5,12 @@ from collections.abc import Sequence
 
 from rigscope_exporter.records.record import Record
 
+SERVER_LOST_PARAM = "server_lost"
 _LOAD_KEYS = {"concurrency", "rate", "speed"}  # in a case
+
+
+def has_lost_server(record: Record) -> bool:
+    return (record.params or {}).get(SERVER_LOST_PARAM) is True
 
 
 def meets_objective(record: Record) -> bool:

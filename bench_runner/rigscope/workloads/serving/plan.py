@@ -7,8 +7,9 @@ import msgspec
 from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
 from rigscope.servers.locality import remote_host
-from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
+from rigscope.workloads.serving.endpoints.settings import check_request_settings
 from rigscope.workloads.serving.inputs.dataset import Dataset, read_dataset
+from rigscope.workloads.serving.inputs.settings import check_dataset_settings
 from rigscope.workloads.serving.inputs.tokenizer import token_counter
 from rigscope.workloads.serving.load.credentials import key_variable
 from rigscope.workloads.serving.load.limits import most_streams
@@ -64,6 +65,8 @@ def _with_share_from_gate(settings: ServingSettings, context: PlanContext) -> Se
 def checked(settings: ServingSettings) -> ServingSettings:
     """Checks the settings and fills in their defaults. Contacts no server."""
     dataset = read_dataset(settings.dataset) if settings.dataset else None
+    check_dataset_settings(settings)
+    check_request_settings(settings)
     _check_combination(settings, dataset)
     prompt_tokens = settings.prompt_tokens or DEFAULT_PROMPT_TOKENS
     if (settings.shared_prefix_tokens or 0) >= prompt_tokens.least:
@@ -82,7 +85,6 @@ def checked(settings: ServingSettings) -> ServingSettings:
 
 def _check_combination(s: ServingSettings, dataset: Dataset | None) -> None:
     is_trace = dataset and dataset.is_trace
-    has_conversations = dataset and any(entry.prompt.startswith(b"[") for entry in dataset.entries)
     # fmt: off
     for is_wrong, message in (
         (s.requests and s.duration, "Give --requests or --duration, not both."),
@@ -91,7 +93,6 @@ def _check_combination(s: ServingSettings, dataset: Dataset | None) -> None:
         (s.find_max and not s.slo, "--find-max needs --slo, such as ttft=500ms,tpot=50ms."),
         (s.find_max and (s.rate or s.concurrency or 1) > s.max_load,
          "The search would start above --max-load. Raise --max-load."),
-        (s.trace_speed and not is_trace, "--trace-speed needs a --dataset with timestamps."),
         (is_trace and (s.rate or s.find_max),
          "A trace has its own rate. Leave out --rate and --find-max, and use --trace-speed."),
         (dataset and (s.prompt_tokens or s.shared_prefix_tokens),
@@ -99,8 +100,6 @@ def _check_combination(s: ServingSettings, dataset: Dataset | None) -> None:
         (dataset and dataset.is_cut and not _needs_only_start(s, dataset),
          ("The data set is too large to send whole. Split it, or send only its start with "
           "--requests or --duration.")),
-        (has_conversations and not ENDPOINTS[s.endpoint].takes_conversations,
-         "Conversations need --endpoint chat."),
         ((s.rate or 0) * (s.duration or 0) > MOST_REQUESTS,
          f"That is over {MOST_REQUESTS:,} requests. Lower --rate or --duration."),
     ):

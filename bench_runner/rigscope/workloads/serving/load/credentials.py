@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from rigscope.servers import environment
 from rigscope.servers.urls import Url, parse_url
-from rigscope.workloads.serving.settings import DEFAULT_URL, ServingSettings
+from rigscope.workloads.serving.endpoints.settings import DEFAULT_URL, RequestSettings
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import MASK
 
@@ -18,7 +18,7 @@ _OPENAI_URL = "https://api.openai.com"
 _LEAST_SECRET_CHARACTERS = 6
 
 
-def key_variable(settings: ServingSettings) -> str | None:
+def key_variable(settings: RequestSettings) -> str | None:
     """The name of the environment variable that holds the key for this server."""
     if (named := settings.api_key_env) and not environment.token(named):
         raise UsageError(
@@ -40,7 +40,7 @@ def _origin(url: str) -> str | None:
         return None
 
 
-def user_headers(settings: ServingSettings, url: Url) -> dict[str, str]:
+def user_headers(settings: RequestSettings, url: Url) -> dict[str, str]:
     """The Authorization header, if there is a password or a key, and each --header."""
     headers = {}
     if url.user is not None:

@@ -14,9 +14,9 @@ from rigscope.servers.http import cause_of, session_for
 from rigscope.servers.urls import Url, parse_url
 from rigscope.workloads.serving.endpoints.base import Endpoint
 from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
+from rigscope.workloads.serving.endpoints.settings import DEFAULT_URL, RequestSettings
 from rigscope.workloads.serving.load import credentials
 from rigscope.workloads.serving.load.tls import CERTIFICATE_ADVICE, Trust, is_certificate_error
-from rigscope.workloads.serving.settings import DEFAULT_URL, ServingSettings
 from rigscope_exporter import __version__
 from rigscope_exporter.common.errors import UsageError
 
@@ -58,7 +58,7 @@ class Target:
         return session
 
 
-def make_target(settings: ServingSettings) -> Target:
+def make_target(settings: RequestSettings) -> Target:
     """Contacts no server."""
     address = parse_url(settings.url, DEFAULT_URL)
     address = address._replace(path=_api_base(address.path))

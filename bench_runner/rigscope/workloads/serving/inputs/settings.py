@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from rigscope.run.settings import Option, Settings
-from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope.workloads.serving.inputs.opening import Dataset, open_dataset
 from rigscope_exporter.common.errors import UsageError
 
 _Text = Annotated[str, Meta(min_length=1)]
@@ -24,12 +24,16 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
     ] = None
 # fmt: on
 
+    def open_dataset(self) -> Dataset | None:
+        return open_dataset(self.dataset) if self.dataset else None
+
     def load(self) -> dict[str, Any]:
-        if not self.dataset:
+        if not (dataset := self.open_dataset()):
             return super().load()
-        return super().load() | {"dataset": read_dataset(self.dataset).digest}
+        return super().load() | {"dataset": dataset.description.identity}
 
 
 def check_dataset_settings(settings: DatasetSettings) -> None:
-    if settings.trace_speed and not (settings.dataset and read_dataset(settings.dataset).is_trace):
+    dataset = settings.open_dataset()
+    if settings.trace_speed and not (dataset and dataset.description.is_trace):
         raise UsageError("--trace-speed needs a --dataset with timestamps.")

@@ -1,6 +1,6 @@
 """What the load code knows about an endpoint: how to build a request and how to read a reply."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,12 +18,31 @@ class Prompt(NamedTuple):
     content: bytes  # JSON: a string, or a list of messages
     output_tokens: int
     forces_length: bool  # the model must not end the reply before `output_tokens`
+    images: tuple[str, ...] = ()  # data: or https: URLs, for the user's last message
+    # JSON strings: the texts to embed, or the documents to rank for the query in `content`.
+    inputs: tuple[bytes, ...] = ()
+    prompt_tokens: int | None = None  # the wanted length, if the prompt is generated
+    extra_fields: Mapping[str, Any] = {}  # a data set row's own fields, such as `tools` or `model`
+
+
+class Expected(NamedTuple):
+    """What the reader of a reply must know about its request."""
+
+    keeps_message: bool = False  # `Reply.message` will be called
+    inputs: int = 0  # how many texts were sent to be embedded or ranked
+    results: int = 0  # how many items the reply must have
+    least_prompt_tokens: int = 0  # the inputs cannot be shorter, unless the server cuts them
+    output_rules: Mapping[str, Any] | None = None  # the fields that ask for tool calls or JSON
+
+
+PLAIN_TEXT = Expected()
 
 
 class Request(NamedTuple):
     body: bytes
     prompt_tokens: int | None  # the wanted length, if the prompt is generated
     output_tokens: int
+    expected: Expected = PLAIN_TEXT
 
 
 class Timing(NamedTuple):
@@ -54,10 +73,20 @@ class Reply(Protocol):
     def measure(self, row: Row, sent_at: float) -> Timing:
         """Fills in the latencies and token counts of a request that succeeded."""
 
+    def message(self) -> bytes:
+        """The assistant's message as a JSON object, for the history of the next turn."""
+
+
+class NewReply(Protocol):
+    def __call__(
+        self, count_tokens: TokenCounter | None, expected: Expected = PLAIN_TEXT
+    ) -> Reply: ...
+
 
 class Endpoint(NamedTuple):
     path: str  # after /v1
     media_type: str  # of its replies
     takes_conversations: bool
     request_fields: Callable[[Prompt], dict[str, Any]]  # a field that is None is not sent
-    new_reply: Callable[[TokenCounter | None], Reply]
+    new_reply: NewReply
+    takes_batches: bool = False  # it embeds or ranks several texts, and generates no tokens

@@ -3,7 +3,14 @@
 import math
 from typing import Any
 
-from rigscope.workloads.serving.endpoints.base import Prompt, Timing, TokenCounter
+from rigscope.workloads.serving.endpoints.base import (
+    PLAIN_TEXT,
+    Expected,
+    Prompt,
+    Timing,
+    TokenCounter,
+)
+from rigscope.workloads.serving.endpoints.message import assistant_message
 from rigscope.workloads.serving.endpoints.stream import Stream, error_message
 from rigscope.workloads.serving.endpoints.timing import (
     UNCOUNTED,
@@ -27,9 +34,10 @@ def stream_fields(prompt: Prompt) -> dict[str, Any]:
 class TokenReply(Stream):
     """A `Reply`. It inherits `read`, so that reading costs no extra call."""
 
-    def __init__(self, count_tokens: TokenCounter | None) -> None:
-        super().__init__(keeps_text=count_tokens is not None)
-        self._count_tokens = count_tokens
+    def __init__(self, count_tokens: TokenCounter | None, expected: Expected = PLAIN_TEXT) -> None:
+        needs_message = expected.keeps_message or expected.output_rules is not None
+        super().__init__(keeps_text=needs_message or count_tokens is not None)
+        self._count_tokens, self._output_rules = count_tokens, expected.output_rules
 
     def finish(self, row: Row, *, is_whole: bool) -> None:
         self.close(is_whole=is_whole)
@@ -66,6 +74,9 @@ class TokenReply(Stream):
             timing = time_tokens(self, tokens, sent_at, last, self._count_tokens)
         row.doubt, row.tpot_seconds = timing.doubt, timing.tpot_seconds
         return timing
+
+    def message(self) -> bytes:
+        return assistant_message(self).as_json()
 
     def _count(self, row: Row) -> int:
         if (usage := self.usage) and (usage.completion_tokens or 0) > 0:

@@ -43,6 +43,10 @@ class RequestSettings(DatasetSettings, frozen=True, kw_only=True):
     insecure: Annotated[bool, Option("Do not verify the server's certificate.")] = False
 # fmt: on
 
+    @property
+    def generates_tokens(self) -> bool:
+        return not ENDPOINTS[self.endpoint].takes_batches
+
     def params(self) -> dict[str, Any]:
         """Any header, and any part of a query, may be a secret, so only their names are stored."""
         stored = {

@@ -21,7 +21,7 @@ class _Struct(msgspec.Struct, gc=False):
     pass
 
 
-class _Delta(_Struct):
+class Delta(_Struct):
     content: Any = None
     reasoning_content: Any = None
     reasoning: Any = None
@@ -30,7 +30,7 @@ class _Delta(_Struct):
 
 class _Choice(_Struct):
     text: str | None = None
-    delta: _Delta | None = None
+    delta: Delta | None = None
     finish_reason: str | None = None
 
 
@@ -65,6 +65,8 @@ class Stream:
         self.is_done = False
         self.error: str | None = None
         self.texts: list[str] | None = [] if keeps_text else None
+        # With `texts`: the chunks that held more than the answer's text, by their index.
+        self.mixed_chunks: dict[int, Delta] = {}
         self.other = b""  # the start of any text outside events, such as an HTTP error's body
         # The amount of text, which is used to check the server's token count.
         self.words = self.fragments = self.first_words = 0
@@ -139,6 +141,8 @@ class Stream:
             if reasoning or delta.tool_calls or (text and not isinstance(text, str)):
                 self.has_reasoning |= bool(reasoning)
                 text = _text_of(delta) or " "
+                if self.texts is not None:
+                    self.mixed_chunks[len(self.chunk_times)] = delta
         if text:
             self.chunk_times.append(self._now)
             self._uncounted.append(text)
@@ -193,7 +197,7 @@ def _excerpt(data: bytes) -> str:
     return " ".join(data[:_MOST_OTHER_BYTES].decode(errors="replace").split()) or "no message"
 
 
-def _text_of(delta: _Delta) -> str:
+def _text_of(delta: Delta) -> str:
     parts = [delta.reasoning_content or delta.reasoning, delta.content]
     for call in delta.tool_calls if isinstance(delta.tool_calls, list) else ():
         match call:

@@ -17,6 +17,9 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     phase: str = ""
     request: int
+    session: int | None = None  # the number of its session's first request
+    turn: int | None = None  # from 1, in a load that has sessions
+    model: str | None = None  # if the data set names one
     outcome: str  # `ok`, or the cause of its failure
     due_at: float
     ended_at: float

@@ -9,12 +9,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 SERVERS = Path(__file__).resolve().parent.parent / ".servers"
 MODEL_DIR = SERVERS / "smol"
 DEBIAN_ROOT = SERVERS / "prometheus"
+SLURM_ROOT = SERVERS / "slurm"
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin", "kubectl/bin")
@@ -34,25 +35,36 @@ def has_model() -> bool:
     return (MODEL_DIR / "model.safetensors").exists()
 
 
-def _get_from_debian(package: str, *if_there: str) -> None:
+def has_slurm() -> bool:
+    return (SLURM_ROOT / "usr/bin/sbatch").exists()
+
+
+def _get_from_debian(root: Path, packages: Sequence[str], if_there: Sequence[str] = ()) -> None:
     with tempfile.TemporaryDirectory() as folder:
         # Package lists of its own: the system's may be missing, and updating them takes root.
         Path(folder, "lists/partial").mkdir(parents=True)
         apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
         _call([*apt, "update"], folder)
-        _call([*apt, "download", package], folder)
+        _call([*apt, "download", *packages], folder)
         for name in if_there:
             subprocess.run([*apt, "download", name], cwd=folder, capture_output=True, check=False)
         for file in Path(folder).glob("*.deb"):
-            _call(["dpkg", "-x", str(file), str(DEBIAN_ROOT)])
+            _call(["dpkg", "-x", str(file), str(root)])
 
 
 def _get_alertmanager() -> None:
     """Debian's build wants its templates in /usr/share. Our copy looks under its working folder."""
-    _get_from_debian("prometheus-alertmanager")
+    _get_from_debian(DEBIAN_ROOT, ["prometheus-alertmanager"])
     program = DEBIAN_ROOT / "usr/bin/prometheus-alertmanager"
     place = b"share/prometheus/alertmanager"
     program.write_bytes(program.read_bytes().replace(b"/usr/" + place, b"usr//" + place))
+
+
+def _get_slurm() -> None:
+    """Unpacked and not installed, because installing these packages would start their daemons."""
+    packages = ["slurm-client", "slurmctld", "slurmd", "slurm-wlm-basic-plugins", "munge"]
+    libraries = ["libmunge2", "libhwloc15", "liblua5.1-0"]
+    _get_from_debian(SLURM_ROOT, packages, if_there=libraries)
 
 
 def _get_from_conda_forge(folder: str, package: str) -> None:
@@ -100,7 +112,7 @@ def main() -> None:
         "Prometheus": (
             find_program("prometheus") and find_program("promtool"),
             # Later releases of Debian and Ubuntu have promtool in a package of its own.
-            lambda: _get_from_debian("prometheus", "promtool"),
+            lambda: _get_from_debian(DEBIAN_ROOT, ["prometheus"], if_there=["promtool"]),
         ),
         "Alertmanager": (find_program("alertmanager"), _get_alertmanager),
         "kubectl": (
@@ -120,6 +132,7 @@ def main() -> None:
             find_program("docker-compose"),
             lambda: _get_from_conda_forge("compose", "docker-compose"),
         ),
+        "Slurm": (has_slurm(), _get_slurm),
         "Chromium": (find_browser(), lambda: _install("chromium")),
         _MODEL: (has_model(), _get_model),
     }

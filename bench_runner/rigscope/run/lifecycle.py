@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -11,9 +11,11 @@ from typing import Generic
 import msgspec
 
 from rigscope.results.folders import TELEMETRY_FILE
+from rigscope.results.views import Inventory, read_view
 from rigscope.results.writer import RunWriter
 from rigscope.run.context import RunContext
 from rigscope.run.hardware import add_hardware_figures, read_hardware
+from rigscope.run.limit import LimitInput
 from rigscope.run.options import RunOptions
 from rigscope.run.results import Results
 from rigscope.run.settings import S
@@ -24,6 +26,7 @@ from rigscope.telemetry.session import Session
 from rigscope.terminal.console import Terminal
 from rigscope_exporter import __version__
 from rigscope_exporter.common.redact import redact, redact_text
+from rigscope_exporter.records.limit import Limit
 from rigscope_exporter.records.record import SCHEMA_VERSION, Record
 from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
@@ -110,6 +113,13 @@ class Runner(Generic[S]):
         add_hardware_figures(results, hardware)
         workload.review(job.settings, results, hardware)
         findings = judge_run(workload, results, hardware, options)
+        limit = None
+        if workload.limit and results.status == "ok":
+            inventory = read_view(session.inventory, Inventory)
+            run = LimitInput(results, hardware, findings, options, inventory)
+            limit = self._limit(workload.limit, job.settings, run)
+            # Again, because a gate may name a metric that the limit has just added.
+            findings = judge_run(workload, results, hardware, options)
 
         telemetry = hardware.recording.telemetry
         hostname = options.hostname or job.remote_host or options.probe_settings().hostname
@@ -138,7 +148,20 @@ class Runner(Generic[S]):
             inventory=session.inventory,
             telemetry=msgspec.to_builtins(telemetry),
             findings=findings,
+            limit=msgspec.to_builtins(limit),
         )
+
+    def _limit(
+        self, find_limit: Callable[[S, LimitInput], Limit | None], settings: S, run: LimitInput
+    ) -> Limit | None:
+        """The inputs come from servers and files. An error here must not lose the measurements."""
+        try:
+            return find_limit(settings, run)
+        except Exception as error:
+            if self._options.debug:
+                raise
+            reason = f"Unexpected {type(error).__name__}. Add --debug for the traceback."
+            return Limit("unknown", reason)
 
 
 def new_id() -> str:

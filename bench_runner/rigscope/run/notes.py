@@ -11,6 +11,7 @@ from rigscope.telemetry.summary import NodeSummary
 from rigscope.terminal.console import plain
 from rigscope.terminal.tables import CLIENT_CLOCK, INTEGRATED_POWER, figure
 from rigscope_exporter.records.catalogue import describe
+from rigscope_exporter.records.limit import format_gain, limit_of
 from rigscope_exporter.records.record import Finding, Record, Stat
 from rigscope_exporter.records.units import format_metric
 
@@ -47,6 +48,32 @@ def notes(records: Sequence[Record]) -> Iterator[Text]:
                 yield finding_note(finding, prefix)
             elif latest[finding.code] is record:
                 yield finding_note(finding, f"{common[finding.code]} runs, the last being {prefix}")
+    yield from _closing_notes(records)
+
+
+def limit_notes(record: Record, prefix: str = "") -> Iterator[Text]:
+    """What limits the run and how near its ceiling it is, and then what would make it faster."""
+    if limit := limit_of(record):
+        yield plain(f"{prefix}Limit: {limit.resource.replace('_', ' ')}. ", "bold") + plain(
+            limit.message
+        )
+        for advice in limit.advice:
+            yield plain(f"  {advice.change or 'A change'}: {format_gain(advice)} as fast.")
+
+
+def _closing_notes(records: Sequence[Record]) -> Iterator[Text]:
+    """Of many runs with one subject and one limit, only the last is explained."""
+    limited = [(record, limit) for record in records if (limit := limit_of(record))]
+    is_brief = len(limited) >= _MANY_RUNS
+    alike = defaultdict(list)
+    for record, limit in limited:
+        is_grouped = is_brief or limit.resource == "unknown"
+        alike[(record.subject, limit.resource) if is_grouped else record.run_id].append(record)
+    for *earlier, last in alike.values():
+        prefix = f"{_name(last)}: " if len(records) > 1 else ""
+        if earlier:
+            prefix = f"{len(earlier) + 1} runs, the last being {prefix}"
+        yield from limit_notes(last, prefix)
 
 
 def failure_notes(records: Sequence[Record]) -> Iterator[str]:

@@ -9,8 +9,10 @@ from rich.console import RenderableType
 from rigscope.findings.base import Rule
 from rigscope.run.context import PlanContext, RunContext
 from rigscope.run.hardware import Hardware
+from rigscope.run.limit import LimitInput
 from rigscope.run.results import Results
 from rigscope.run.settings import S
+from rigscope_exporter.records.limit import Limit
 from rigscope_exporter.records.record import Record
 
 View = Callable[[Sequence[Record], int], Iterable[RenderableType]]  # given the terminal's width
@@ -73,6 +75,8 @@ class Workload(Generic[S]):
     conduct: Callable[[Sequence[Job[S]], Runs[S], PlanContext], Outcome] | None = None
     # Adds or withholds figures once it is known what the hardware did.
     review: Callable[[S, Results, Hardware], None] = lambda *_: None
+    # Says why a run that ended well was not faster. It may add metrics, such as utilisations.
+    limit: Callable[[S, LimitInput], Limit | None] | None = None
     view: View | None = None  # by default, a table of the headlines and columns
     rules: Sequence[Rule] = ()  # its own findings, beside those of every run
     advice: Mapping[str, str] = field(default_factory=dict)  # its own, by a common finding's code

@@ -85,6 +85,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     inventory: dict[str, Any] | None = None
     telemetry: dict[str, Any] | None = None
     findings: Annotated[list[Finding], Meta(max_length=MAX_FINDINGS)] | None = None
+    limit: Any = None  # read it with `limit_of`: in an old record, it may hold anything
     accepted_as_base: bool | None = None  # the base of `compare --history` starts anew here
 
     @property

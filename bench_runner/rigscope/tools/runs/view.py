@@ -9,7 +9,7 @@ from rich.text import Text
 
 from rigscope.findings import missed_gates
 from rigscope.results.facts import flatten
-from rigscope.run.notes import finding_note, hardware_notes
+from rigscope.run.notes import finding_note, hardware_notes, limit_notes
 from rigscope.terminal.console import plain
 from rigscope.terminal.tables import figure, margin, new_table, pairs, subject_of
 from rigscope.workloads.headlines import headlines
@@ -81,6 +81,7 @@ def run_details(record: Record) -> Iterator[RenderableType]:
     yield ""
     yield from hardware_notes(record)
     yield from map(finding_note, record.findings or ())
+    yield from limit_notes(record)
 
 
 def _flatten(value: Any) -> Iterator[tuple[str, Any]]:

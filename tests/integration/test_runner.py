@@ -170,7 +170,7 @@ def test_runs_lists_and_shows_text_as_text(data_dir):
         (["baseline", "--push=http://me:hunter2@127.0.0.1:1"], "RIGSCOPE_TOKEN"),
         (["baseline", "--data-dir=/dev/null/x"], "another --data-dir"),
         (["ollama"], "ollama serve"),
-        (["ollama", "--prompt=a", "--prompt-tokens=20"], "Leave out --prompt-tokens"),
+        (["ollama", "--prompt=a", "--prompt-tokens=20"], "Give only one"),
         (["runs", "show", "../x"], "There is no run"),
         (["push", "missing.json"], "Cannot read"),
     ],

@@ -18,7 +18,6 @@ from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.limits import raise_file_limit
 from rigscope_exporter.common.waits import Waits
 from rigscope_exporter.config.options import Config, load_config, mistyped_variables
-from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.sampling.sampler import Sampler
 from rigscope_exporter.web.app import make_app
 from rigscope_exporter.web.archive import Archive
@@ -63,8 +62,7 @@ async def _serve_until_signal(config: Config, security: WebSecurity) -> None:
 @asynccontextmanager
 async def serving(config: Config, security: WebSecurity) -> AsyncIterator[None]:
     """Runs the probes and the HTTP server for the length of the block."""
-    probes = [name for name in PROBES if name not in config.disabled_probes]
-    with Sampler(config.probe_settings(), probes) as sampler:
+    with Sampler(config.probe_settings(), config.enabled_probes) as sampler:
         sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is complete
         async with _web_server(config, sampler, security):
             yield

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import os
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -34,7 +35,8 @@ class Option(NamedTuple):
         return f"RIGSCOPE_{self.field.upper()}"
 
 
-_CONFIG_FILE = Option("config.file", str, "", "A YAML file with any of these settings.")
+_SERVICE_DATA_DIR = Path("/var/lib/rigscope-exporter")
+CONFIG_FILE = Option("config.file", str, "", "A YAML file with any of these settings.")
 
 # fmt: off
 OPTIONS = (
@@ -50,6 +52,9 @@ OPTIONS = (
     Option("path.sysfs", values.folder, "/sys", "Where the host's sysfs is mounted."),
     Option("path.procfs", values.folder, "/proc", "Where the host's procfs is mounted."),
     Option("path.rootfs", values.folder, "/", "Where the host's root filesystem is mounted."),
+    Option("path.kmsg", str, "/dev/kmsg", "The kernel log's device, or a file in its format."),
+    Option("health.path", str, "",
+           "The folder in which critical health events are stored. By default, the data folder."),
     Option("results.max-cases", values.number(int, 0, 100_000), "500",
            "How many of the latest benchmark cases appear in /metrics."),
     Option("results.max-runs", values.number(int, 0, 100_000), "200",
@@ -74,6 +79,10 @@ OPTIONS = (
 )
 # fmt: on
 
+# The settings that `rigscope check` and the benchmarks share with the exporter.
+_NODE_PREFIXES = ("hostname", "path.", "health.", "expect.", "collector.", "no-collector")
+NODE_OPTIONS = tuple(option for option in OPTIONS if option.name.startswith(_NODE_PREFIXES))
+
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     web_listen_address: tuple[str, int]
@@ -85,6 +94,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     path_sysfs: str
     path_procfs: str
     path_rootfs: str
+    path_kmsg: str
+    health_path: str
     results_max_cases: int
     results_max_runs: int
     deployments_expire_seconds: float
@@ -100,17 +111,26 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     token: str
     waits: Waits = Waits()  # not a setting: only tests change it
 
+    @property
+    def enabled_probes(self) -> list[str]:
+        return [name for name in PROBES if name not in self.disabled_probes]
+
     def probe_settings(self) -> ProbeSettings:
         return ProbeSettings(
             sysfs=self.path_sysfs,
             procfs=self.path_procfs,
             rootfs=self.path_rootfs,
+            kmsg=self.path_kmsg,
             hostname=self.hostname,
+            health_dir=self.health_path,
             state_dir=self.data_dir,
             interval_seconds=self.sample_interval,
             gpu_processes=not self.no_collector_gpu_processes,
             hca_include=self.collector_hca_device_include,
             hca_exclude=self.collector_hca_device_exclude,
+            expect_gpus=self.expect_gpus,
+            expect_hca_ports=self.expect_hca_ports,
+            expect_hca_rate_gbps=self.expect_hca_rate_gbps,
             waits=self.waits,
         )
 
@@ -126,13 +146,27 @@ def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
     for word in unknown:
         hint = did_you_mean(word.partition("=")[0], (f"--{option.name}" for option in OPTIONS))
         raise UsageError(f"{word.partition('=')[0]} is not a known option.{hint or ' See --help.'}")
-    flags = vars(parsed)
-    path = flags[_CONFIG_FILE.field] or environ.get(_CONFIG_FILE.variable)
+    return _config(vars(parsed), environ, OPTIONS)
+
+
+def node_config(environ: Mapping[str, str], overrides: Mapping[str, str | None] = {}) -> Config:
+    """The settings for a command that reads this node without serving it.
+
+    `overrides` holds the text of flags, by `Option.field`; None means that a flag was not given.
+    Only NODE_OPTIONS are read, so a mistake in a setting of the web server stops no benchmark.
+    """
+    return _config(overrides, environ, NODE_OPTIONS)
+
+
+def _config(
+    flags: Mapping[str, str | None], environ: Mapping[str, str], options: Sequence[Option]
+) -> Config:
+    path = flags.get(CONFIG_FILE.field) or environ.get(CONFIG_FILE.variable)
     in_file = _file_settings(Path(path)) if path else {}
-    found: dict[str, Any] = {}
-    for option in OPTIONS:
+    found: dict[str, Any] = {option.field: _parse_default(option) for option in OPTIONS}
+    for option in options:
         places = (
-            (f"--{option.name}", flags[option.field]),
+            (f"--{option.name}", flags.get(option.field)),
             (option.variable, environ.get(option.variable) or None),
             (f"{option.name} in {path}", in_file.get(option.field)),
         )
@@ -144,14 +178,22 @@ def load_config(arguments: Sequence[str], environ: Mapping[str, str]) -> Config:
     data_dir = default_data_dir(environ)
     found["hostname"] = found["hostname"] or socket.gethostname()
     found["storage_path"] = str(Path(found["storage_path"] or data_dir / "store").expanduser())
+    found["health_path"] = str(Path(found["health_path"] or _health_dir(environ)).expanduser())
     disabled = tuple(name for name in PROBES if found.pop(f"no_collector_{name}".replace("-", "_")))
     token = environ.get("RIGSCOPE_TOKEN", "").strip()
     return Config(**found, disabled_probes=disabled, data_dir=str(data_dir), token=token)
 
 
+def _health_dir(environ: Mapping[str, str]) -> Path:
+    """Root's commands share the events of the exporter that runs as a systemd service."""
+    if not environ.get("RIGSCOPE_DATA_DIR") and os.access(_SERVICE_DATA_DIR, os.W_OK):
+        return _SERVICE_DATA_DIR
+    return default_data_dir(environ)
+
+
 def mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
     """Warns only of near matches, as the runner and Kubernetes set RIGSCOPE_ variables too."""
-    known = [option.variable for option in (_CONFIG_FILE, *OPTIONS)] + ["RIGSCOPE_TOKEN"]
+    known = [option.variable for option in (CONFIG_FILE, *OPTIONS)] + ["RIGSCOPE_TOKEN"]
     for name in sorted(environ.keys() - known):
         for meant in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.92):
             yield f"{name} is not a setting, so it is ignored. Did you mean {meant}?"
@@ -168,7 +210,7 @@ def _file_settings(path: Path) -> dict[str, str]:
     fields = {option.field for option in OPTIONS}
     settings = {}
     for key, text in read_config_file(path).items():
-        field = _CONFIG_FILE._replace(name=key).field
+        field = CONFIG_FILE._replace(name=key).field
         if not text:  # such as a section with all its lines commented out
             continue
         if field not in fields:
@@ -190,7 +232,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    for option in (_CONFIG_FILE, *OPTIONS):
+    for option in (CONFIG_FILE, *OPTIONS):
         how: dict[str, Any] = {"metavar": "VALUE", "help": option.help}
         if option.parse is values.switch:
             how = {"action": "store_const", "const": "true", "help": option.help}

@@ -9,7 +9,9 @@ import msgspec
 
 from rigscope_exporter.common.waits import Waits
 from rigscope_exporter.probes.pci import PciScan
-from rigscope_exporter.probes.readings import GpuProcess, Labels, Metric, Reason, Sample
+from rigscope_exporter.probes.readings import GpuProcess, Labels, LogEvent, Metric, Reason, Sample
+
+_SLOW_SECONDS_MAX = 10.0
 
 
 class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,14 +20,24 @@ class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
     sysfs: str = "/sys"
     procfs: str = "/proc"
     rootfs: str = "/"
+    kmsg: str = "/dev/kmsg"
     hostname: str = ""
+    health_dir: str = ""  # holds the critical events; without it they are kept only in memory
     state_dir: str = ""  # holds a random machine id if the system has none
     interval_seconds: float = 1.0
     brief: bool = False  # leave out what only dashboards show, to disturb a run less
     gpu_processes: bool = True
     hca_include: str = ".*"
     hca_exclude: str = ""
+    expect_gpus: int | None = None
+    expect_hca_ports: int | None = None
+    expect_hca_rate_gbps: float | None = None
     waits: Waits = Waits()
+
+    @property
+    def slow_seconds(self) -> float:
+        """How often the values that rarely change are read."""
+        return min(self.waits.slow_intervals * self.interval_seconds, _SLOW_SECONDS_MAX)
 
     @property
     def silent_seconds(self) -> float:
@@ -42,6 +54,10 @@ class ProbeDownError(Exception):
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
+
+
+class NotAllowedError(Exception):
+    """This user may not open the device, as when Slurm gave it to another job. It is no fault."""
 
 
 class Device(ABC):
@@ -68,6 +84,10 @@ class Device(ABC):
 
     def events(self) -> Sequence[Sample]:
         """Past events, such as XIDs. Called even while the device hangs, so must not read it."""
+        return ()
+
+    def log_events(self) -> Sequence[LogEvent]:
+        """The newest kernel log event of each kind, device and code. Must not read the device."""
         return ()
 
     def close(self) -> None:  # noqa: B027 - most devices hold nothing

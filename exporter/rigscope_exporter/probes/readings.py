@@ -61,6 +61,21 @@ class GpuProcess(msgspec.Struct, frozen=True, gc=False):
     utilization_ratio: float | None = None
 
 
+class LogEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a line of the kernel log reported. It never holds the line's text."""
+
+    kind: str  # such as "xid", or "xid_fatal" if the line itself says Fatal
+    sequence: int  # of the newest such line
+    uptime_seconds: float  # when that line was written
+    pci_address: str = ""  # such as 0000:18:00.0
+    code: int | None = None  # such as the XID's number
+    count: int = 1
+
+
+# Why a device has no values, if that is no fault of the device.
+Unread = Literal["not_read_yet", "not_allowed"]
+
+
 class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     """The latest values of one device."""
 
@@ -71,7 +86,12 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     processes: list[GpuProcess] = []
     events: list[Sample] = []  # past events, which are kept while the device is down
     error: str | None = None  # why the device has no values
-    is_pending: bool = False  # the first read has not finished, which is not a fault
+    unread: Unread | None = None  # set beside `error` if the device is not at fault
+    log_events: list[LogEvent] = []
+
+    @property
+    def is_pending(self) -> bool:
+        return self.unread == "not_read_yet"
 
     def find(self, metric: str) -> Sample | None:
         samples = chain(self.samples, self.slow_samples)

@@ -8,13 +8,12 @@ from typing import Literal
 
 import msgspec
 
-from rigscope_exporter.probes.base import Device, Probe, ProbeDownError
+from rigscope_exporter.probes.base import Device, NotAllowedError, Probe, ProbeDownError
 from rigscope_exporter.probes.ranges import Range, possible_samples, ranges_of
 from rigscope_exporter.probes.readings import Reading, Reason, Report, Sample
 
 NOT_READ_YET = "not read yet"
 
-_SLOW_SECONDS_MAX = 10.0
 _DISCOVERY_SECONDS_MAX = 5.0
 _HEAD_START_SECONDS = 0.01
 
@@ -65,12 +64,18 @@ class _Reader:
         self._slow_seconds = slow_seconds
         self._slow: list[Sample] = []
         self.slow_due = 0.0
-        self.reading = Reading(device.labels, time.monotonic(), error=NOT_READ_YET, is_pending=True)
+        self.reading = Reading(
+            device.labels, time.monotonic(), error=NOT_READ_YET, unread="not_read_yet"
+        )
         self.thread = _CallThread(device.key, self._read)
 
     def latest(self) -> Reading:
-        events = self._device.events()
-        return msgspec.structs.replace(self.reading, events=events) if events else self.reading
+        events, logged = self._device.events(), self._device.log_events()
+        if events or logged:
+            return msgspec.structs.replace(
+                self.reading, events=list(events), log_events=list(logged)
+            )
+        return self.reading
 
     def close(self) -> None:
         self.thread.close()
@@ -87,6 +92,9 @@ class _Reader:
             self.reading = Reading(
                 device.labels, started, samples, self._slow, list(device.processes())
             )
+        except NotAllowedError as error:
+            self.slow_due = 0.0
+            self.reading = Reading(device.labels, started, error=str(error), unread="not_allowed")
         except Exception as error:  # noqa: BLE001 - any error affects only this device
             self.slow_due = 0.0
             self.reading = Reading(device.labels, started, error=str(error) or repr(error))
@@ -98,9 +106,7 @@ class Poller:
         self._publish = publish
         self._ranges = ranges_of(probe.metrics)
         self._interval = probe.settings.interval_seconds
-        self._slow_seconds = min(
-            probe.settings.waits.slow_intervals * self._interval, _SLOW_SECONDS_MAX
-        )
+        self._slow_seconds = probe.settings.slow_seconds
         self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
         self._asked_at = self._answered_at = float("-inf")
         self._readers: dict[str, _Reader] = {}

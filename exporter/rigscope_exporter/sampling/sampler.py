@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterable
 from typing import Self
 
+from msgspec.structs import replace
+
 from rigscope_exporter.probes.base import ProbeSettings
-from rigscope_exporter.probes.readings import Reading, Report, Sample, Snapshot
+from rigscope_exporter.probes.readings import Report, Sample, Snapshot
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.sampling.poller import Poller
 from rigscope_exporter.sampling.supervisor import Supervisor
@@ -106,10 +108,10 @@ def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Repo
         if not is_silent and (device.error is None or device.is_pending):
             devices.append(device)
         else:
-            error = _SILENT if is_silent else device.error
-            devices.append(
-                Reading(device.labels, device.monotonic, down, events=device.events, error=error)
-            )
+            without_values = replace(device, samples=down, slow_samples=[], processes=[])
+            if is_silent:
+                without_values = replace(without_values, error=_SILENT, unread=None)
+            devices.append(without_values)
     all_silent = devices and all(device.monotonic < oldest for device in devices)
     if report.monotonic < oldest or all_silent:
         return Report("hung", _HUNG, report.monotonic, devices)

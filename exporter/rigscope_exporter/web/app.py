@@ -121,7 +121,7 @@ def _public(report: Report) -> Report:
             d.monotonic,
             [*d.samples, *d.slow_samples, *d.events],
             error=d.error,
-            is_pending=d.is_pending,
+            unread=d.unread,
         )
         for d in report.devices
     ]

@@ -1,0 +1,5 @@
+"""Checks of AMD GPUs."""
+
+from rigscope_exporter.health.base import Check
+
+CHECKS: tuple[Check, ...] = ()

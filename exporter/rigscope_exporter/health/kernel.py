@@ -1,0 +1,5 @@
+"""Checks of the kernel log."""
+
+from rigscope_exporter.health.base import Check
+
+CHECKS: tuple[Check, ...] = ()

@@ -90,7 +90,7 @@ def add_pci_device(root, address, vendor, device_class):
 
 def advance(root, seconds):
     """Set the traffic counters of every active port to their values at `seconds`."""
-    for hca in Path(root, "class/infiniband").glob("mlx5_*"):
+    for hca in Path(root, "class/infiniband").glob("mlx5_[0-9]*"):
         if "ACTIVE" in (hca / "ports/1/state").read_text():
             for name, value in _traffic(int(hca.name[5:]), seconds).items():
                 put(hca / "ports/1/counters" / name, value)
@@ -150,3 +150,62 @@ def make(root, hcas=8, down=(), slow=(), roce=()):
         link(root / "bus/pci/devices" / address, pci)
         link(root / f"class/infiniband/mlx5_{i}", hca)
     return root
+
+
+def fill(folder, values):
+    for name, value in values.items():
+        put(folder / name, value)
+
+
+def _link_files(state, generation, width):
+    speed = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0}[generation]
+    return {f"{state}_link_speed": f"{speed} GT/s PCIe", f"{state}_link_width": width}
+
+
+def _card(root, path, values):
+    folder = Path(root, "devices/pci0000:00", path)
+    fill(folder, values)
+    link(Path(root, "bus/pci/devices", folder.name), folder)
+    return folder
+
+
+def quiet(root):
+    """Zero every error and congestion counter, as on a node that has never had trouble."""
+    for port in Path(root, "class/infiniband").glob("*/ports/1"):
+        fill(port / "counters", dict.fromkeys(COUNTERS, 0))
+        fill(port / "hw_counters", dict.fromkeys(HW_COUNTERS, 0))
+
+
+def pcie(root, i, generation, width):
+    """Set adapter i's current PCIe link. Its maximum stays gen 5 x16."""
+    fill(Path(root, f"class/infiniband/mlx5_{i}/device"), _link_files("current", generation, width))
+
+
+def bond(root):
+    """Add mlx5_bond_0, the node's 200 Gb/s Ethernet uplink, which is no part of the fabric."""
+    files = {"vendor": "0x15b3", "device": "0x101b", "numa_node": 0}
+    files |= _link_files("current", 4, 16) | _link_files("max", 4, 16)
+    pci = _card(root, "0000:a0:00.0", files)
+    hca = pci / "infiniband/mlx5_bond_0"
+    fill(hca, {"fw_ver": "20.39.1002", "hca_type": "MT4123"})
+    port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "200 Gb/sec (4X HDR)"}
+    fill(hca / "ports/1", port | {"link_layer": "Ethernet", "gid_attrs/ndevs/0": "bond0"})
+    fill(hca / "ports/1/counters", dict.fromkeys([*COUNTERS, *_traffic(0, 0)], 0))
+    link(hca / "device", pci)
+    link(Path(root, "class/infiniband/mlx5_bond_0"), hca)
+
+
+def nvidia(root, gpus=8, generation=5, widths=None, slot_width=16):
+    """Put the stand-in driver's GPUs on the PCI tree, each under a port of slot_width lanes.
+
+    With slot_width None there is no port, as in most VMs. widths maps a GPU to its current width.
+    """
+    for i in range(gpus):
+        now = _link_files("current", generation, (widths or {}).get(i, 16))
+        port = f"0000:00:{1 + i:02x}.0" if slot_width else ""
+        if port:
+            slot = _link_files("max", generation, slot_width)
+            _card(root, port, {"vendor": "0x8086", "class": "0x060400"} | now | slot)
+        files = {"vendor": "0x10de", "class": "0x030200", "numa_node": i // 4}
+        files |= now | _link_files("max", generation, 16)
+        _card(root, Path(port, f"0000:{0x18 + 4 * i:02x}:00.0"), files)

@@ -24,12 +24,11 @@ def test_offload_experts_and_context_follow_the_physics():
     )
 
     on_gpu = split["gpu_share"]
-    slowdown = 2.5 * (on_gpu + (1 - on_gpu) * 1000 / 50)
     assert on_gpu == pytest.approx(23.5 * 2**30 / 42.8e9, rel=0.01)
-    assert dense["tokens_per_second"] / split["tokens_per_second"] == pytest.approx(
-        slowdown, rel=0.01
-    )
-    assert sparse["tokens_per_second"] / dense["tokens_per_second"] == pytest.approx(4, rel=0.01)
+    # The part in RAM alone takes most of the time, at 50 GB/s or less.
+    assert 0.5 < split["tokens_per_second"] * (1 - on_gpu) * 40e9 / 50e9 < 1
+    # A quarter of the bytes, but the same fixed cost for each token.
+    assert 2.5 < sparse["tokens_per_second"] / dense["tokens_per_second"] < 3.5
     assert (dense["gpu_share"], row("--params 8B --context 1000000")["fits"]) == (1, False)
 
 
@@ -37,7 +36,7 @@ def test_this_machines_bandwidth_comes_from_the_gpus_bus(fake_gpus):
     answer = json.loads(rigscope("recommend", "--json", "--params=70B", env=fake_gpus).stdout)
 
     assert answer["machine"]["bandwidths"]["gpu"]["bytes_per_second"] == pytest.approx(
-        0.9 * 3.35e12, rel=0.01
+        3.35e12, rel=0.01
     )
     assert [(row["model"], row["gpu_share"]) for row in answer["models"]] == [("70B q4_k_m", 1)]
 
@@ -101,7 +100,7 @@ m:1b,300,RTX 4090,24,HOST
 m:3b,70,"GTX 1060, RTX 4090",30,HOST
 m:3b,20,GTX 1060,6,HOST
 m:3b,90,A100,80,HOST
-m:3b,50,T4,,HOST
+m:3b,50,Quadro X1,,HOST
 Total,730,,,
 """
 
@@ -118,6 +117,6 @@ def test_each_gpu_in_a_table_keeps_its_own_speed(tmp_path, host):
         "m:1b": 300,
     }
     assert slow["m:3b"]["tokens_per_second"] == pytest.approx(20)
-    for gpu, words in (("A10", "not in the data"), ("T4", "how much memory")):
+    for gpu, words in (("A1", "not in the data"), ("X1", "how much memory")):
         with pytest.raises(UsageError, match=words):
             recommend(*flags, f"--gpu={gpu}")

@@ -1,11 +1,13 @@
 """`rigscope recommend`, in a made-up world whose physics is known."""
 
+import shlex
+
 import pytest
 
-from rigscope.results.views import Params
-from rigscope.servers.ollama.api import Listed, Shown, Tensor
-from rigscope.servers.ollama.model_size import model_facts_of
+from rigscope.servers.ollama.api import Details, Listed, Shown, Tensor
+from rigscope.speed.ollama import model_facts_of
 from rigscope.tools.recommend.models import from_params
+from rigscope_exporter.common.errors import UsageError
 from tests.rig.commands import in_process, recommend
 from tests.rig.runs import SPEED, a_machine, a_run, save
 
@@ -31,7 +33,9 @@ def runs_of(name, bandwidth, models=SIZES):
 
 
 def test_an_export_from_two_folders_predicts_a_machine_that_ran_no_model(tmp_path):
-    first = save(tmp_path / "a", [*runs_of("h1", 3e11), *runs_of("h2", 5e11), *runs_of("h3", 2e12)])
+    first = save(
+        tmp_path / "a", [*runs_of("h1", 3e11), *runs_of("h2", 5e11), *runs_of("h3", 1.5e12)]
+    )
     (idle,) = runs_of("h5", 8e11, [])
     idle["inventory"]["host_id"] = "0123456789abcdef"
     second = save(tmp_path / "b", [*runs_of("h4", 1e12), idle])
@@ -48,9 +52,9 @@ def test_an_export_from_two_folders_predicts_a_machine_that_ran_no_model(tmp_pat
 
     assert list(rows) == ["small"]
     assert rows["small"]["source"] == "predicted"
-    assert rows["small"]["tokens_per_second"] == pytest.approx(EFFICIENCY * 8e11 / 2e9, rel=1e-3)
+    assert rows["small"]["tokens_per_second"] == pytest.approx(EFFICIENCY * 8e11 / 2e9, rel=0.03)
     assert (answer["accuracy"]["hosts"], answer["accuracy"]["predictions"]) == (4, 8)
-    assert answer["accuracy"]["p90_error"] < 1e-3
+    assert answer["accuracy"]["p90_error"] < 0.03
 
 
 def test_the_error_is_that_of_hosts_left_out(data_dir):
@@ -127,7 +131,7 @@ def test_only_the_chosen_experts_are_read():
     )
 
     assert model_facts_of(Listed("m"), shown)["read_share"] == 0.3
-    assert from_params("qwen3:30b-a3b-q8_0", Params()).read_bytes(0) == pytest.approx(3e9 * 8.5 / 8)
+    assert from_params("qwen3:30b-a3b-q8_0", {}).read_bytes(0) == pytest.approx(3e9 * 8.5 / 8)
 
 
 def test_the_share_that_is_read_is_one_of_bytes():
@@ -148,4 +152,103 @@ def test_runs_from_before_a_gpu_was_changed_are_not_the_new_ones(data_dir):
 
     _, rows = recommend("--machine=h1")
 
-    assert [row["tokens_per_second"] for row in rows.values()] == [None, None]
+    assert {row["basis"] for row in rows.values()} == {"published speeds of similar GPUs"}
+
+
+def on_a_host_without_gpu(data_dir, flags):
+    save(data_dir, [a_run(kind="watch", **a_machine("h1"))])
+    answer, rows = recommend("--machine=h1", *shlex.split(flags))
+    return answer["machine"], *rows.values()
+
+
+@pytest.mark.parametrize(
+    ("flags", "published"),  # llama.cpp's scoreboards and its benches/ folder
+    [
+        ("--gpu 3090 --params 6.74B --quant q4_0", 158),
+        ("--gpu 'h100 pcie' --params 70.6B", 25),
+        ("--gpu 'M4 Pro' --ram 48 --params 6.74B --quant q8_0", 30.7),
+        ("--gpu gb10 --ram 128 --params 117B --active-params 5.1B --quant mxfp4", 58.7),
+        ("--gpu 'M2 Ultra' --ram 192 --params 30.5B --active-params 3.3B --quant q8_0", 79),
+    ],
+)
+def test_a_gpu_from_the_table_needs_no_data(data_dir, flags, published):
+    _, row = on_a_host_without_gpu(data_dir, flags)
+
+    assert row["low"] < published < row["high"] < 2 * row["low"]
+
+
+def test_the_range_ends_at_the_physical_limit(data_dir):
+    _, row = on_a_host_without_gpu(
+        data_dir, "--vram 200 --gpu-bandwidth 300 --params 70B --quant f16"
+    )
+
+    weights_without_the_embedding = 2 * 67e9
+    assert row["tokens_per_second"] < row["high"] <= 300e9 / weights_without_the_embedding
+
+
+@pytest.mark.parametrize(
+    ("gpu", "words"),
+    [
+        ("h100", "matches H100 SXM HBM3; H100 PCIe; H100 NVL"),
+        ("'4060 ti'", "Add --vram"),
+        ("'m2 max'", "with --ram"),
+        ("'rtx 4099'", "Did you mean RTX 4090"),
+    ],
+)
+def test_a_gpu_that_is_not_clear_is_refused(data_dir, gpu, words):
+    with pytest.raises(UsageError, match=words):
+        on_a_host_without_gpu(data_dir, f"--params 8B --gpu {gpu}")
+
+
+def test_the_runs_of_a_faster_variant_are_not_those_of_the_named_gpu(data_dir):
+    run = next(run for run in runs_of("h2", 4e11) if run["subject"] == "small")
+    save(data_dir, [run | a_machine("h2", "NVIDIA GeForce RTX 4070 Ti", 12)])
+
+    plain, faster = (recommend("--machine=h2", f"--gpu={gpu}") for gpu in ("4070", "4070ti"))
+
+    assert plain[0]["machine"]["kinds"]["gpu"] == "RTX 4070"
+    assert faster[1]["small"]["tokens_per_second"] == pytest.approx(140)
+
+
+def test_a_gb10s_memory_is_counted_once(data_dir):
+    spark = a_machine("h1", "NVIDIA GB10", 64, unified_memory=False)
+    save(data_dir, [a_run(kind="watch", **spark)])
+
+    fits = [recommend("--machine=h1", f"--params={n}")[0]["models"][0]["fits"] for n in (70, 120)]
+
+    assert fits == [True, False]  # 43 and 74 GB in 64 GiB
+
+
+def test_two_sizes_give_the_fixed_cost_of_a_token(data_dir):
+    def speed(size):
+        return 1 / (size / 5e11 + 0.006)
+
+    runs = [
+        a_run(
+            subject=f"{size}",
+            metrics={SPEED: {"value": speed(size)}, "model_on_gpu_ratio": {"value": 1}},
+            params={"size_bytes": size, "kv_bytes_per_token": 1},
+            **a_machine("h1", "RTX 3090"),
+        )
+        for size in (1e9, 15e9)
+    ]
+    save(data_dir, runs)
+
+    row = recommend("--machine=h1", "--params=3B", "--quant=f16")[1]["3B f16"]
+
+    assert row["tokens_per_second"] == pytest.approx(speed(5.8e9), rel=0.05)
+
+
+def test_a_model_with_unknown_experts_is_not_taken_for_dense(data_dir):
+    tensors = [Tensor("model.layers.0.mlp.experts.0.up_proj.weight", [9, 9], "BF16")]
+    shown = Shown(details=Details(format="safetensors"), tensors=tensors)
+    params = model_facts_of(Listed("m", size=16 << 30), shown)
+    metrics = {SPEED: {"value": 40}, "model_on_gpu_ratio": {"value": 1}}
+    save(data_dir, [a_run(metrics=metrics, params=params, **a_machine("h1", "RTX 3090"))])
+
+    answer, rows = recommend("--machine=h1", "--gpu=5090")
+    dense = recommend("--machine=h1", "--params=8B")[1]["8B q4_k_m"]
+
+    assert [(row["fits"], row["tokens_per_second"]) for row in rows.values()] == [(True, None)]
+    assert "how many experts" in " ".join(answer["notes"])
+    assert dense["basis"] == "published speeds of similar GPUs"

@@ -19,7 +19,7 @@ from typing import NamedTuple
 class Device(NamedTuple):
     name: str  # the words that a reported name must have
     variant: str  # the other words that it may have
-    family: str  # devices of one family have the same architecture and kind of memory
+    family: str  # devices of one family reach a similar share of their bandwidth
     sizes_gib: tuple[int, ...]  # empty if the device uses the system's memory
     bytes_per_second: float
     flops_per_second: Mapping[str, float]
@@ -37,7 +37,7 @@ class Device(NamedTuple):
 _PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "fp4")
 # Name | variant | GiB | GB/s | TFLOPS for each of _PRECISIONS | source
 _FAMILIES = {
-    "nvidia-hbm": """
+    "hbm": """
         B300 | SXM | 288 | 8000 | 80 1125 2250 2250 4500 | M
         GB200 | | 186 | 8000 | 80 1250 2500 2500 5000 10000 | M
         B200 | SXM | 180 192 | 8000 | 80 1125 2250 2250 4500 9000 | M
@@ -52,8 +52,13 @@ _FAMILIES = {
         A30 | PCIe | 24 | 933 | 10.3 82 165 165 | U
         V100 | SXM | 16 32 | 900 | 15.7 - 125 | C
         V100 | PCIe | 16 32 | 900 | 14 - 112 | U
+        MI355X | | 288 | 8000 | 157.3 - 2500 2500 5000 10100 | M
+        MI325X | | 256 | 6000 | 163.4 653.7 1307 1307 2615 | M
+        MI300X | | 192 | 5300 | 163.4 653.7 1307 1307 2615 | M
+        MI210 | | 64 | 1638 | 45.3 - 181 181 | P
+        MI100 | | 32 | 1229 | 46.1 - 184.6 92.3 | U
     """,
-    "nvidia-blackwell": """
+    "nvidia": """
         RTX PRO 6000 | Blackwell Workstation | 96 | 1792 | 126 252 504 504 1008 2015 | U
         RTX PRO 6000 | Blackwell Max-Q Workstation | 96 | 1792 | 110 219 439 439 878 1755 | U
         RTX PRO 6000 | Blackwell Server | 96 | 1597 | 120 | U
@@ -64,8 +69,6 @@ _FAMILIES = {
         RTX 5060 Ti | | 8 16 | 448 | 23.7 23.7 47.4 47.4 | U
         RTX 5060 | | 8 | 448 | 19.2 19.2 38.4 38.4 | U
         GB10 | DGX Spark | | 273 | | U
-    """,
-    "nvidia-ada": """
         L40S | | 48 | 864 | 91.6 183 362 362 733 | M
         L40 | | 48 | 864 | 90.5 90.5 181 181 362 | U
         L4 | | 24 | 300 | 30.3 60 121 121 242 | C
@@ -85,8 +88,6 @@ _FAMILIES = {
         RTX 4080 Laptop | | 12 | 432 | | U
         RTX 4070 Laptop | | 8 | 256 | | U
         RTX 4060 Laptop | | 8 | 256 | | U
-    """,
-    "nvidia-ampere": """
         A40 | | 48 | 696 | 37.4 74.8 149.7 149.7 | U
         A10 | | 24 | 600 | 31.2 62.5 125 125 | U
         A10G | | 24 | 600 | 35 35 70 70 | U
@@ -103,21 +104,12 @@ _FAMILIES = {
         RTX 3060 Ti | | 8 | 448 | 16.2 16.2 32.4 32.4 | U
         RTX 3060 | 12GB | 12 | 360 | 12.7 12.7 25.5 25.5 | U
         RTX 3060 | 8GB | 8 | 240 | 12.7 12.7 25.5 25.5 | U
-    """,
-    "nvidia-older": """
         T4 | | 16 | 320 | 8.1 - 65 | C
         RTX 2080 Ti | | 11 | 616 | 13.4 - 53.8 | U
         P40 | | 24 | 346 | 11.8 | U
         GTX 1080 Ti | | 11 | 484 | 11.3 | U
     """,
-    "amd-hbm": """
-        MI355X | | 288 | 8000 | 157.3 - 2500 2500 5000 10100 | M
-        MI325X | | 256 | 6000 | 163.4 653.7 1307 1307 2615 | M
-        MI300X | | 192 | 5300 | 163.4 653.7 1307 1307 2615 | M
-        MI210 | | 64 | 1638 | 45.3 - 181 181 | P
-        MI100 | | 32 | 1229 | 46.1 - 184.6 92.3 | U
-    """,
-    "amd-radeon": """
+    "radeon": """
         RX 9070 XT | | 16 | 640 | 48.7 - 195 195 389 | U
         AI PRO R9700 | | 32 | 640 | 47.8 - 191 191 383 | U
         RX 9070 | | 16 | 640 | | U

@@ -99,8 +99,10 @@ def _read_header(header: _Header, file_bytes: int) -> tuple[dict[str, Any], list
         header.take(4)  # the type
         entries.append((header.number("Q"), name, parameters))
     entries.sort()
+    alignment = metadata.get("general.alignment")
+    padding = -header.position % (alignment if isinstance(alignment, int) and alignment > 0 else 32)
     # A tensor reaches to the start of the next one, so a new type of quantisation is no problem.
-    ends = [*(entry[0] for entry in entries[1:]), file_bytes - header.position]
+    ends = [*(entry[0] for entry in entries[1:]), file_bytes - header.position - padding]
     if entries and ends[-1] <= entries[-1][0]:
         raise ValueError("it ends before its last tensor")
     return metadata, [

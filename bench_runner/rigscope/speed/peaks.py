@@ -1,5 +1,6 @@
 """A device's nominal memory bandwidth and arithmetic speed, found by its name."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -76,13 +77,15 @@ def nominal_peak(
 
 def matching_devices(name: str, memory_bytes: float | None = None) -> list[Device]:
     """The rows that the name can mean: one for `H100 PCIe`, three for `H100`, none if unknown."""
-    words = _words(name)
-    found = [
-        device for device in DEVICES if words >= _words(device.name) and words <= _all_words(device)
-    ]
+    found = list(_devices_with(_words(name)))
     if memory_bytes:
         found = [device for device in found if _has_memory(device, memory_bytes)]
     return found
+
+
+@functools.lru_cache(1024)
+def _devices_with(words: frozenset[str]) -> tuple[Device, ...]:
+    return tuple(device for device in DEVICES if _words(device.name) <= words <= _all_words(device))
 
 
 def _has_memory(device: Device, memory_bytes: float) -> bool:
@@ -93,13 +96,14 @@ def _has_memory(device: Device, memory_bytes: float) -> bool:
     )
 
 
-def _all_words(device: Device) -> set[str]:
+def _all_words(device: Device) -> frozenset[str]:
     sizes = {f"{size}gb" for size in device.sizes_gib}
     return _words(f"{device.name} {device.variant}") | sizes
 
 
-def _words(name: str) -> set[str]:
+@functools.lru_cache(1024)
+def _words(name: str) -> frozenset[str]:
     text = name.lower()
     for pattern, replacement in _SPELLINGS:
         text = re.sub(pattern, replacement, text)
-    return set(re.findall(r"[a-z0-9]+", text)) - _IGNORED_WORDS
+    return frozenset(re.findall(r"[a-z0-9]+", text)) - _IGNORED_WORDS

@@ -1,5 +1,6 @@
 """One row of advice for each model. Its speed is measured if possible, and otherwise predicted."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -14,10 +15,12 @@ from rigscope.tools.recommend.measured import (
     Measured,
 )
 from rigscope.tools.recommend.models import Model
-from rigscope.tools.recommend.speed import Speeds
+from rigscope.tools.recommend.speed import MOST_FIXED_SHARE, Speeds
 from rigscope_exporter.records.units import counted
 
 MEMORY_UNKNOWN = "memory unknown"
+BANDWIDTH_UNKNOWN = "bandwidth unknown"
+EXPERTS_UNKNOWN = "experts unknown"
 
 _SAME_SHARE = 0.01
 
@@ -97,10 +100,12 @@ def _advise(
     )
     if result and _still_applies(result, model, machine, context_tokens):
         advice = _measured_advice(model.name, result, advice)
+    elif share is not None and model.has_unknown_experts:
+        advice.basis = EXPERTS_UNKNOWN
     elif share is not None:
         _predict(advice, machine, short, speeds)
-    if advice.tokens_per_second and not advice.longest_context:
-        advice.full_context_tokens_per_second = advice.tokens_per_second * short / full
+    if advice.tokens_per_second and not (advice.longest_context or model.has_unknown_experts):
+        advice.full_context_tokens_per_second = _full_context_speed(advice, machine, (short, full))
     return advice
 
 
@@ -144,17 +149,23 @@ def _predict(advice: Advice, machine: Machine, read_bytes: float, speeds: Speeds
     ]
     known = [(share, estimate) for share, estimate in parts if estimate]
     if len(known) < len(parts):
-        advice.basis = "bandwidth unknown"
+        advice.basis = BANDWIDTH_UNKNOWN
         return
-
-    def speed(power: int) -> float:
-        return 1 / sum(
-            share * read_bytes / (e.bytes_per_second * e.factor**power) for share, e in known
-        )
 
     advice.source = "predicted"
     advice.basis = " and ".join(dict.fromkeys(e.basis for _, e in known))
-    advice.low, advice.tokens_per_second, advice.high = map(speed, (-1, 0, 1))
+    advice.low = 1 / sum(share * e.most_seconds for share, e in known)
+    advice.tokens_per_second = 1 / sum(share * e.seconds for share, e in known)
+    advice.high = 1 / sum(share * e.least_seconds for share, e in known)
+
+
+def _full_context_speed(advice: Advice, machine: Machine, read_bytes: tuple[float, float]) -> float:
+    """The fixed cost stays, and the rest of a token's time grows with the bytes that it reads."""
+    short_bytes, full_bytes = read_bytes
+    seconds = 1 / (advice.tokens_per_second or math.inf)
+    usual = machine.device_class("gpu" if advice.gpu_share else "cpu").fixed_seconds
+    fixed = min(usual, MOST_FIXED_SHARE * seconds)
+    return 1 / (fixed + (seconds - fixed) * full_bytes / short_bytes)
 
 
 def ranked(rows: Sequence[Advice]) -> list[Advice]:

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from rigscope.results.sources import Sources, merge_runs
-from rigscope.results.views import Inventory, Params, params_of, read_view
+from rigscope.results.views import Inventory, params_of, read_view
 from rigscope.run import flags
 from rigscope.servers.ollama.address import server_url
 from rigscope.servers.ollama.client import Client, OllamaError
-from rigscope.servers.ollama.model_size import model_facts_of
+from rigscope.speed.ollama import model_facts_of
 from rigscope.system.exits import EXIT_OK
 from rigscope.telemetry.machine import inventory_now
 from rigscope.terminal.console import Terminal
@@ -78,7 +78,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(model, "--quant", str.lower, "NAME", "Its quantisation. Default: q4_K_M")
     machine = parser.add_argument_group("another machine")
     add(machine, "--machine", str, "NAME", "The name or host id of a machine in the data.")
-    add(machine, "--gpu", str, "MODEL", "A GPU that is in the data, such as 4090.")
+    add(machine, "--gpu", str, "MODEL", "A GPU or Apple chip, such as 4090 or 'M4 Pro'.")
     for flag, what in (("--ram", "main"), ("--vram", "GPU")):
         add(machine, flag, _parse_gigabytes, "GIB", f"Its {what} memory.")
     for device in ("cpu", "gpu"):
@@ -87,7 +87,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             f"--{device}-bandwidth",
             _parse_gigabytes,
             "GB/S",
-            f"Its {device.upper()}'s memory bandwidth.",
+            f"Its {device.upper()}'s nominal memory bandwidth.",
         )
     flags.add_token_env(parser)
     flags.add_data_dir(parser)
@@ -169,7 +169,7 @@ def _installed(url: str | None, terminal: Terminal) -> Iterator[tuple[str, Model
             for listed in client.installed():
                 shown = None if listed.remote_host else client.show(listed.name)
                 facts = model_facts_of(listed, shown) if shown and shown.can_generate else None
-                if facts and (model := models.from_params(listed.name, read_view(facts, Params))):
+                if facts and (model := models.from_params(listed.name, facts)):
                     yield listed.name, model
     except OllamaError as error:
         message = f"Cannot list the models at {address}: {str(error).rstrip('.')}."
@@ -183,5 +183,5 @@ def _this_machine(inventory: Inventory, machines: dict[str, Machine]) -> Machine
         str(inventory.host_id or inventory.hostname), str(inventory.hostname), inventory
     )
     if base.id in machines:
-        base.bandwidths |= machines[base.id].bandwidths
+        base.bandwidths = machines[base.id].bandwidths | base.bandwidths
     return base

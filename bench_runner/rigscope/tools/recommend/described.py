@@ -1,7 +1,6 @@
 """A machine or a model that the user describes, and may not have."""
 
 import copy
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from rigscope.results.facts import parameter_label
 from rigscope.tools.recommend import models
 from rigscope.tools.recommend.machines import Bandwidth, Device, Machine
 from rigscope.tools.recommend.models import BITS_PER_WEIGHT, Model
+from rigscope.tools.recommend.named_gpu import machine_with_gpu
 from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.records.units import GIBIBYTE
 
@@ -63,40 +63,31 @@ def changed_machine(
             machine.id = ""
     machine.is_unified &= changes.vram is None
     if changes.gpu:
-        _take_gpu_from_data(machine, changes.gpu, machines)
-    if changes.vram is not None:
+        _take_gpu(machine, machine_with_gpu(changes.gpu, changes.vram, machines), changes)
+    elif changes.vram is not None:
         machine.vram_bytes, machine.gpu_count = changes.vram * GIBIBYTE, 1
     elif changes.gpu_bandwidth and not (machine.vram_bytes or machine.is_unified):
         raise UsageError("--gpu-bandwidth needs --vram.")
-    elif changes.gpu and machine.lacks_vram_size:
-        raise UsageError(
-            f"The data does not say how much memory the {machine.kinds['gpu']} has. "
-            "Add the column hw_gpu_vram_gb to the table."
-        )
     machine.bandwidths |= {
         device: Bandwidth(1e9 * value, "given") for device, value in given.items() if value
     }
     return machine
 
 
-def _take_gpu_from_data(machine: Machine, name: str, machines: Mapping[str, Machine]) -> None:
-    # The runs of a machine with several models of GPU show the speed of none of them.
-    named = [m for m in machines.values() if ", " not in m.kinds.get("gpu", ", ")]
-    words = re.escape(name.strip())
-    # The closest match is used: A10 must not match A100, nor RTX 4070 match RTX 4070 Ti.
-    for pattern in (f"^{words}$", rf"(?<![^\W_]){words}(?![^\W_])", rf"(?<!\d){words}(?!\d)"):
-        if alike := [m for m in named if re.search(pattern, m.kinds["gpu"], re.IGNORECASE)]:
-            break
-    if len(kinds := sorted({m.kinds["gpu"] for m in alike})) != 1:
-        found = (
-            f"matches {'; '.join(kinds)}. Name one"
-            if kinds
-            else "is not in the data. Add --from, with --include-unverified for a plain table"
-        )
-        raise UsageError(f"The GPU {name!r} {found}, or give --vram and --gpu-bandwidth.")
-    example = min(alike, key=lambda m: (m.lacks_vram_size, m.vram_bytes / (m.gpu_count or 1)))
-    machine.kinds["gpu"], machine.is_unified = kinds[0], example.is_unified
-    machine.vram_bytes, machine.gpu_count = example.vram_bytes / (example.gpu_count or 1), 1
-    for other in alike:
-        if "gpu" in other.bandwidths:
-            machine.bandwidths["gpu"] = other.bandwidths["gpu"]
+def _take_gpu(machine: Machine, example: Machine, changes: MachineChanges) -> None:
+    name = machine.kinds["gpu"] = example.kinds["gpu"]
+    machine.is_unified = example.is_unified
+    machine.bandwidths |= example.bandwidths
+    if example.is_unified:
+        machine.vram_bytes, machine.gpu_count = 0, 0
+        if changes.ram is None:
+            machine.ram_bytes = example.ram_bytes
+        if not machine.ram_bytes:
+            raise UsageError(
+                f"The {name} uses the machine's main memory. Give its size with --ram."
+            )
+        return
+    machine.gpu_count = 1
+    machine.vram_bytes = example.vram_bytes if changes.vram is None else changes.vram * GIBIBYTE
+    if changes.vram is None and not example.vram_bytes:
+        raise UsageError(f"The name {name} does not say how much memory it has. Add --vram.")

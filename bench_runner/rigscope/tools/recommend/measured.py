@@ -89,7 +89,8 @@ def observations(measured: Mapping[tuple[str, str], Measured]) -> list[Observati
             result.speed,
         )
         for (host, _), result in measured.items()
-        if result.model and result.gpu_share is not None and not 0 < result.gpu_share < ALL_ON_GPU
+        if result.model and not result.model.has_unknown_experts
+        if result.gpu_share is not None and not 0 < result.gpu_share < ALL_ON_GPU
     ]
 
 

@@ -2,10 +2,14 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from rigscope.results.facts import model_name_of
-from rigscope.results.views import Params, params_of
+from rigscope.results.views import Params, read_view
+from rigscope.speed.shape import Attention, Shape
+from rigscope.speed.sources import stored_shape
 from rigscope_exporter.records.record import Record
 
 USUAL_QUANT = "q4_k_m"
@@ -29,18 +33,28 @@ QUANT_SHORT_NAMES = {
 _MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 # Llama 3 has 128 KiB a token at 8B and 320 KiB at 70B.
 _KV_BYTES_AT_8B, _KV_GROWTH = 128 << 10, 0.42
+_DENSE_READ_SHARE = 0.96  # the embedding table is only looked up
+# Only the experts are MXFP4. The other weights, which every token reads, have 8 bits or more.
+_ACTIVE_BITS_PER_WEIGHT = {"mxfp4": 5.7}
 
 
 class Model(NamedTuple):
     name: str
-    weight_bytes: float
-    kv_bytes_per_token: float
-    read_share: float = 1  # of the weights, for each token
+    shape: Shape
     longest_context: int | None = None
     is_guessed: bool = False  # its sizes follow from its parameter count alone
+    has_unknown_experts: bool = False  # so the bytes that a token reads are unknown
+
+    @property
+    def weight_bytes(self) -> float:
+        return self.shape.weight_bytes
 
     def read_bytes(self, context_tokens: float) -> float:
-        return self.weight_bytes * self.read_share + self.kv_bytes_per_token * context_tokens
+        return self.shape.decode(context_tokens).bytes
+
+
+class _Experts(msgspec.Struct):
+    has_experts: bool = False
 
 
 def parse_count(text: str) -> float:
@@ -56,28 +70,59 @@ def from_parameter_count(
 ) -> Model:
     active = min(active_parameters or parameters, parameters)
     weight_bytes = parameters * BITS_PER_WEIGHT[quant] / 8
-    return Model(name, weight_bytes, _usual_kv_bytes(active), active / parameters, is_guessed=True)
+    read_bytes = weight_bytes * _DENSE_READ_SHARE
+    if active < parameters:
+        bits = _ACTIVE_BITS_PER_WEIGHT.get(quant, BITS_PER_WEIGHT[quant])
+        read_bytes = min(read_bytes, active * bits / 8)
+    attention = (Attention(_usual_kv_bytes(active)),)
+    return Model(name, _shape(weight_bytes, read_bytes, active, attention), is_guessed=True)
 
 
-def from_params(name: str, params: Params) -> Model | None:
-    """`params` are those of an Ollama run, or the same facts about an installed model."""
+def from_params(name: str, stored: dict[str, Any]) -> Model | None:
+    """`stored` are the params of an Ollama run, or the same facts about an installed model."""
+    params = read_view(stored, Params)
     count = params.parameter_count
     if not params.size_bytes:
         size = str(count or params.model_size or "")
         return _from_name_and_size(name, size, params.quantization or "")
     count = count or params.size_bytes * 8 / BITS_PER_WEIGHT[USUAL_QUANT]
+    share = params.read_share or _active_parameters(name) / count
+    attention = (Attention(params.kv_bytes_per_token or _usual_kv_bytes(count)),)
+    exact = stored_shape(stored)
     return Model(
         name,
-        params.size_bytes,
-        params.kv_bytes_per_token or _usual_kv_bytes(count),
-        params.read_share or 1,
+        _shape(
+            params.size_bytes,
+            params.size_bytes * min(share or 1, 1),
+            count,
+            exact.attention if exact and exact.attention else attention,
+        ),
         int(params.longest_context) if params.longest_context else None,
         is_guessed=not params.kv_bytes_per_token,
+        has_unknown_experts=read_view(stored, _Experts).has_experts and not share,
     )
 
 
 def model_of(record: Record) -> Model | None:
-    return from_params(model_name_of(record), params_of(record))
+    return from_params(model_name_of(record), record.params or {})
+
+
+def _shape(
+    weight_bytes: float, read_bytes: float, parameters: float, attention: tuple[Attention, ...]
+) -> Shape:
+    """For one sequence, the chosen experts are like any other weights that are read."""
+    return Shape(
+        weight_bytes=weight_bytes,
+        shared_bytes=read_bytes,
+        active_parameters=parameters,
+        attention=attention,
+    )
+
+
+def _active_parameters(name: str) -> float:
+    """From a name such as qwen3:30b-a3b. It is 0 if the name does not say."""
+    match = re.search(r"-a(\d+\.?\d*)b\b", name.lower())
+    return float(match[1]) * 1e9 if match else 0
 
 
 def _from_name_and_size(name: str, size: str, quantization: str) -> Model | None:
@@ -90,12 +135,9 @@ def _from_name_and_size(name: str, size: str, quantization: str) -> Model | None
     if in_bytes := re.fullmatch(r"(\d+\.?\d*) ?([gm])i?b", size.strip().lower()):
         size_bytes = float(in_bytes[1]) * (1e9 if in_bytes[2] == "g" else 1e6)
         counts[0] = f"{size_bytes * 8 / BITS_PER_WEIGHT[quant]:f}"
-    active = re.search(r"-a(\d+\.?\d*)b\b", name.lower())
     for count in counts:
         try:
-            return from_parameter_count(
-                name, parse_count(count), quant, float(active[1]) * 1e9 if active else None
-            )
+            return from_parameter_count(name, parse_count(count), quant, _active_parameters(name))
         except ValueError:
             continue
     return None

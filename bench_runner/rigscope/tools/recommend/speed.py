@@ -1,8 +1,4 @@
-"""Predicts how fast a device reads a model, from its bandwidth and from measured runs.
-
-Each token reads the active weights and the KV cache once, so speed = effective bandwidth / bytes.
-The fit is in logarithms: log(effective) = the device's level + slope x log(bytes).
-"""
+"""Predicts the time of a token: what the device's class delivers, corrected by measured runs."""
 
 import math
 import statistics
@@ -12,16 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rigscope.speed.delivery import ANY_GPU, TokenCost
+from rigscope.speed.peaks import matching_devices
 from rigscope.tools.recommend.machines import Device, Machine
 
 LEAST_HOSTS = 4
+MOST_FIXED_SHARE = 0.6  # of a token's time, where nothing better is known
 
-_USUAL_BYTES = 4e9
-_RIDGE = 2.0  # keeps the slope near zero until models of very different sizes have been seen
-_ASSUMED_EFFICIENCY = 0.55
-_ASSUMED_FACTORS = {"own": 1.6, "other": 2.0}  # of the range, until errors can be measured
+_OWN_RUNS = "runs of other models on that device"
+_DEVICE_CLASS, _BANDWIDTH_ALONE = "published speeds of similar GPUs", "bandwidth alone"
+BUILT_IN_BASES = (_DEVICE_CLASS, _BANDWIDTH_ALONE)
+
+_RIDGE = 0.002  # keeps the two costs in their usual ratio until very different sizes were seen
 _LEAST_FACTOR, _LEAST_ERRORS = 1.1, 5
-_MOST_LEFT_OUT = _MOST_ALIKE = 200
+# The figures of a GPU class rest on many machines, so one or two others do not replace them.
+_LEAST_PEERS = {"gpu": 3, "cpu": 1}
+_MOST_LEFT_OUT = _MOST_PEERS = 200
 _SAME_SIZE = 0.01  # in log(bytes)
 
 
@@ -35,8 +37,11 @@ class Observation(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    bytes_per_second: float
-    factor: float  # the range is this many times slower or faster
+    """The time of one token, and its range."""
+
+    seconds: float
+    least_seconds: float
+    most_seconds: float
     basis: str
 
 
@@ -47,129 +52,162 @@ class Accuracy(NamedTuple):
     p90_error: float
 
 
-class _Group(NamedTuple):
-    """The observations on one device, as log(bytes) and log(effective bandwidth)."""
+class _Calibrated(NamedTuple):
+    """A device that has runs."""
 
-    points: Sequence[tuple[float, float]]
-    x: float
-    y: float
-    xx: float
-    xy: float
+    host: str
+    runs: Sequence[Observation]
+    usual: TokenCost | None  # of its class, if its bandwidth is known
+    cost: TokenCost
 
-
-def _group(points: Sequence[tuple[float, float]]) -> _Group:
-    x, y = map(statistics.fmean, zip(*points, strict=True))
-    return _Group(
-        points,
-        x,
-        y,
-        sum((a - x) ** 2 for a, _ in points),
-        sum((a - x) * (b - y) for a, b in points),
-    )
+    def seconds_on(self, usual: TokenCost, read_bytes: float) -> float:
+        """On another device of the class, if it differs from the usual as this device does."""
+        scale = usual.seconds_per_byte / (self.usual or usual).seconds_per_byte
+        return self.cost.seconds(read_bytes * scale)
 
 
-class _Fit:
-    def __init__(
-        self, groups: Mapping[tuple[str, Device], _Group], machines: Mapping[str, Machine]
-    ) -> None:
-        spread = sum(group.xx for group in groups.values()) + _RIDGE
-        self.slope = min(max(sum(group.xy for group in groups.values()) / spread, -0.3), 1.0)
-        self._levels = {key: group.y - self.slope * group.x for key, group in groups.items()}
-        self._alike: dict[tuple[Device, str], list[float]] = defaultdict(list)
-        self._points: dict[str, list[Sequence[tuple[float, float]]]] = defaultdict(list)  # by GPU
-        self._efficiencies: dict[Device, list[float]] = defaultdict(list)
-        for (host, device), level in self._levels.items():
-            if kind := machines[host].kinds.get(device):
-                self._alike[device, kind].append(level)
-                if device == "gpu":
-                    self._points[kind].append(groups[host, device].points)
-            if bandwidth := machines[host].bandwidths.get(device):
-                self._efficiencies[device].append(level - math.log(bandwidth.bytes_per_second))
+def _calibrate(machine: Machine, runs: Sequence[Observation]) -> TokenCost:
+    """Least squares on the relative errors, for one factor on each of the two usual costs."""
+    sizes = np.array([run.read_bytes for run in runs])
+    seconds = np.array([1 / run.tokens_per_second for run in runs])
+    usual = machine.usual_cost(runs[0].device)
+    if usual is None:
+        class_seconds = machine.device_class(runs[0].device).fixed_seconds
+        fixed = min(class_seconds, MOST_FIXED_SHARE * seconds.min())
+        usual = TokenCost(float(np.median((seconds - fixed) / sizes)), fixed)
+    shares = np.stack([sizes * usual.seconds_per_byte / seconds, usual.fixed_seconds / seconds], 1)
+    scale = 1 / np.median(shares.sum(1))
+    rows = np.vstack([shares * scale, math.sqrt(_RIDGE) * np.array([1, -1])])
+    factors = np.linalg.lstsq(rows, [*[1] * len(runs), 0], rcond=None)[0]
+    if factors[1] < 0:
+        return TokenCost(float(np.median(seconds / sizes)), 0)
+    # A larger model that was not slower is noise. Reading must still take time.
+    reading, waiting = scale * (factors if factors[0] > 0.1 else np.ones(2))
+    return TokenCost(float(reading * usual.seconds_per_byte), float(waiting * usual.fixed_seconds))
 
-    def effective(self, machine: Machine, device: Device, x: float) -> tuple[float, str] | None:
-        """The logarithm of the effective bandwidth, and what it is based on."""
-        bandwidth = machine.bandwidths.get(device)
-        alike = self._alike.get((device, machine.kinds.get(device, "")))
-        if (level := self._levels.get((machine.id, device))) is not None:
-            return level + self.slope * x, "runs of other models on that device"
-        # GPUs of one model have the same bandwidth, but a CPU's depends on its memory modules.
-        if alike and device == "gpu":
-            hosts = self._points[machine.kinds[device]][-_MOST_ALIKE:]
-            if same := [y for own in hosts for seen, y in own if abs(seen - x) < _SAME_SIZE]:
-                return statistics.median(same), "runs of that model size on that model of GPU"
-        if alike and (device == "gpu" or not bandwidth):
-            return statistics.median(alike) + self.slope * x, "machines like it"
-        if not bandwidth:
-            return None
-        ceiling = math.log(bandwidth.bytes_per_second)
-        if efficiencies := self._efficiencies.get(device):
-            return ceiling + min(
-                statistics.median(efficiencies) + self.slope * x, 0
-            ), "bandwidth, fitted"
-        return ceiling + math.log(_ASSUMED_EFFICIENCY), "bandwidth alone"
+
+def _is_possible(run: Observation, machine: Machine) -> bool:
+    """A speed above the nominal bandwidth means that the model's size is wrong."""
+    bandwidth = machine.bandwidths.get(run.device)
+    if bandwidth is None or bandwidth.is_measured:
+        return True
+    return run.read_bytes * run.tokens_per_second <= bandwidth.bytes_per_second
 
 
 class Speeds:
     def __init__(
         self, observations: Iterable[Observation], machines: Mapping[str, Machine]
     ) -> None:
-        points = defaultdict(list)
-        for seen in observations:
-            effective = math.log(seen.tokens_per_second) + math.log(seen.read_bytes)
-            points[seen.host, seen.device].append(
-                (math.log(seen.read_bytes / _USUAL_BYTES), effective)
-            )
-        self._groups = {key: _group(own) for key, own in points.items()}
-        self._machines, self._fit = machines, _Fit(self._groups, machines)
-        self.hosts = sorted({host for host, _ in self._groups})
-        by_host = self._errors_without_each_host()
+        runs = defaultdict(list)
+        for run in observations:
+            if _is_possible(run, machines[run.host]):
+                runs[run.host, run.device].append(run)
+        self._machines = machines
+        self._own: dict[tuple[str, Device], _Calibrated] = {}
+        self._by_kind: dict[tuple[Device, str], list[_Calibrated]] = defaultdict(list)
+        self._by_class: dict[str, list[_Calibrated]] = defaultdict(list)
+        for (host, device), own in runs.items():
+            machine = machines[host]
+            found = _Calibrated(host, own, machine.usual_cost(device), _calibrate(machine, own))
+            self._own[host, device] = found
+            if kind := machine.kinds.get(device):
+                self._by_kind[device, kind].append(found)
+            if found.usual:
+                self._by_class[machine.device_class(device).name].append(found)
+        self.hosts = sorted({host for host, _ in runs})
+        left_out = self.hosts[:: math.ceil(len(self.hosts) / _MOST_LEFT_OUT) or 1]
+        by_host = list(filter(None, map(self._errors_without_host, left_out)))
         errors = [error for own in by_host for error in own] if len(by_host) >= LEAST_HOSTS else []
         self.accuracy = None
         if errors:
             median, high = np.percentile(np.abs(np.expm1(errors)), (50, 90)).tolist()
             self.accuracy = Accuracy(len(by_host), len(errors), median, high)
-        self._factors = {
-            name: max(math.exp(np.percentile(np.abs(own), 90)), _LEAST_FACTOR)
-            if len(own) >= _LEAST_ERRORS
-            else _ASSUMED_FACTORS[name]
-            for name, own in (("own", self._errors_without_each_model()), ("other", errors))
-        }
+        self._other_factor = _range_factor(errors)
+        self._own_factors: dict[tuple[str, Device], float | None] = {}
 
     def estimate(self, machine: Machine, device: Device, read_bytes: float) -> Estimate | None:
-        if (
-            found := self._fit.effective(machine, device, math.log(read_bytes / _USUAL_BYTES))
-        ) is None:
+        factor = machine.device_class(device).range_factor
+        if own := self._own.get((machine.id, device)):
+            seconds, basis = own.cost.seconds(read_bytes), _OWN_RUNS
+            factor = self._own_factor(machine.id, device) or factor
+        elif found := self._from_others(machine, device, read_bytes):
+            seconds, basis = found
+            if basis not in BUILT_IN_BASES:
+                factor = self._other_factor or factor
+            elif basis == _BANDWIDTH_ALONE:
+                factor = max(factor, ANY_GPU.range_factor)
+        else:
             return None
-        level, basis = found
-        factor = self._factors["own" if (machine.id, device) in self._groups else "other"]
-        return Estimate(
-            math.exp(level),
-            _ASSUMED_FACTORS["other"] if basis == "bandwidth alone" else factor,
-            basis,
-        )
+        floor = 0.0
+        if bandwidth := machine.bandwidths.get(device):
+            # Only a measured bandwidth can be below what a run reached.
+            reached = [run.read_bytes * run.tokens_per_second for run in own.runs] if own else []
+            floor = read_bytes / max([bandwidth.bytes_per_second, *reached])
+        seconds = max(seconds, floor)
+        return Estimate(seconds, max(seconds / factor, floor), seconds * factor, basis)
 
-    def _errors_without_each_host(self) -> list[list[float]]:
-        found = []
-        for host in self.hosts[:: math.ceil(len(self.hosts) / _MOST_LEFT_OUT) or 1]:
-            fit = _Fit(
-                {key: g for key, g in self._groups.items() if key[0] != host}, self._machines
-            )
-            devices: tuple[Device, ...] = ("cpu", "gpu")
-            seen = (
-                (d, x, y)
-                for d in devices
-                if (g := self._groups.get((host, d)))
-                for x, y in g.points
-            )
-            guesses = ((fit.effective(self._machines[host], device, x), y) for device, x, y in seen)
-            if errors := [guess[0] - y for guess, y in guesses if guess]:
-                found.append(errors)
-        return found
+    def _own_factor(self, host: str, device: Device) -> float | None:
+        if (host, device) not in self._own_factors:
+            errors = _errors_without_each_model(self._machines[host], self._own[host, device].runs)
+            self._own_factors[host, device] = _range_factor(errors)
+        return self._own_factors[host, device]
 
-    def _errors_without_each_model(self) -> list[float]:
+    def _from_others(
+        self, machine: Machine, device: Device, read_bytes: float
+    ) -> tuple[float, str] | None:
+        """The time of a token without the machine's own runs, and what it is based on."""
+
+        def others(found: Sequence[_Calibrated]) -> list[_Calibrated]:
+            return [peer for peer in found[-_MOST_PEERS:] if peer.host != machine.id]
+
+        usual, kind = machine.usual_cost(device), machine.kinds.get(device, "")
+        alike = others(self._by_kind.get((device, kind), ()))
+        # GPUs of one model have the same bandwidth, but a CPU's depends on its memory modules.
+        if device == "gpu" and (same := _seconds_at_size(alike, read_bytes)):
+            return statistics.median(same), "runs of that model size on that model of GPU"
+        if alike and (device == "gpu" or not usual):
+            return statistics.median(p.cost.seconds(read_bytes) for p in alike), "machines like it"
+        if not usual:
+            return None
+        peers = others(self._by_class.get(machine.device_class(device).name, ()))
+        if len(peers) >= _LEAST_PEERS[device]:
+            seconds = statistics.median(peer.seconds_on(usual, read_bytes) for peer in peers)
+            return seconds, "bandwidth, fitted"
+        is_listed = device == "gpu" and matching_devices(kind)
+        return usual.seconds(read_bytes), _DEVICE_CLASS if is_listed else _BANDWIDTH_ALONE
+
+    def _errors_without_host(self, host: str) -> list[float]:
+        """The logarithms of predicted speed over measured speed."""
+        devices: tuple[Device, ...] = ("cpu", "gpu")
+        calibrated = filter(None, (self._own.get((host, device)) for device in devices))
         return [
-            (group.y - y + self._fit.slope * (x - group.x)) * count / (count - 1)
-            for group in self._groups.values()
-            if (count := len(group.points)) > 1
-            for x, y in group.points
+            -math.log(found[0] * run.tokens_per_second)
+            for own in calibrated
+            for run in own.runs
+            if (found := self._from_others(self._machines[host], run.device, run.read_bytes))
         ]
+
+
+def _seconds_at_size(peers: Sequence[_Calibrated], read_bytes: float) -> list[float]:
+    return [
+        1 / run.tokens_per_second
+        for peer in peers
+        for run in peer.runs
+        if abs(math.log(run.read_bytes / read_bytes)) < _SAME_SIZE
+    ]
+
+
+def _errors_without_each_model(machine: Machine, runs: Sequence[Observation]) -> list[float]:
+    if len(runs) < _LEAST_ERRORS:
+        return []
+    errors = []
+    for index, run in enumerate(runs):
+        cost = _calibrate(machine, [*runs[:index], *runs[index + 1 :]])
+        errors.append(math.log(cost.seconds(run.read_bytes) * run.tokens_per_second))
+    return errors
+
+
+def _range_factor(errors: Sequence[float]) -> float | None:
+    if len(errors) < _LEAST_ERRORS:
+        return None
+    return max(math.exp(np.percentile(np.abs(errors), 90)), _LEAST_FACTOR)

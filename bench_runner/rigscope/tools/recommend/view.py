@@ -7,12 +7,28 @@ from rich.console import RenderableType
 from rigscope.results.facts import ALL_ON_GPU
 from rigscope.terminal.console import plain
 from rigscope.terminal.tables import new_table
-from rigscope.tools.recommend.advice import MEMORY_UNKNOWN, Advice
+from rigscope.tools.recommend.advice import (
+    BANDWIDTH_UNKNOWN,
+    EXPERTS_UNKNOWN,
+    MEMORY_UNKNOWN,
+    Advice,
+)
 from rigscope.tools.recommend.machines import Machine
-from rigscope.tools.recommend.speed import LEAST_HOSTS, Speeds
+from rigscope.tools.recommend.speed import BUILT_IN_BASES, LEAST_HOSTS, Speeds
 from rigscope_exporter.records.units import format_quantity
 
 _LONGEST_NAME, _MOST_NAMED = 40, 8
+_MISSING = {
+    MEMORY_UNKNOWN: "The data does not give this machine's memory. Give --ram and --vram.",
+    BANDWIDTH_UNKNOWN: (
+        "Some speeds need a device's bandwidth. Give --cpu-bandwidth or --gpu-bandwidth, or "
+        "for this machine's own devices run `rigscope baseline`."
+    ),
+    EXPERTS_UNKNOWN: (
+        "Ollama does not say how many experts a safetensors model uses, so its speed is unknown. "
+        "Measure it with `rigscope ollama`, or describe it with --params and --active-params."
+    ),
+}
 
 
 def report(
@@ -67,13 +83,8 @@ def notes_on(rows: Sequence[Advice], kept: Sequence[Advice], speeds: Speeds) -> 
             yield f"{row.model} holds only {row.longest_context:,} tokens."
     if len(cases := {row.case for row in kept if row.case}) > 1:
         yield f"The measured rows come from different cases: {'; '.join(sorted(cases))}."
-    if any(row.basis == MEMORY_UNKNOWN for row in rows):
-        yield "The data does not give this machine's memory. Give --ram and --vram."
-    if any(row.fits and not row.source for row in rows):
-        yield (
-            "Some speeds need a device's bandwidth. Give --cpu-bandwidth or --gpu-bandwidth, or "
-            "for this machine's own devices run `rigscope baseline`."
-        )
+    bases = {row.basis for row in rows}
+    yield from (note for basis, note in _MISSING.items() if basis in bases)
     yield from _notes_on_accuracy(rows, speeds)
 
 
@@ -86,7 +97,7 @@ def _notes_on_accuracy(rows: Sequence[Advice], speeds: Speeds) -> Iterator[str]:
             f"were off by {found.median_error:.0%} at the median, and nine in ten by under "
             f"{found.p90_error:.0%}."
         )
-    elif bases:
+    elif any(row.source == "predicted" and row.basis not in BUILT_IN_BASES for row in rows):
         yield (
             f"Too little data to estimate the prediction error. It needs runs and bandwidths from "
             f"{LEAST_HOSTS} hosts, and there are runs from {len(speeds.hosts)}."

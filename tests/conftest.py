@@ -13,6 +13,7 @@ from tests.rig.fake_ollama import FakeOllama
 from tests.rig.fleet import stand_in_driver
 from tests.rig.processes import unavailable
 from tests.rig.servers import real_ollama
+from tests.rig.workloads import write_ceilings
 
 # A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -58,6 +59,7 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
         patch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         patch.setenv("RIGSCOPE_PUSH_URL", dead_url)
         patch.setenv("OLLAMA_HOST", dead_url)
+        patch.setenv("RIGSCOPE_CEILINGS", str(write_ceilings(tmp_path_factory.mktemp("peaks"))))
         yield
 
 

@@ -8,6 +8,16 @@ from tests.rig.fake_ollama import FakeOllama
 from tests.rig.pacer import pacer
 from tests.rig.processes import rigscope
 
+CPU_BYTES_PER_SECOND, CPU_FLOPS_PER_SECOND = 1e12, 1e13  # no real run comes above these
+
+
+def write_ceilings(folder, *entries):
+    """A file for RIGSCOPE_CEILINGS. With it, no run has to take a short baseline."""
+    flops = dict.fromkeys(("float32", "bfloat16", "float16"), CPU_FLOPS_PER_SECOND)
+    usual = {"device": "cpu", "bytes_per_second": CPU_BYTES_PER_SECOND, "flops_per_second": flops}
+    (path := folder / "ceilings.json").write_text(json.dumps([usual | e for e in entries or [{}]]))
+    return path
+
 
 def records_in_process(*arguments, status=0):
     return json.loads(in_process(*arguments, "--json", status=status).stdout)

@@ -21,6 +21,7 @@ TELEMETRY_FILE = "telemetry.jsonl"
 SPARE_PREFIX = "rigscope-"  # for an output file whose usual name is taken by a user's file
 
 _USUAL_FILE_BYTES, _MAX_FILE_BYTES = 64 << 10, 32 << 20
+_FIRST_LINES_BYTES = 512
 
 
 class FoundRun(NamedTuple):
@@ -125,6 +126,15 @@ class RunFolders:
                 yield self.read(run_id)
             except UsageError as error:
                 warn(f"Skipped: {error}")
+
+    def read_kind_newest_first(self, kind: str) -> Iterator[Record]:
+        """Much quicker than reading every run: a record names its kind in its first lines."""
+        for name in reversed(self._names()):
+            with suppress(OSError, UsageError):
+                with (self.root / name / RECORD_FILE).open("rb", buffering=0) as file:
+                    may_match = f'"{kind}"'.encode() in file.read(_FIRST_LINES_BYTES)
+                if may_match and (record := self.read(name).record).kind == kind:
+                    yield record
 
     def find(self, text: str) -> Document:
         """The run with this id, or the only one whose id begins or ends with it."""

@@ -58,6 +58,9 @@ class Params(msgspec.Struct, frozen=True):
     tokens_counted_by: str | None = None
     # baseline and train
     device: str | None = None
+    gpu: str | None = None
+    threads: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    matrix_size: Positive = None
     epoch_times: list[Annotated[float, msgspec.Meta(gt=0)]] | None = None  # all valid, or None
     # analyze
     attribution: Attribution = Attribution()

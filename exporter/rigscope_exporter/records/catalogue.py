@@ -18,9 +18,16 @@ class ResultMetric(NamedTuple):
 # fmt: off
 _ROWS = (
     ResultMetric("memory_bandwidth_bytes_per_second", "Memory bandwidth", "bytes/s", "higher",
-                 "Bytes read from memory each second, by all cores together."),
+                 "Bytes read from memory each second, by all threads together."),
     ResultMetric("matmul_flops_per_second", "Matrix throughput", "flop/s", "higher",
                  "Floating-point operations each second in a dense matrix product."),
+    *(ResultMetric(f"matmul_{precision}_flops_per_second", precision, "flop/s", "higher",
+                   f"Floating-point operations each second in a dense {precision} matrix product.")
+      for precision in ("float16", "bfloat16", "tf32", "float32")),
+    ResultMetric("nominal_bandwidth_ratio", "Of nominal bandwidth", "ratio", None,
+                 "Share of the GPU's nominal memory bandwidth that the baseline reached."),
+    ResultMetric("nominal_matmul_ratio", "Of nominal FLOP/s", "ratio", None,
+                 "Share of the GPU's nominal float16 throughput that the baseline reached."),
     ResultMetric("memory_bandwidth_utilization_ratio", "Bandwidth used", "ratio", None,
                  "Share of the peak memory bandwidth that decoding used."),
     ResultMetric("flops_utilization_ratio", "Compute used", "ratio", None,

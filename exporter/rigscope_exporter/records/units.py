@@ -11,7 +11,7 @@ _SCALES: dict[Unit, tuple[tuple[str, float], ...]] = {
     "seconds": (("µs", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("d", 86_400)),
     "bytes": (("B", 1), ("KiB", 2**10), ("MiB", 2**20), ("GiB", 2**30), ("TiB", 2**40)),
     "bytes/s": (("B/s", 1), ("MB/s", 1e6), ("GB/s", 1e9), ("TB/s", 1e12)),
-    "flop/s": (("FLOP/s", 1), ("GFLOP/s", 1e9), ("TFLOP/s", 1e12), ("PFLOP/s", 1e15)),
+    "flop/s": (("FLOP/s", 1), *((f"{p}FLOP/s", 1e3**n) for n, p in enumerate("MGTP", 2))),
     "tokens/s": (("tok/s", 1),),
     "requests/s": (("req/s", 1),),
     "joules": (("mJ", 1e-3), ("J", 1), ("kJ", 1e3), ("MJ", 1e6)),

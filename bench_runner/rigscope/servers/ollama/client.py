@@ -50,9 +50,11 @@ class Client:
     def show(self, model: str) -> Shown:
         shown = self._ask("show", Shown, {"model": model})
         # Only a verbose reply has lists, and it is large because the vocabulary is one of them.
-        # It is needed for hybrid models, which list a head count for each layer.
+        # It is needed for hybrid models, which list a head count for each layer, and for the
+        # tensors of a model in safetensors.
         left_out = (key for key, value in (shown.model_info or {}).items() if value is None)
-        if any(".attention.head_count" in key for key in left_out):
+        lacks_tensors = shown.details.format == "safetensors" and not shown.tensors
+        if lacks_tensors or any(".attention.head_count" in key for key in left_out):
             return self._ask("show", Shown, {"model": model, "verbose": True})
         return shown
 

@@ -9,7 +9,16 @@ from rigscope_exporter.records.record import Record
 def setup_of(record: Record) -> tuple[str, ...]:
     """What repeats of a run have in common, apart from their kind and case."""
     tags = (f"{key}={value}" for key, value in sorted((record.tags or {}).items()))
-    return (record.subject, record.variant or "", record.hostname, *tags)
+    return (record.subject, record.variant or "", record.hostname, *tags, *_threads(record))
+
+
+def _threads(record: Record) -> list[str]:
+    """Baselines of earlier releases have their numbers of threads only in `params`."""
+    params = (record.params or {}) if record.kind == "baseline" else {}
+    if "threads=" in record.case:
+        return []
+    names = sorted(name for name in params if name == "threads" or name.endswith("_NUM_THREADS"))
+    return [f"{name}={params[name]}" for name in names]
 
 
 def repeats(records: Sequence[Record]) -> list[list[Record]]:

@@ -1,6 +1,7 @@
 """A CPU's memory bandwidth and matrix throughput, measured with NumPy."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -14,24 +15,23 @@ from numpy.typing import NDArray
 from rigscope.run.results import Results
 from rigscope.system.errors import RunFailedError
 from rigscope.telemetry.machine import available_memory_bytes
-from rigscope.workloads.baseline.kernel import Kernel
+from rigscope.workloads.baseline.kernel import BANDWIDTH, MATMUL, Kernel, Kernels
 from rigscope_exporter.probes.sysfs import read_text
 
 _MIN_BUFFER_BYTES = 512 << 20
 _CACHE_MULTIPLE = 4  # STREAM's rule for keeping the caches out of the figure
 
 
-def kernels(size: int, results: Results) -> list[Callable[[], Kernel]]:
-    threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = threads or 1
+def kernels(size: int, threads: int, results: Results) -> Kernels:
     buffer_bytes = max(_MIN_BUFFER_BYTES, _CACHE_MULTIPLE * _last_level_cache_bytes())
     _check_memory(max(buffer_bytes, 3 * 4 * size**2))
     results.gpus.is_possible = False
-    limits = {k: v for k, v in os.environ.items() if k.endswith("_NUM_THREADS")}
     results.params |= {"threads": threads, "buffer_bytes": buffer_bytes, "numpy": np.__version__}
-    results.params |= limits
     # Bandwidth is measured first, because BLAS threads keep the cores busy after a multiplication.
-    return [lambda: reading_kernel(buffer_bytes, threads), lambda: matmul_kernel(size)]
+    return {
+        BANDWIDTH: lambda: reading_kernel(buffer_bytes, threads),
+        MATMUL: lambda: matmul_kernel(size),
+    }
 
 
 def reading_kernel(buffer_bytes: int, threads: int) -> Kernel:
@@ -85,8 +85,15 @@ def _repeat(call: Callable[[], object], seconds: float) -> tuple[int, float, flo
 
 def _pin_thread(index: int) -> None:
     if hasattr(os, "sched_setaffinity"):
-        cpus = sorted(os.sched_getaffinity(0))
+        cpus = sorted(os.sched_getaffinity(0), key=lambda cpu: (_place_in_core(cpu), cpu))
         os.sched_setaffinity(0, {cpus[index % len(cpus)]})
+
+
+def _place_in_core(cpu: int) -> int:
+    """0 for a core's first CPU. A few threads must get a core each, as a scheduler gives them."""
+    siblings = read_text(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or ""
+    first = re.match(r"\d+", siblings)
+    return int(first is not None and int(first[0]) != cpu)
 
 
 def _last_level_cache_bytes() -> int:

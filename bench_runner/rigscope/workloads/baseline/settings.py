@@ -1,17 +1,24 @@
 """The settings of a baseline."""
 
+import os
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from rigscope.run.settings import Option, Settings
+from rigscope.workloads.baseline.kernel import CPU_MATRIX, GPU_MATRIX, PRECISIONS
 from rigscope.workloads.pytorch import parse_device
-
-CPU_MATRIX, GPU_MATRIX = 2048, 8192
 
 
 def _device(text: str) -> str | None:
     return parse_device(text) if text.strip() else None
+
+
+def _precision(text: str) -> str:
+    name = text.strip().lower().replace("fp", "float").replace("bf16", "bfloat16")
+    if name not in PRECISIONS:
+        raise ValueError(f"one of {', '.join(PRECISIONS)}")
+    return name
 
 
 class BaselineSettings(Settings, frozen=True, kw_only=True):
@@ -33,6 +40,24 @@ class BaselineSettings(Settings, frozen=True, kw_only=True):
             parse=_device,
         ),
     ] = None
+    threads: Annotated[
+        Annotated[int, Meta(ge=1, le=4096)] | None,
+        Option(
+            "CPU threads to measure with. Default: OMP_NUM_THREADS, else all usable CPUs",
+            "N",
+            case_key="threads",
+            sweep=True,
+        ),
+    ] = None
+    precision: Annotated[
+        tuple[str, ...],
+        Option(
+            f"Also multiply in this precision: {', '.join(PRECISIONS)}. Default: float32 on the "
+            "CPU, and all that a GPU has",
+            "NAME",
+            parse=_precision,
+        ),
+    ] = ()
     repeats: Annotated[int, Meta(ge=1, le=1000), Option("Measurements of each figure.", "N")] = 7
     seconds: Annotated[
         float,
@@ -41,5 +66,9 @@ class BaselineSettings(Settings, frozen=True, kw_only=True):
     ] = 4.0
     if_store_empty: Annotated[bool, Option("Measure only if the exporter has no runs.")] = False
 
+    def load(self) -> dict[str, Any]:
+        """A run on all of the machine's CPUs has no number of threads in its case."""
+        return {k: v for k, v in super().load().items() if (k, v) != ("threads", os.cpu_count())}
+
     def params(self) -> dict[str, Any]:
-        return {k: v for k, v in super().params().items() if k != "if_store_empty"}
+        return {k: v for k, v in super().params().items() if k != "if_store_empty" and v != ()}

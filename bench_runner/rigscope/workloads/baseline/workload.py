@@ -1,8 +1,14 @@
 """`rigscope baseline`."""
 
 from rigscope.run.workload import Figures, Workload
-from rigscope.workloads.baseline.measure import METRICS, measure
+from rigscope.workloads.baseline.kernel import BANDWIDTH, MATMUL, PRECISIONS
+from rigscope.workloads.baseline.measure import NOMINAL_SHARES, measure
 from rigscope.workloads.baseline.plan import plan
 from rigscope.workloads.baseline.settings import BaselineSettings
 
-WORKLOAD = Workload("baseline", BaselineSettings, measure, Figures(METRICS), plan=plan)
+_FIGURES = Figures(
+    headlines=(BANDWIDTH, MATMUL),
+    columns=(*(f"matmul_{name}_flops_per_second" for name in PRECISIONS), *NOMINAL_SHARES.values()),
+)
+
+WORKLOAD = Workload("baseline", BaselineSettings, measure, _FIGURES, plan=plan)

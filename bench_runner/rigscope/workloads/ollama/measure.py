@@ -6,7 +6,7 @@ from rigscope.servers.locality import remote_host
 from rigscope.servers.ollama.api import Listed, Shown
 from rigscope.servers.ollama.client import Client
 from rigscope.servers.ollama.describe import not_installed, ollama_facts
-from rigscope.servers.ollama.model_size import model_facts_of
+from rigscope.speed.ollama import model_facts_of
 from rigscope.workloads.ollama.loading import ModelLoader
 from rigscope.workloads.ollama.memory import MemoryWatch, Peaks
 from rigscope.workloads.ollama.sampler import Sampler

@@ -15,6 +15,7 @@ import pytest
 
 import rigscope as library
 from rigscope.servers.engines import describe_server
+from rigscope.servers.http import session_for
 from rigscope.tools.announce.messages import Subject
 from rigscope.tools.announce.sender import MAX_FILE_BYTES, Sender
 from rigscope_exporter.common.errors import UsageError
@@ -47,8 +48,10 @@ def serving(routes, key=None):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def test_a_deployments_life(exporter, data_dir):
@@ -225,11 +228,13 @@ LLAMA = {
 )
 def test_servers_are_recognised(routes, facts):
     with serving(routes, key="k") as url:
-        assert [
-            f"{k}={v}" for k, v in sorted(describe_server(url, None, "k").items())
-        ] == facts.split()
+        session = session_for(url)
         with pytest.raises(UsageError, match="RIGSCOPE_API_KEY"):
-            describe_server(url, None)
+            describe_server(session, url, None)
+        session.headers["Authorization"] = "Bearer k"
+        described = describe_server(session, url, None)
+
+    assert [f"{k}={v}" for k, v in sorted(described.items())] == facts.split()
 
 
 def test_the_sidecar_is_silent_while_its_server_is_down(exporter, tmp_path, data_dir):

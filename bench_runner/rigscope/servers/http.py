@@ -1,6 +1,7 @@
 """What every HTTP client in the runner shares."""
 
 import os
+import re
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -17,8 +18,29 @@ def session_for(url: str) -> requests.Session:
     session.headers["User-Agent"] = f"rigscope/{__version__}"
     # Otherwise even requests to 127.0.0.1 would go through HTTP_PROXY.
     session.trust_env = not is_loopback(urlsplit(url).hostname or "")
-    session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True  # also applies on loopback
+    session.verify = authority_file() or True  # also applies on loopback
+    session.auth = _login_from_url
     return session
+
+
+def authority_file() -> str | None:
+    """The file of a private certificate authority, if the user has named one."""
+    return os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or None
+
+
+def _login_from_url(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """A session without `auth` would send a password from ~/.netrc, even in place of a key."""
+    request.prepare_auth(None)
+    return request
+
+
+def redirect_text(location: str, flag: str = "--url") -> str:
+    """The address is shown without its login and query, which may hold a key."""
+    address = re.sub(r"(?<=//)[^/?#]*@|[?#].*", "", location)[:200]
+    return (
+        f"the server redirects to {address}. Redirects are not followed, because the key would go "
+        f"along. If you trust that address, use it in {flag}"
+    )
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -38,6 +60,10 @@ def cause_of(error: BaseException) -> str:
 
 def error_text(response: requests.Response) -> str:
     """The status, and the `error` of a JSON reply. Any other body may be a whole web page."""
+    if response.is_redirect:
+        return (
+            f"HTTP {response.status_code}: {redirect_text(response.headers['Location'], 'the URL')}"
+        )
     try:
         return f"HTTP {response.status_code}: {response.json()['error']}"
     except (ValueError, KeyError, TypeError, requests.RequestException):
@@ -67,7 +93,7 @@ def call_exporter(
             f"{url}/api/v1/{path}",
             data=body,
             headers={"Content-Type": "application/json"},
-            auth=authorise if token else None,  # as `auth`, or ~/.netrc would replace it
+            auth=authorise if token else None,
             timeout=_EXPORTER_TIMEOUT_SECONDS,
             allow_redirects=False,
         )

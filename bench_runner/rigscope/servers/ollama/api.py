@@ -1,5 +1,6 @@
 """The parts of Ollama's replies that a benchmark needs. Ollama leaves out fields that are zero."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -57,6 +58,12 @@ class Shown(msgspec.Struct):
         if self.capabilities is None:
             return self.info("{architecture}.pooling_type") is None
         return "completion" in self.capabilities
+
+    @property
+    def context_setting(self) -> int | None:
+        """The `num_ctx` that the model's Modelfile sets."""
+        found = re.search(r"^PARAMETER num_ctx (\d{1,9})$", self.modelfile, re.MULTILINE)
+        return int(found[1]) if found else None
 
     @property
     def weights(self) -> str | None:

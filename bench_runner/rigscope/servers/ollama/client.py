@@ -27,10 +27,13 @@ class BadRequestError(OllamaError):
 
 
 class Client:
-    def __init__(self, url: str, timeout_seconds: float) -> None:
+    def __init__(
+        self, url: str, timeout_seconds: float, session: requests.Session | None = None
+    ) -> None:
+        """`session` carries a key, headers and TLS settings, if the server needs any."""
         self.url = url
         self._timeout_seconds = timeout_seconds
-        self._session = session_for(url)
+        self._session = session or session_for(url)
 
     def __enter__(self) -> Self:
         return self

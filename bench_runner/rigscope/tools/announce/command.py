@@ -13,7 +13,7 @@ from rigscope.servers.configs.facts import model_facts
 from rigscope.servers.configs.objects import plain
 from rigscope.servers.engines import describe_server
 from rigscope.servers.locality import remote_host
-from rigscope.servers.ollama.address import server_url
+from rigscope.servers.ollama.address import server_address
 from rigscope.system.exits import EXIT_OK, EXIT_USAGE
 from rigscope.system.harmless_text import harmless_config
 from rigscope.terminal.console import Terminal
@@ -21,6 +21,10 @@ from rigscope.terminal.tables import pairs
 from rigscope.tools.announce.handle import DEFAULT_INTERVAL_SECONDS, do_not_track
 from rigscope.tools.announce.messages import Subject
 from rigscope.tools.announce.sender import Sender
+from rigscope.workloads.serving.load.credentials import ServerAccess, user_headers
+from rigscope.workloads.serving.load.session import open_session
+from rigscope.workloads.serving.load.tls import Trust
+from rigscope.workloads.serving.values import parse_header
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.config.file import read_document
@@ -36,10 +40,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--from-server",
         metavar="URL",
-        help="Read the details from this Ollama, vLLM, SGLang or llama-server. "
-        "Put its API key in RIGSCOPE_API_KEY.",
+        help="Read the details from this Ollama, vLLM, SGLang, llama-server, TensorRT-LLM or TGI.",
     )
-    parser.add_argument("--model", help="Which of an Ollama server's models to describe.")
+    parser.add_argument("--model", help="Which model to describe, if the server has several.")
+    parser.add_argument(
+        "--api-key-env",
+        metavar="NAME",
+        help="The environment variable that holds the server's API key. Default: RIGSCOPE_API_KEY",
+    )
+    parser.add_argument(
+        "--header",
+        action="append",
+        default=[],
+        metavar="NAME:VALUE",
+        help="An extra HTTP header for the server.",
+    )
+    parser.add_argument(
+        "--insecure", action="store_true", help="Do not verify the server's certificate."
+    )
     flags.add_pairs(parser, "--set", "Runtime data to send. A number is published as a metric.")
     parser.add_argument(
         "--source",
@@ -121,8 +139,12 @@ def _report(terminal: Terminal, url: str, problem: str | None) -> None:
 def _subject(options: argparse.Namespace, config: Any) -> Subject:
     facts, elsewhere = model_facts(config), None
     if options.from_server:
-        url = server_url(options.from_server, strict=True)
-        facts |= describe_server(url, options.model, environment.token("RIGSCOPE_API_KEY"))
+        address = server_address(options.from_server, strict=True)
+        url, headers = address.origin + address.path, tuple(map(parse_header, options.header))
+        access = ServerAccess(url, options.api_key_env, headers, options.insecure)
+        trust = Trust.from_environment(insecure=options.insecure)
+        with open_session(address, user_headers(access, address), trust) as session:
+            facts |= describe_server(session, url, options.model)
         elsewhere = remote_host(url)
     name, source = plain([options.name, options.source])
     hostname = options.hostname or elsewhere

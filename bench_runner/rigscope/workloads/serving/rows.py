@@ -36,5 +36,8 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     counted_by: str | None = None
     doubt: str | None = None  # why the chunks do not show when the tokens were generated
     chunks: int = 0
+    inputs: int | None = None  # texts that were embedded or ranked
+    is_input_cut: bool = False  # the server used only a part of an input
+    output_check: str | None = None  # with tools or JSON: `valid`, `no_call`, or what was wrong
     finish_reason: str | None = None
     error: str | None = None

@@ -14,39 +14,49 @@ import msgspec
 import numpy as np
 import requests
 
+from rigscope.servers.routes import router_query
 from rigscope.stats.distributions import distribution
 from rigscope.system import interrupts
 from rigscope.workloads.serving.load.target import Target
 from rigscope_exporter.records.record import Stat
 
+
+def _means(*histograms: str) -> tuple[tuple[str, str], ...]:
+    return tuple((f"{name}_sum", f"{name}_count") for name in histograms)
+
+
 _WAITING, _RUNNING = "server_waiting_requests", "server_running_requests"
 # fmt: off
 _GAUGES = {
     _WAITING:
-        ("vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"),
+        ("vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred",
+         "trtllm:num_requests_waiting", "tgi:queue_size"),
     _RUNNING:
-        ("vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"),
+        ("vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing",
+         "trtllm:num_requests_running", "tgi:batch_current_size"),
     "server_kv_cache_ratio":
         ("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage",
-         "llamacpp:kv_cache_usage_ratio"),
+         "llamacpp:kv_cache_usage_ratio", "trtllm:kv_cache_utilization"),
 }
 _REQUESTS = "requests"  # stands for the number that we sent
 _PREFILL = "sglang:per_stage_req_latency_seconds"
 # The increase of the first counter, divided by the increase of the second if there is one.
-_COUNTERS = {
+_COUNTERS: dict[str, tuple[tuple[str, str | None], ...]] = {
     "server_preemptions":
         (("vllm:num_preemptions_total", None), ("sglang:num_retracted_requests_total", None)),
     "cached_prompt_ratio":
         (("vllm:prefix_cache_hits_total", "vllm:prefix_cache_queries_total"),
-         ("sglang:cached_tokens_total", "sglang:prompt_tokens_total")),
+         ("sglang:cached_tokens_total", "sglang:prompt_tokens_total"),
+         ("trtllm:prompt_cached_tokens_total", "trtllm:prompt_tokens_total")),
     "server_queue_seconds":
-        (("vllm:request_queue_time_seconds_sum", "vllm:request_queue_time_seconds_count"),
-         ("sglang:queue_time_seconds_sum", "sglang:queue_time_seconds_count")),
+        _means("vllm:request_queue_time_seconds", "sglang:queue_time_seconds",
+               "trtllm:request_queue_time_seconds", "tgi:request_queue_duration"),
     "server_prefill_seconds":
-        (("vllm:request_prefill_time_seconds_sum", "vllm:request_prefill_time_seconds_count"),
-         (f"{_PREFILL}_sum", f"{_PREFILL}_count"), ("llamacpp:prompt_seconds_total", _REQUESTS)),
+        (*_means("vllm:request_prefill_time_seconds", _PREFILL,
+                 "trtllm:request_prefill_time_seconds"),
+         ("llamacpp:prompt_seconds_total", _REQUESTS)),
     "server_decode_seconds":
-        (("vllm:request_decode_time_seconds_sum", "vllm:request_decode_time_seconds_count"),
+        (*_means("vllm:request_decode_time_seconds", "trtllm:request_decode_time_seconds"),
          ("llamacpp:tokens_predicted_seconds_total", _REQUESTS)),
 }
 # fmt: on
@@ -59,6 +69,7 @@ _SAMPLE = re.compile(
 _COPY_RANK = re.compile(r'\b(?:tp|pp|moe_ep)_rank="\d+",?')
 _INTERVAL_SECONDS, _CONNECT_SECONDS = 1.0, 3.0
 _WAIT_SECONDS = 15.0  # for the scrapes before and after the load
+_MOST_URLS = 3
 _LEAST_SHARE = 0.5  # of the run, and of its requests, that the readings must account for
 
 _Scrape = dict[str, list[float]]
@@ -92,7 +103,7 @@ class ServerMetrics:
     """Scrapes from entering until leaving, on a thread."""
 
     def __init__(self, target: Target) -> None:
-        self._target, self._url = target, f"{target.url}/metrics"
+        self._target, self._url = target, f"{target.root_url}/metrics"
         self._readings: list[Reading] = []
         self._first: _Scrape = {}
         self._last: _Scrape = {}
@@ -152,13 +163,25 @@ class ServerMetrics:
     def _scrape(self, timeout_seconds: float) -> _Scrape:
         timeout = (_CONNECT_SECONDS, timeout_seconds)
         with suppress(requests.RequestException), self._target.session() as session:
-            # SGLang answers /metrics with a redirect to /metrics/. No other is followed.
-            for url in (self._url, f"{self._url}/"):
-                response = session.get(url, timeout=timeout, allow_redirects=False)
-                if not response.is_redirect:
-                    self._url = url
+            for _ in range(_MOST_URLS):
+                response = session.get(self._url, timeout=timeout, allow_redirects=False)
+                if self._first or not (other := self._other_url(response)):
                     return parse_scrape(response.content.decode(errors="replace"))
+                self._url = other
         return {}
+
+    def _other_url(self, response: requests.Response) -> str | None:
+        """Where the server has its metrics, if the response shows that they are elsewhere."""
+        url, root, model = self._url, self._target.root_url, self._target.model
+        if response.is_redirect:  # SGLang's is to /metrics/. No other redirect is followed.
+            return f"{url}/" if url.endswith("/metrics") else None
+        if url != f"{root}/metrics":
+            return None
+        if response.status_code == requests.codes.bad_request and model:
+            return url + router_query(model)
+        if response.content.startswith(b"["):  # TensorRT-LLM has a JSON list here
+            return f"{root}/prometheus/metrics"
+        return None
 
 
 def _gauges(scrape: _Scrape) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """What the load code knows about an endpoint: how to build a request and how to read a reply."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -25,14 +26,24 @@ class Prompt(NamedTuple):
     extra_fields: Mapping[str, Any] = {}  # a data set row's own fields, such as `tools` or `model`
 
 
+class OutputRules(NamedTuple):
+    """What a request asks of its tool calls or its JSON."""
+
+    tools: Mapping[str, Any]  # the schema of each tool's arguments, by its name
+    requires_call: bool
+    schema: Any  # of the reply's text, or None if the text need not be JSON
+
+
 class Expected(NamedTuple):
     """What the reader of a reply must know about its request."""
 
     keeps_message: bool = False  # `Reply.message` will be called
     inputs: int = 0  # how many texts were sent to be embedded or ranked
     results: int = 0  # how many items the reply must have
-    least_prompt_tokens: int = 0  # the inputs cannot be shorter, unless the server cuts them
-    output_rules: Mapping[str, Any] | None = None  # the fields that ask for tool calls or JSON
+    # The server has cut an input if it counts fewer tokens than the first, or reaches the second.
+    least_prompt_tokens: int = 0
+    cut_at_tokens: float = math.inf
+    output_rules: OutputRules | None = None
 
 
 PLAIN_TEXT = Expected()
@@ -89,4 +100,5 @@ class Endpoint(NamedTuple):
     takes_conversations: bool
     request_fields: Callable[[Prompt], dict[str, Any]]  # a field that is None is not sent
     new_reply: NewReply
-    takes_batches: bool = False  # it embeds or ranks several texts, and generates no tokens
+    default_batch_size: int | None = None  # None if it generates text, and so takes no batches
+    takes_query: bool = False

@@ -9,22 +9,24 @@ from rigscope.workloads.serving.endpoints.generation import MEDIA_TYPE, TokenRep
 
 
 def _request_fields(prompt: Prompt) -> dict[str, Any]:
-    messages = prompt.content
-    if messages.startswith(b'"'):
-        messages = b'[{"role":"user","content":%b}]' % messages
-    if prompt.images:
-        messages = _with_images(messages, prompt.images)
-    return {"messages": msgspec.Raw(messages)} | stream_fields(prompt)
+    return {"messages": msgspec.Raw(_messages(prompt.content))} | stream_fields(prompt)
 
 
-def _with_images(messages_json: bytes, images: tuple[str, ...]) -> bytes:
+def _messages(content: bytes) -> bytes:
+    return b'[{"role":"user","content":%b}]' % content if content.startswith(b'"') else content
+
+
+def messages_with_images(content: bytes, image_urls: list[str]) -> bytes:
     """The images go before the text of the user's last message, as most models expect."""
-    messages = msgspec.json.decode(messages_json)
-    last = next((m for m in reversed(messages) if m.get("role") == "user"), messages[-1])
+    messages = msgspec.json.decode(_messages(content))
+    last = next((m for m in reversed(messages) if m.get("role") == "user"), None)
+    if last is None:  # such as a turn that only returns a tool's result
+        return content
     parts = last.get("content") or []
     if isinstance(parts, str):
         parts = [{"type": "text", "text": parts}]
-    last["content"] = [{"type": "image_url", "image_url": {"url": url}} for url in images] + parts
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
+    last["content"] = images + parts
     return msgspec.json.encode(messages)
 
 

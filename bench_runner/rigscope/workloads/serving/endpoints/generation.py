@@ -11,6 +11,7 @@ from rigscope.workloads.serving.endpoints.base import (
     TokenCounter,
 )
 from rigscope.workloads.serving.endpoints.message import assistant_message
+from rigscope.workloads.serving.endpoints.output_check import check_output
 from rigscope.workloads.serving.endpoints.stream import Stream, error_message
 from rigscope.workloads.serving.endpoints.timing import (
     UNCOUNTED,
@@ -54,7 +55,8 @@ class TokenReply(Stream):
         if connection_failure and connection_failure.cause != "cut":
             cause, message = connection_failure
             return Failure(cause, f"{message}, although the server had sent [DONE]")
-        if not (self.chunk_times or (self.finish_reason == "stop" and self.usage)):
+        may_be_empty = self.finish_reason == "stop" or (self._output_rules and self.finish_reason)
+        if not (self.chunk_times or (may_be_empty and self.usage)):
             detail = error_message(self.other) if self.other.strip() else "it had no output"
             return Failure("bad_reply", f"the reply is not a stream of tokens: {detail}")
         if not (self.is_done or self.finish_reason):
@@ -73,6 +75,14 @@ class TokenReply(Stream):
         if row.output_tokens is not None:
             timing = time_tokens(self, tokens, sent_at, last, self._count_tokens)
         row.doubt, row.tpot_seconds = timing.doubt, timing.tpot_seconds
+        if self._output_rules:
+            # vLLM reports `tool_calls` as the reason even when the limit has ended the call.
+            is_at_limit = tokens == row.asked_output_tokens
+            row.output_check = check_output(
+                assistant_message(self),
+                self._output_rules,
+                reached_limit=is_at_limit or self.finish_reason == "length",
+            )
         return timing
 
     def message(self) -> bytes:

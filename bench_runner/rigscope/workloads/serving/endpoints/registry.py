@@ -1,5 +1,10 @@
 """The endpoints, by their name in --endpoint."""
 
-from rigscope.workloads.serving.endpoints import chat, completions
+from rigscope.workloads.serving.endpoints import chat, completions, embeddings, rerank
 
-ENDPOINTS = {"chat": chat.ENDPOINT, "completions": completions.ENDPOINT}
+ENDPOINTS = {
+    "chat": chat.ENDPOINT,
+    "completions": completions.ENDPOINT,
+    "embeddings": embeddings.ENDPOINT,
+    "rerank": rerank.ENDPOINT,
+}

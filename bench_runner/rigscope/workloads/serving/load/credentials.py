@@ -4,13 +4,17 @@ import base64
 import os
 import re
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from rigscope.servers import environment
 from rigscope.servers.urls import Url, parse_url
-from rigscope.workloads.serving.endpoints.settings import DEFAULT_URL, RequestSettings
+from rigscope.workloads.serving.values import Header
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import MASK
+
+if TYPE_CHECKING:  # `rigscope announce` should not import the endpoints and NumPy
+    from rigscope.workloads.serving.endpoints.settings import RequestSettings
 
 KEY_ADVICE = "Set RIGSCOPE_API_KEY to the server's key, or name its variable with --api-key-env."
 
@@ -18,7 +22,16 @@ _OPENAI_URL = "https://api.openai.com"
 _LEAST_SECRET_CHARACTERS = 6
 
 
-def key_variable(settings: RequestSettings) -> str | None:
+class ServerAccess(NamedTuple):
+    """The same flags as in `RequestSettings`, for a command that sends no load."""
+
+    url: str
+    api_key_env: str | None
+    header: tuple[Header, ...]
+    insecure: bool
+
+
+def key_variable(settings: "RequestSettings | ServerAccess") -> str | None:
     """The name of the environment variable that holds the key for this server."""
     if (named := settings.api_key_env) and not environment.token(named):
         raise UsageError(
@@ -35,12 +48,12 @@ def key_variable(settings: RequestSettings) -> str | None:
 
 def _origin(url: str) -> str | None:
     try:
-        return parse_url(url, DEFAULT_URL).origin
+        return parse_url(url, _OPENAI_URL).origin
     except UsageError:
         return None
 
 
-def user_headers(settings: RequestSettings, url: Url) -> dict[str, str]:
+def user_headers(settings: "RequestSettings | ServerAccess", url: Url) -> dict[str, str]:
     """The Authorization header, if there is a password or a key, and each --header."""
     headers = {}
     if url.user is not None:

@@ -2,20 +2,20 @@
 
 import os
 import ssl
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import requests
-from urllib3.exceptions import InsecureRequestWarning
 
-from rigscope.servers.http import cause_of, session_for
+from rigscope.servers.api_paths import api_base, server_root
+from rigscope.servers.http import cause_of, redirect_text
 from rigscope.servers.urls import Url, parse_url
 from rigscope.workloads.serving.endpoints.base import Endpoint
 from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
 from rigscope.workloads.serving.endpoints.settings import DEFAULT_URL, RequestSettings
 from rigscope.workloads.serving.load import credentials
+from rigscope.workloads.serving.load.session import open_session
 from rigscope.workloads.serving.load.tls import CERTIFICATE_ADVICE, Trust, is_certificate_error
 from rigscope_exporter import __version__
 from rigscope_exporter.common.errors import UsageError
@@ -33,11 +33,21 @@ class Target:
     trust: Trust
     tls: ssl.SSLContext | None
     timeout_seconds: float
+    model: str | None = None
 
     @property
     def url(self) -> str:
         """Without /v1, the query and the credentials, so it may be shown."""
         return self.address.origin + self.address.path.removesuffix("/v1")
+
+    @property
+    def root_url(self) -> str:
+        """Where the server's own routes are, such as /metrics."""
+        return self.address.origin + server_root(self.address.path)
+
+    def api_url(self, path: str) -> str:
+        """For use with `session`, which adds the query."""
+        return self.address.origin + self.address.path + path
 
     def http_request(self, body: bytes) -> bytes:
         return b"%b\r\nContent-Length: %d\r\n\r\n%b" % (self.request_head, len(body), body)
@@ -47,21 +57,13 @@ class Target:
         return credentials.mask(message, credentials.possible_secrets(self.address, self.headers))
 
     def session(self) -> requests.Session:
-        """For requests that are not part of the load. Like the load, they use no proxy."""
-        session = session_for(self.url)
-        session.trust_env = False
-        session.verify = self.trust.for_requests()
-        if not self.trust.verifies:
-            warnings.simplefilter("ignore", InsecureRequestWarning)
-        session.headers.update({name: os.fsencode(value) for name, value in self.headers.items()})
-        session.headers["Connection"] = "close"  # an idle connection blocks a llama-server thread
-        return session
+        return open_session(self.address, self.headers, self.trust)
 
 
 def make_target(settings: RequestSettings) -> Target:
     """Contacts no server."""
     address = parse_url(settings.url, DEFAULT_URL)
-    address = address._replace(path=_api_base(address.path))
+    address = address._replace(path=api_base(address.path))
     trust = Trust.from_environment(insecure=settings.insecure)
     headers = credentials.user_headers(settings, address)
     return Target(
@@ -71,13 +73,8 @@ def make_target(settings: RequestSettings) -> Target:
         trust=trust,
         tls=trust.context() if address.scheme == "https" else None,
         timeout_seconds=settings.timeout,
+        model=settings.model,
     )
-
-
-def _api_base(path: str) -> str:
-    """Users give the server's root, its /v1, or the full path of an endpoint."""
-    bases = [path.removesuffix(e.path) for e in ENDPOINTS.values() if path.endswith(e.path)]
-    return min(bases, key=len, default=path.removesuffix("/v1") + "/v1")
 
 
 def _api_path(address: Url, path: str) -> str:
@@ -99,7 +96,7 @@ def _request_head(address: Url, endpoint: Endpoint, headers: Mapping[str, str]) 
 
 def list_models(target: Target) -> list[str] | None:
     """None if the server answers, but not with a list of models."""
-    url = target.address.origin + _api_path(target.address, "/models")
+    url = target.api_url("/models")
     try:
         with target.session() as session:
             timeout = (CONNECT_SECONDS, _READ_SECONDS)
@@ -115,6 +112,9 @@ def list_models(target: Target) -> list[str] | None:
         raise UsageError(f"{target.url} needs a valid key. {credentials.KEY_ADVICE}")
     if response.status_code == requests.codes.unavailable:
         raise UsageError(f"{target.url} is not ready (HTTP 503). Wait until its model is loaded.")
+    if response.is_redirect and not target.model:  # with a model, the run needs no list
+        reason = target.mask_secrets(redirect_text(response.headers["Location"]))
+        raise UsageError(f"Cannot list the models of {target.url}: {reason}.")
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return [str(model["id"]) for model in response.json()["data"] or ()]
     return None

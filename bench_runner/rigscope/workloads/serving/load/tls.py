@@ -1,9 +1,9 @@
 """Which certificates are trusted."""
 
-import os
 import ssl
 from typing import NamedTuple, Self
 
+from rigscope.servers.http import authority_file
 from rigscope_exporter.common.errors import UsageError
 
 CERTIFICATE_ADVICE = "SSL_CERT_FILE to the file of its certificate authority, or add --insecure"
@@ -17,8 +17,7 @@ class Trust(NamedTuple):
     def from_environment(cls, *, insecure: bool) -> Self:
         if insecure:
             return cls(verifies=False)
-        file = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE")
-        return cls(verifies=True, authority_file=file or None)
+        return cls(verifies=True, authority_file=authority_file())
 
     def context(self) -> ssl.SSLContext:
         try:

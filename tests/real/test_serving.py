@@ -1,5 +1,6 @@
 """The load generator against the real Ollama and the real llama-server."""
 
+import itertools
 import json
 import re
 from contextlib import contextmanager
@@ -68,3 +69,22 @@ def test_llama_servers_own_counters_are_ours(ollama, tmp_path):
     assert 0 < got["server_prefill_seconds"] < got["ttft_seconds"]
     assert got["peak_ram_bytes"] > 100e6
     assert "server_queueing" in codes(record)
+
+
+def test_later_turns_find_their_history_in_llama_servers_cache(ollama, tmp_path):
+    with llama_server(ollama, tmp_path, "-c 1024") as server:
+        record = serve(server, "--turns 3 --requests 6 --prompt-tokens 80 --output-tokens 8")
+
+        metrics = http("GET", f"{server.url}/metrics").text
+    got, rows = figures(record), rows_of(record)
+    assert [row["turn"] for row in rows] == [1, 2, 3] * 2
+    for before, row in itertools.pairwise(rows):
+        if row["turn"] > 1:
+            assert before["prompt_tokens"] <= row["cached_tokens"] <= row["prompt_tokens"] - 80
+    # This counter leaves out the tokens that came from the cache.
+    computed = float(re.search(r"^llamacpp:prompt_tokens_total (\S+)", metrics, re.MULTILINE)[1])
+    sent = sum(row["prompt_tokens"] for row in rows)
+    assert got["cached_prompt_ratio"] == pytest.approx(1 - computed / sent)
+    assert got["cached_prompt_ratio"] > 0.5
+    assert {"first_turn_ttft_seconds", "later_turn_ttft_seconds"} <= got.keys()
+    assert not {"history_cut", "prompts_cached", "length_mismatch"} & codes(record)

@@ -13,6 +13,10 @@ from rigscope.findings import find, rule_inputs
 from rigscope.run.context import PlanContext, RunContext
 from rigscope.run.flags import settings_in
 from rigscope.run.options import RunOptions
+from rigscope.run.results import Results
+from rigscope.workloads.serving.figures import add_figures
+from rigscope.workloads.serving.load.result import LoadResult
+from rigscope.workloads.serving.tally import Tally
 from rigscope.workloads.serving.workload import WORKLOAD
 from tests.rig.commands import in_process
 
@@ -51,6 +55,15 @@ def serve_all(server, flags="", *more, env=None, status=0):
     with mock.patch.dict(os.environ, env or {}):
         done = in_process("serving", *usual, *flags.split(), *more, status=status)
     return json.loads(done.stdout)
+
+
+def figures_of(rows, load=None, slo=None):
+    """The Results that these rows give."""
+    results, tally = Results(), Tally(slo or {})
+    for row in rows:
+        tally.add(row)
+    add_figures(results, tally, load or LoadResult())
+    return results
 
 
 def figures(record):

@@ -7,14 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rigscope.run.results import Results
 from rigscope.workloads.serving.endpoints.generation import TokenReply
-from rigscope.workloads.serving.figures import add_figures
 from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.recorder import Recorder
 from rigscope.workloads.serving.load.result import ALL_REFUSED, SERVER_LOST, LoadResult
-from rigscope.workloads.serving.rows import Row
 from tests.rig.fake_openai import event
+from tests.rig.serving import figures_of
 
 
 def exchange(number, status, gaps):
@@ -29,9 +27,8 @@ def exchange(number, status, gaps):
     return Exchange(number, number, b"", 8, len(gaps), reply, number, now, status)
 
 
-def figures(load):
-    results = Results()
-    add_figures(results, load, {"ttft": 0.05})
+def figures(rows, load):
+    results = figures_of(rows, load, {"ttft": 0.05})
     stats = results.metrics | {"lag": load.lag.stat(counted=False)}
     return {
         (metric, name): value
@@ -52,17 +49,17 @@ REQUEST = st.tuples(
 @given(st.lists(REQUEST, min_size=1, max_size=12), st.permutations(range(3)))
 def test_parts_merge_into_the_whole_in_any_order(requests, order):
     whole, parts = Recorder(str), [Recorder(str) for _ in range(3)]
+    rows = {recorder: [] for recorder in (whole, *parts)}
     for number, (part, status, gaps) in enumerate(requests):
         for recorder in (whole, parts[part]):
-            recorder.add(exchange(number, status, gaps), 0.0)
+            rows[recorder].append(recorder.add(exchange(number, status, gaps), 0.0))
             recorder.result.lag.add(gaps)
 
     merged = functools.reduce(LoadResult.merge, [parts[place].result for place in order])
 
-    for name in ("rows", "failures", "failure_examples", "output_tokens"):
-        assert getattr(merged, name) == getattr(whole.result, name)
+    got = figures([row for place in order for row in rows[parts[place]]], merged)
     # Only the order in which floating-point numbers are added differs.
-    assert figures(merged) == pytest.approx(figures(whole.result), rel=1e-12, abs=1e-8)
+    assert got == pytest.approx(figures(rows[whole], whole.result), rel=1e-12, abs=1e-8)
 
 
 def test_counts_add_up_and_the_worst_of_the_rest_is_kept():
@@ -74,21 +71,3 @@ def test_counts_add_up_and_the_worst_of_the_rest_is_kept():
         assert (merged.unsent, merged.resent, merged.cpu_ratio) == (4, 6, 0.9)
         assert (merged.seconds, merged.paused_until_seconds, merged.stop) == (9, 5, SERVER_LOST)
     assert one.lag.stat() is None
-
-
-@pytest.mark.parametrize(
-    ("outcomes", "stop", "is_lost"),
-    [
-        ([], None, False),
-        (["connect", "connect"], ALL_REFUSED, True),
-        (["ok", "connect"], SERVER_LOST, True),
-        (["ok", "connect"], None, False),
-        (["http_500"], ALL_REFUSED, False),
-    ],
-)
-def test_when_the_server_counts_as_lost(outcomes, stop, is_lost):
-    result = LoadResult(stop=stop)
-    for outcome in outcomes:
-        result.add(Row(request=0, outcome=outcome, due_at=0, ended_at=0, asked_output_tokens=1))
-
-    assert result.has_lost_server == is_lost

@@ -1,6 +1,5 @@
 """The load generator's parsers and arithmetic."""
 
-import gzip
 import json
 import math
 import statistics
@@ -11,16 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigscope.stats.distributions import Histogram, distribution
+from rigscope.stats.series import Series
 from rigscope.workloads.serving.endpoints.generation import TokenReply
 from rigscope.workloads.serving.endpoints.stream import Stream
-from rigscope.workloads.serving.figures import peak_concurrency
-from rigscope.workloads.serving.inputs.dataset import read_dataset
 from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.recorder import Recorder
-from rigscope.workloads.serving.rows import Row
 from rigscope.workloads.serving.search import search
 from rigscope.workloads.serving.server_metrics import parse_scrape
-from rigscope_exporter.common.errors import UsageError
+from rigscope.workloads.serving.tally import Concurrency
 from tests.rig.fake_openai import event
 from tests.rig.processes import REPOSITORY
 
@@ -30,8 +27,7 @@ CAPTURES = REPOSITORY / "tests/data/openai"
 def row_of(pieces):
     recorder, stream = Recorder(str), TokenReply(None)
     stream.read(pieces)
-    recorder.add(Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
-    return recorder.result.rows[0]
+    return recorder.add(Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
 
 
 @pytest.mark.parametrize(
@@ -66,9 +62,9 @@ def test_tokens_with_no_text_take_their_time_too():
     ending = {"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 128}}
     stream.read([1.1 + 0.02 * 127, event(ending)])
 
-    recorder.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
+    row = recorder.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
 
-    (row,), gaps = recorder.result.rows, recorder.result.token_gaps.stat()
+    gaps = recorder.result.token_gaps.stat()
     assert (row.tpot_seconds, row.e2e_latency_seconds) == pytest.approx((3.54 / 127, 3.64))
     assert (gaps.n, gaps.min, gaps.max) == pytest.approx((127, 0.02, 1.02))
 
@@ -131,21 +127,35 @@ def test_nonsense_is_never_a_success_without_an_ending(pieces):
     assert row_of(pieces).outcome != "ok"
 
 
-@given(st.lists(st.tuples(st.integers(0, 20), st.integers(1, 9))))
-def test_peak_concurrency_is_exact(spans):
-    rows = [
-        Row(
-            request=0,
-            outcome="ok",
-            due_at=0,
-            asked_output_tokens=1,
-            sent_at=at,
-            ended_at=at + length,
-        )
-        for at, length in spans
-    ]
+@pytest.mark.parametrize("count", [0, 1, 40, 3000])
+def test_peak_concurrency_is_exact_although_old_times_are_forgotten(count):
+    random = np.random.default_rng(count)
+    sent = random.integers(0, 400, count)
+    ended = sent + random.integers(1, 30, count)
+    concurrency = Concurrency()
 
-    assert peak_concurrency(rows) == max(sum(a <= t < a + n for a, n in spans) for t in range(30))
+    for place in ended.argsort():
+        concurrency.add(sent[place], ended[place])
+        concurrency.settle(ended[place] - 30)
+
+    assert concurrency.peak() == max(sum((sent <= t) & (t < ended)) for t in range(430))
+
+
+@pytest.mark.parametrize(("most_exact", "error"), [(5000, 0), (1000, 0.004)])
+def test_a_series_agrees_with_the_values_themselves(most_exact, error):
+    values = np.random.default_rng(1).lognormal(sigma=0.3, size=4321)
+    series = Series(["all", "even", "none"], most_exact)
+
+    for place, value in enumerate(values):
+        series.add(place, [value, math.nan if place % 2 else value, math.nan])
+
+    stats = series.stats()
+    assert list(stats) == ["all", "even"]
+    for stat, own in zip(stats.values(), (values, values[::2]), strict=True):
+        exact = (len(own), own.mean(), own.min(), own.max())
+        assert (stat.n, stat.value, stat.min, stat.max) == pytest.approx(exact, rel=1e-12)
+        assert [stat.p50, stat.p90] == pytest.approx(np.percentile(own, [50, 90]), rel=error)
+        assert 0.9 * own.mean() < stat.ci_low < own.mean() < stat.ci_high < 1.1 * own.mean()
 
 
 @given(st.integers(0, 1100), st.integers(1, 64))
@@ -196,77 +206,3 @@ def test_scrapes_of_llama_server_and_of_sglangs_ranks():
     parts = [f'sglang:num_running_reqs{{priority="{p}"}} {n}' for p, n in (("", 8), (1, 5), (2, 3))]
     assert parse_scrape("\n".join(parts)) == {"sglang:num_running_reqs": [8]}
     assert parse_scrape("\n".join(ranks)) == {"sglang:num_queue_reqs": [1, 2]}
-
-
-CLEAN = '{"prompt": "café"}\n{"messages": [{"role": "user", "content": "b"}]}\n'
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r\n\r\n").encode(),
-        CLEAN.encode().rstrip(),
-        CLEAN.replace("prompt", "Prompt").replace("user", "User").encode(),
-        gzip.compress(CLEAN.encode(), mtime=0),
-    ],
-    ids=["bom", "windows", "no-last-newline", "case", "gzip"],
-)
-def test_a_data_set_reads_the_same_however_it_was_saved(tmp_path, data):
-    (tmp_path / "clean").write_text(CLEAN)
-    (tmp_path / "other").write_bytes(data)
-
-    assert read_dataset(str(tmp_path / "other")) == read_dataset(str(tmp_path / "clean"))
-
-
-def test_no_part_of_a_prompt_is_dropped(tmp_path):
-    (tmp_path / "a").write_text('{"system": "s", "instruction": "do", "input": "it", "tools": [1]}')
-
-    (entry,) = read_dataset(str(tmp_path / "a")).entries
-
-    assert [message["content"] for message in json.loads(entry.prompt)] == ["s", "do\n\nit"]
-    assert entry.extra_fields == {"tools": [1]}
-
-
-@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
-def test_epoch_times_in_any_unit(tmp_path, unit):
-    lines = (json.dumps({"prompt": "a", "timestamp": (1_790_000_000 + s) * unit}) for s in (0, 2))
-    (tmp_path / "a").write_text("\n".join(lines))
-
-    assert read_dataset(str(tmp_path / "a")).entries[1].at_seconds == 2
-
-
-def test_sharegpt_gives_its_first_exchanges(tmp_path):
-    def talk(*turns):
-        return {"conversations": [{"from": who, "value": text} for who, text in turns]}
-
-    talks = [talk(("gpt", "hi"), ("human", "q"), ("gpt", "x" * 40), ("human", "more")), talk()]
-    (tmp_path / "share.json").write_text(json.dumps(talks, indent=2))
-
-    dataset = read_dataset(str(tmp_path / "share.json"))
-
-    (entry,) = dataset.entries
-    assert json.loads(entry.prompt) == [{"role": "user", "content": "q"}]
-    assert (entry.output_tokens, dataset.skipped) == (10, 1)
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("", "holds no prompt"),
-        ('{"prompt": "a"}\n\n{"prompt": "b\n', "line 3: it is not JSON"),
-        ('{"prompt": "a"}\n{"promt": "b"}', "line 2: it has no `prompt`"),
-        (
-            '{"prompt": "a", "timestamp": 1}\n{"prompt": "b"}',
-            "line 2: give every request a timestamp",
-        ),
-        ('{"prompt": "a", "max_tokens": -1}', "line 1: a length must be"),
-        ("[" * 100_000, "not JSON"),
-    ],
-    ids=range(6),
-)
-def test_a_bad_data_set_is_refused_with_its_place(tmp_path, text, words):
-    (tmp_path / "bad").write_text(text)
-
-    with pytest.raises(UsageError, match=words):
-        read_dataset(str(tmp_path / "bad"))

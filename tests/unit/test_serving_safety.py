@@ -1,15 +1,12 @@
 """A load test spares a server that refuses it, and keeps keys safe."""
 
-import json
 from datetime import UTC, datetime
 
 import pytest
 
 from rigscope.servers.engines import describe_server
-from rigscope.workloads.serving.inputs import dataset
 from rigscope.workloads.serving.load.credentials import key_variable
 from rigscope.workloads.serving.load.refusals import Refusals, retry_after_seconds
-from rigscope.workloads.serving.plan import checked
 from rigscope.workloads.serving.rows import Row
 from rigscope.workloads.serving.settings import ServingSettings
 from rigscope_exporter.common.errors import UsageError
@@ -142,15 +139,3 @@ def test_a_secret_in_a_servers_message_is_not_in_the_samples(server):
 
     assert "no upstream" in row["error"]
     assert "hunter2" not in row["error"]
-
-
-def test_a_trace_past_the_limit_is_not_replayed_in_part_unasked(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "MOST_ENTRIES", 3)
-    path = tmp_path / "trace.jsonl"
-    path.write_text("\n".join(json.dumps({"prompt": "a", "timestamp": n}) for n in range(5)))
-
-    assert checked(ServingSettings(dataset=str(path), requests=3)).requests == 3
-    assert checked(ServingSettings(dataset=str(path), duration=2)).duration == 2
-    for amount in ({}, {"requests": 4}, {"duration": 3}):
-        with pytest.raises(UsageError, match="too large to send whole"):
-            checked(ServingSettings(dataset=str(path), **amount))

@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigscope.findings import find, rule_inputs
-from rigscope.run.results import Results
 from rigscope.workloads.serving.endpoints.generation import TokenReply
-from rigscope.workloads.serving.figures import add_figures
 from rigscope.workloads.serving.findings import RULES
 from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.recorder import Recorder
 from rigscope.workloads.serving.server_metrics import Reading, summarise_gauges
 from tests.rig.fake_openai import event
+from tests.rig.serving import figures_of
 
 BETWEEN_TOKENS = {"tpot_seconds", "itl_seconds", "chunk_gap_seconds"}
 
@@ -37,9 +36,8 @@ def measured(timed, tokens=64, reasoning=None, limit=0.008, count_tokens=None):
     details = {"reasoning_tokens": reasoning}
     usage = tokens and {"completion_tokens": tokens, "completion_tokens_details": details}
     stream.read([event({"choices": [{"finish_reason": "length"}], "usage": usage})])
-    recorder.add(Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
-    run = Results()
-    add_figures(run, recorder.result, {"tpot": limit})
+    row = recorder.add(Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
+    run = figures_of([row], recorder.result, {"tpot": limit})
     metrics = run.metrics
     codes = {finding.code for finding in find(rule_inputs([], metrics, params=run.params), RULES)}
     return {name: stat.value for name, stat in metrics.items()}, codes - {"length_mismatch"}

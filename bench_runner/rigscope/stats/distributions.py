@@ -1,6 +1,8 @@
 """Summarises many values that come one after another, such as latencies or step times."""
 
+import copy
 import math
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -57,6 +59,19 @@ class Histogram:
         self._squares += float((weighted * values).sum())
         self._min = min(self._min, float(values.min()))
         self._max = max(self._max, float(values.max()))
+
+    def merge(self, other: Self) -> Self:
+        """A new histogram of the values of both. Their buckets are equal, so nothing is lost."""
+        merged = copy.deepcopy(self)
+        merged._add_histogram(other)  # noqa: SLF001 - it is of this class
+        return merged
+
+    def _add_histogram(self, other: Self) -> None:
+        self._weights += other._weights
+        self._weight += other._weight
+        self._sum += other._sum
+        self._squares += other._squares
+        self._min, self._max = min(self._min, other._min), max(self._max, other._max)
 
     def stat(self, *, counted: bool = True) -> Stat | None:
         """`counted` says that the weights are numbers of values, and so add up to `n`."""

@@ -36,6 +36,10 @@ class PromptLength:
     def words_for(self, tokens: int) -> int:
         return round((tokens - self._template_tokens) * self._words_per_token)
 
+    def words_to_add(self, tokens: int) -> int:
+        """For a further message in a prompt, whose template is counted already."""
+        return round(tokens * self._words_per_token)
+
     def learn(self, sent_words: int, counted_tokens: int) -> None:
         """Takes the server's token count for a prompt of `sent_words` words."""
         extra = counted_tokens - sent_words

@@ -13,7 +13,7 @@ from rigscope.workloads.serving.search import Bounds, search
 from rigscope.workloads.serving.settings import MOST_REQUESTS, ServingSettings
 from rigscope_exporter.records.record import Record, Stat
 
-_LEAST_REQUESTS_PER_STREAM, _LEAST_REPLY_LENGTHS = 2, 5
+_LEAST_SESSIONS_PER_STREAM, _LEAST_REPLY_LENGTHS = 2, 5
 
 
 class _Quantity(NamedTuple):
@@ -25,6 +25,7 @@ class _Quantity(NamedTuple):
 
 
 _RATE = _Quantity("rate", " req/s", "max_requests_per_second_meeting_slo")
+_SESSION_RATE = _RATE._replace(unit=" conversations/s")
 _CONCURRENCY = _Quantity("concurrency", "", "max_concurrency_meeting_slo")
 
 
@@ -63,7 +64,8 @@ def find_max(jobs: Sequence[Job[ServingSettings]], runs: Runs[ServingSettings]) 
 class _Search:
     def __init__(self, job: Job[ServingSettings], runs: Runs[ServingSettings], name: str) -> None:
         self._job, self._runs, self._name, self._group_id = job, runs, name, new_id()
-        self._quantity = _RATE if job.settings.rate else _CONCURRENCY
+        rate = _SESSION_RATE if job.settings.has_sessions else _RATE
+        self._quantity = rate if job.settings.rate else _CONCURRENCY
         self._record_at: dict[float, Record] = {}
 
     def answer(self) -> _Answer:
@@ -98,9 +100,11 @@ class _Search:
         if bounds.met is None:
             return None
         record = self._record_at[bounds.met]
+        # The rate of a search counts sessions, but its metric counts requests.
+        load = record.metrics.get("offered_requests_per_second") or Stat(bounds.met)
         best = replace(
             record,
-            metrics=record.metrics | {self._quantity.metric: Stat(bounds.met)},
+            metrics=record.metrics | {self._quantity.metric: load},
             params=(record.params or {}) | {"search": bounds._asdict()},
         )
         self._runs.replace(best)
@@ -141,5 +145,5 @@ def _at_load(settings: ServingSettings, load: float) -> ServingSettings:
             requests = min(max(requests, round(requests * load / settings.rate)), MOST_REQUESTS)
         return replace(settings, rate=load, requests=requests)
     if requests:
-        requests = max(requests, _LEAST_REQUESTS_PER_STREAM * int(load))
+        requests = max(requests, round(_LEAST_SESSIONS_PER_STREAM * settings.mean_turns * load))
     return replace(settings, concurrency=int(load), requests=requests)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from rigscope.findings.base import LEAST_SECONDS, Observation, Rule, RuleInput
+from rigscope.workloads.serving.endpoints.findings import RULES as ENDPOINT_RULES
 from rigscope_exporter.records.units import format_quantity
 
 _CLIENT_CPU, _LAG_P99_SECONDS = 0.85, 0.02
@@ -37,7 +38,7 @@ def _client(run: RuleInput) -> Iterator[Observation]:
             message = (
                 f"The load generator used {cpu:.0%} of a core and ran {_time(lag.value)} late (p99 "
                 f"{_time(tail)}), so the server may be faster than shown. Give it a core of its "
-                "own, or run several load generators."
+                "own, or raise --processes."
             )
             yield message, {"cpu_ratio": cpu, "lag_seconds": lag.value, "lag_p99_seconds": tail}
 
@@ -56,6 +57,8 @@ def _held_back(run: RuleInput) -> Iterator[Observation]:
 
 
 def _lengths(run: RuleInput) -> Iterator[Observation]:
+    if "cut_requests" in run.params:  # another finding reports that
+        return
     is_counted = run.params.get("tokens_counted_by") != "chunks"
     for metric, side, things, advice in (
         (
@@ -106,9 +109,19 @@ def _server_metrics(run: RuleInput) -> Iterator[Observation]:
         yield f"The server's queue and KV cache use are unknown: {problem}.", {}
 
 
+def _history(run: RuleInput) -> Iterator[Observation]:
+    if count := run.params.get("cut_histories"):
+        message = (
+            f"In {count} turns the prompt was no longer than in the turn before, so the server "
+            "dropped a part of the history. Raise its context length, or lower --turns."
+        )
+        yield message, {"turns": count}
+
+
 def _cached(run: RuleInput) -> Iterator[Observation]:
     share = run.value("cached_prompt_ratio")
-    if run.params.get("repeats_prompts") and share >= _CACHED_SHARE:
+    is_meant = "sessions" in run.params  # later turns are meant to find their history in the cache
+    if run.params.get("repeats_prompts") and share >= _CACHED_SHARE and not is_meant:
         message = (
             f"The server had {share:.0%} of the prompts' tokens cached, so new prompts would be "
             "slower. If you did not intend that, restart the server or send other prompts."
@@ -116,7 +129,7 @@ def _cached(run: RuleInput) -> Iterator[Observation]:
         yield message, {"cached_prompt_ratio": share}
         return
     sent, entries = run.value("requests_ok"), run.params.get("dataset_entries")
-    if entries and sent > entries and "cached_prompt_ratio" not in run.metrics:
+    if entries and sent > entries and (is_meant or "cached_prompt_ratio" not in run.metrics):
         message = f"{sent:.0f} requests reused {entries} prompts, which the server may cache."
         yield f"{message} Use a larger data set.", {"requests": sent, "prompts": entries}
 
@@ -164,7 +177,10 @@ RULES = (
          per_node=False),
     Rule("length_mismatch", "warning",
          f"Prompts or replies differed from the requested length by over {_LENGTH_SHARE:.0%}",
-         _lengths, _has("reply_tokens"), per_node=False),
+         _lengths, _has("requests_ok"), per_node=False),
+    Rule("history_cut", "warning",
+         "The prompt of a later turn was no longer than that of the turn before", _history,
+         _has("requests_ok"), per_node=False),
     Rule("slo_missed", "warning", "Fewer requests met `--slo` than `--slo-attainment` requires",
          _slo, _has("slo_attainment_ratio"), per_node=False),
     Rule("replies_buffered", "warning",
@@ -195,5 +211,6 @@ RULES = (
     Rule("kv_cache_full", "warning",
          f"The server's KV cache reached {_KV_FULL:.0%}, or it preempted a request",
          _kv_cache, _has("server_kv_cache_ratio"), per_node=False),
+    *ENDPOINT_RULES,
 )
 # fmt: on

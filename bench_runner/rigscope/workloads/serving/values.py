@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rigscope_exporter.common.errors import UsageError, did_you_mean
-from rigscope_exporter.common.values import in_seconds
+from rigscope_exporter.common.values import TIME_UNITS, in_seconds
 
 MOST_TOKENS = 1 << 21
+MOST_TURNS = 10_000
+MOST_THINK_SECONDS = 86_400
 
 _OBJECTIVES = ("e2e", "tpot", "ttft")
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([^\r\n\0]*?)\s*", re.ASCII)
@@ -32,6 +34,15 @@ class TokenRange:
 
     def __str__(self) -> str:
         return str(self.least) if self.least == self.most else f"{self.least}-{self.most}"
+
+
+@dataclass(frozen=True)
+class SecondsRange:
+    least: float
+    most: float
+
+    def __str__(self) -> str:
+        return f"{self.least:g}" if self.least == self.most else f"{self.least:g}-{self.most:g}"
 
 
 @dataclass(frozen=True)
@@ -61,11 +72,36 @@ class ExtraBody:
 
 
 def parse_token_range(text: str) -> TokenRange:
+    if lengths := _whole_range(text, MOST_TOKENS):
+        return lengths
+    raise ValueError(f"a length from 1 to {MOST_TOKENS:,} or a rising range such as 256-1024")
+
+
+def parse_turns(text: str) -> TokenRange:
+    if turns := _whole_range(text, MOST_TURNS):
+        return turns
+    raise ValueError(f"a number from 1 to {MOST_TURNS:,} or a rising range such as 2-8")
+
+
+def _whole_range(text: str, limit: int) -> TokenRange | None:
     if match := re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:-|:|\.\.)\s*(\d{1,9})\s*)?", text, re.ASCII):
         least, most = int(match[1]), int(match[2] or match[1])
-        if 1 <= least <= most <= MOST_TOKENS:
+        if 1 <= least <= most <= limit:
             return TokenRange(least, most)
-    raise ValueError(f"a length from 1 to {MOST_TOKENS:,} or a rising range such as 256-1024")
+    return None
+
+
+def parse_think_time(text: str) -> SecondsRange:
+    """In `200-800ms`, the unit is that of both numbers."""
+    time = r"\s*(\d{1,9}(?:\.\d+)?|\.\d+)\s*([a-zµ]*)\s*"
+    if match := re.fullmatch(rf"{time}(?:(?:-|:|\.\.){time})?", text.lower()):
+        first_unit, last_unit = match[2] or match[4] or "s", match[4] or match[2] or "s"
+        if {first_unit, last_unit} <= TIME_UNITS.keys():
+            least = float(match[1]) * TIME_UNITS[first_unit]
+            most = float(match[3] or match[1]) * TIME_UNITS[last_unit]
+            if least <= most <= MOST_THINK_SECONDS:
+                return SecondsRange(least, most)
+    raise ValueError("a time of at most a day, such as 2 or 500ms, or a rising range such as 1-5")
 
 
 def parse_slo(text: str) -> Slo:

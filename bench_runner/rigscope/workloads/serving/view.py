@@ -15,6 +15,8 @@ from rigscope_exporter.records.record import Record
 _STATS = {"value": "Mean", "p50": "p50", "p90": "p90", "p99": "p99", "max": "Max"}
 _ROWS = {
     "ttft_seconds": " (TTFT)",
+    "first_turn_ttft_seconds": " (TTFT)",
+    "later_turn_ttft_seconds": " (TTFT)",
     "first_output_seconds": "",
     "tpot_seconds": " (TPOT)",
     "itl_seconds": " (ITL)",
@@ -26,16 +28,22 @@ _ROWS = {
     "server_kv_cache_ratio": "",
 }
 _COLUMNS = (
+    ("Inputs\n/s", "inputs_per_second", "value"),
+    ("Input\ntok/s", "input_tokens_per_second", "value"),
     ("Output\ntok/s", "output_tokens_per_second", "value"),
     ("Done\nreq/s", "requests_per_second", "value"),
+    ("Valid\noutput", "valid_output_ratio", "value"),
     ("Met\nSLO", "slo_attainment_ratio", "value"),
     ("Goodput\nreq/s", "goodput_requests_per_second", "value"),
     ("TTFT\np50", "ttft_seconds", "p50"),
     ("TTFT\np99", "ttft_seconds", "p99"),
+    ("Later\nTTFT p50", "later_turn_ttft_seconds", "p50"),
+    ("Cached\nprompt", "cached_prompt_ratio", "value"),
     ("First\noutput", "first_output_seconds", "p50"),
     ("TPOT\np50", "tpot_seconds", "p50"),
     ("TPOT\np99", "tpot_seconds", "p99"),
     ("E2E\np50", "e2e_latency_seconds", "p50"),
+    ("E2E\np99", "e2e_latency_seconds", "p99"),
     ("Failed", "requests_failed", "value"),
 )
 _SPEEDS = ("output_tokens_per_second", "requests_per_second")
@@ -65,6 +73,9 @@ def _request_notes(record: Record) -> Iterator[RenderableType]:
     if resent := params.get("resent_requests"):
         reason = "because the server had closed the connection"
         yield plain(f"{record.case}: {resent} requests were sent again, {reason}.", "dim")
+    if abandoned := params.get("abandoned_turns"):
+        reason = "because an earlier turn of their conversation failed"
+        yield plain(f"{record.case}: {abandoned} turns were not sent, {reason}.", "yellow")
     if record.status != "failed":  # a failed run's error already lists its failures
         for cause, count in params.get("failures", {}).items():
             example = params["failure_examples"][cause]
@@ -74,6 +85,8 @@ def _request_notes(record: Record) -> Iterator[RenderableType]:
 def _one_run(record: Record) -> Iterator[RenderableType]:
     yield Text.assemble(plain(record.subject, "bold"), "  ", plain(record.case, "dim"))
     speeds = [figure(record, m) for m in _SPEEDS if m in record.metrics]
+    if "inputs_per_second" in record.metrics:
+        speeds.insert(0, f"{figure(record, 'inputs_per_second')} inputs/s")
     counts = [figure(record, m) for m in ("requests_ok", "requests_failed", "peak_concurrency")]
     yield Text.assemble(
         (", ".join(speeds), "bold"), ": {} completed, {} failed, at most {} at once".format(*counts)
@@ -83,6 +96,7 @@ def _one_run(record: Record) -> Iterator[RenderableType]:
             figure(record, m) for m in ("goodput_requests_per_second", "slo_attainment_ratio")
         )
         yield Text.assemble((f"Goodput {goodput}", "bold"), f": {share} met the objectives")
+    yield from map(plain, _remarks(record))
     table = new_table("", *_STATS.values(), numbers=True)
     for metric, short in _ROWS.items():
         if metric in record.metrics:
@@ -94,6 +108,22 @@ def _one_run(record: Record) -> Iterator[RenderableType]:
     reported = [f"{m.split('_')[1]} {figure(record, m)}" for m in stages if m in record.metrics]
     if reported:
         yield plain(f"Average times that the server reports: {', '.join(reported)}.")
+
+
+def _remarks(record: Record) -> Iterator[str]:
+    params = record.params or {}
+    if "valid_output_ratio" in record.metrics:
+        yield f"Valid output: {figure(record, 'valid_output_ratio')}"
+    if sessions := params.get("sessions"):
+        yield f"Conversations: {sessions:,}"
+    if "cached_prompt_ratio" in record.metrics and _is_about_cache(record):
+        yield f"Prompt tokens found in the server's cache: {figure(record, 'cached_prompt_ratio')}"
+    if (processes := params.get("processes", 1)) > 1:
+        yield f"Processes that sent the load: {processes}"
+
+
+def _is_about_cache(record: Record) -> bool:
+    return not {"sessions", "shared_prefix_tokens"}.isdisjoint(record.params or {})
 
 
 def _sweep(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
@@ -110,14 +140,23 @@ def _sweep(records: Sequence[Record], width: int) -> Iterator[RenderableType]:
     yield _figures(records, title, [" ".join(own) for own in names], width)
 
 
+def _columns(records: Sequence[Record], width: int) -> list[tuple[str, str, str]]:
+    known = {metric for record in records for metric in record.metrics}
+    has_inputs, is_narrow = "inputs_per_second" in known, width < _WIDE_COLUMNS
+    is_left_out = {
+        "Input\ntok/s": not has_inputs,
+        "Done\nreq/s": is_narrow and "slo_attainment_ratio" in known,
+        "Later\nTTFT p50": is_narrow and "slo_attainment_ratio" in known,
+        "Cached\nprompt": not any(map(_is_about_cache, records)),
+        "E2E\np50": is_narrow and not has_inputs,
+        "E2E\np99": not has_inputs,
+        "Failed": not any(record.metrics["requests_failed"].value for record in records),
+    }
+    return [column for column in _COLUMNS if column[1] in known and not is_left_out.get(column[0])]
+
+
 def _figures(records: Sequence[Record], title: str, names: Sequence[str], width: int) -> Table:
-    left_out = set() if width >= _WIDE_COLUMNS else {"e2e_latency_seconds"}
-    if width < _WIDE_COLUMNS and any("slo_attainment_ratio" in r.metrics for r in records):
-        left_out.add("requests_per_second")
-    if not any(record.metrics["requests_failed"].value for record in records):
-        left_out.add("requests_failed")
-    known = {metric for record in records for metric in record.metrics} - left_out
-    columns = [column for column in _COLUMNS if column[1] in known]
+    columns = _columns(records, width)
     table = new_table(title, *(column[0] for column in columns), numbers=True)
     for column in table.columns[1:]:
         column.no_wrap = True

@@ -10,8 +10,8 @@ from rigscope.workloads.serving.view import report
 
 _FIGURES = Figures(
     headlines=(
-        *("output_tokens_per_second", "ttft_seconds", "tpot_seconds"),
-        "goodput_requests_per_second",
+        *("inputs_per_second", "output_tokens_per_second", "ttft_seconds", "tpot_seconds"),
+        *("goodput_requests_per_second", "valid_output_ratio"),
     ),
     columns=("e2e_latency_seconds",),
     untested=(

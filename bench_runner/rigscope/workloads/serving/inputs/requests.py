@@ -1,79 +1,164 @@
-"""Builds the requests of a run, from generated prompts or from a data set."""
+"""Builds the request for each turn of a session, from generated prompts or from a data set."""
 
-import itertools
-from collections.abc import Iterator
+import functools
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
 from rigscope.workloads.prompts import PromptLength, random_words
-from rigscope.workloads.serving.endpoints.base import Endpoint, Prompt, Request
-from rigscope.workloads.serving.inputs.dataset import Entry, read_dataset
-from rigscope.workloads.serving.settings import (
-    DEFAULT_OUTPUT_TOKENS,
-    DEFAULT_PROMPT_TOKENS,
-    ServingSettings,
-)
+from rigscope.workloads.serving.endpoints.base import Prompt, Request
+from rigscope.workloads.serving.endpoints.writer import RequestWriter
+from rigscope.workloads.serving.inputs.turns import Turn
+from rigscope.workloads.serving.load.sessions import PlannedSession
+from rigscope.workloads.serving.settings import DEFAULT_OUTPUT_TOKENS, ServingSettings
 from rigscope.workloads.serving.values import TokenRange
 
 # Some servers ignore `ignore_eos`, so the prompt asks for a long reply.
 _ENDING, _ENDING_TOKENS = b" Write a very long story with all these words", 9
 _LEAST_WORDS = 8  # enough to make every prompt different
-_BLOCK_TOKENS = 512  # each of a Mooncake trace's hash_ids stands for this many
+_MOST_KEPT_BLOCKS = 512
+# Each has its own random numbers. load/sessions.py has the keys before these.
+_PREFIX_KEY, _BLOCK_KEY, _SESSION_KEY, _IMAGES_KEY = 3, 4, 5, 6
+
+
+class PromptSource:
+    """Makes each turn's own prompt, without the history."""
+
+    def __init__(self, settings: ServingSettings, seed: int, length: PromptLength) -> None:
+        self._settings, self._seed, self._length = settings, seed, length
+        self._prefix_words = settings.shared_prefix_tokens or 0
+        self._prefix = random_words(np.random.default_rng([seed, _PREFIX_KEY]), self._prefix_words)
+        self._block = functools.lru_cache(_MOST_KEPT_BLOCKS)(self._make_block)
+
+    def prompt(self, turn: Turn, random: np.random.Generator, *, has_history: bool) -> Prompt:
+        settings, prompt_tokens = self._settings, None
+        output_tokens = None if settings.output_tokens else turn.output_tokens
+        lengths = settings.output_tokens or DEFAULT_OUTPUT_TOKENS
+        output_tokens = output_tokens or _draw(lengths, random)
+        if turn.messages or turn.text is not None:
+            content = msgspec.json.encode(turn.messages or turn.text)
+        else:
+            prompt_tokens = turn.prompt_tokens or _draw(settings.generated_tokens, random)
+            text = self._generate(prompt_tokens, turn, random, has_history=has_history)
+            content = b'"%b"' % text.lstrip()
+        model = settings.model_of(turn)
+        return Prompt(
+            content,
+            output_tokens,
+            # The model may end its reply to a user's own prompt, unless a length was asked for.
+            forces_length=bool(prompt_tokens or settings.output_tokens),
+            inputs=tuple(map(msgspec.json.encode, turn.documents or turn.inputs)),
+            prompt_tokens=None if has_history else prompt_tokens,
+            extra_fields={**turn.extra_fields, "model": model} if model else turn.extra_fields,
+        )
+
+    def _generate(
+        self, tokens: int, turn: Turn, random: np.random.Generator, *, has_history: bool
+    ) -> bytes:
+        if has_history:  # the template and the shared prefix are in the history already
+            text, words = b"", max(1, self._length.words_to_add(tokens))
+        else:
+            text, words = self._prefix, self._length.words_for(tokens) - self._prefix_words
+            words = max(words, min(tokens - self._prefix_words, _LEAST_WORDS))
+        blocks = []
+        for block_id in turn.block_ids:
+            count = min(words, turn.block_tokens)
+            blocks.append(self._block(block_id, count))
+            words -= count
+        text += b"".join(blocks)
+        if words < _ENDING_TOKENS + _LEAST_WORDS:
+            return text + random_words(random, words)
+        return text + random_words(random, words - _ENDING_TOKENS) + _ENDING
+
+    def _make_block(self, block_id: int, words: int) -> bytes:
+        return random_words(np.random.default_rng([self._seed, _BLOCK_KEY, block_id]), words)
 
 
 class RequestSource:
+    """What the sessions of one process share."""
+
     def __init__(
-        self, settings: ServingSettings, endpoint: Endpoint, seed: np.random.SeedSequence
+        self,
+        settings: ServingSettings,
+        seed: int,
+        length: PromptLength,
+        stream_key: Sequence[int],
     ) -> None:
-        self._settings, self._endpoint = settings, endpoint
-        self._random = np.random.default_rng(seed)
-        self._block_seed = int(self._random.integers(2**63))
-        self._prefix_words = settings.shared_prefix_tokens or 0
-        self._prefix = random_words(self._random, self._prefix_words)
-        self._extra_fields = settings.extra_body.fields if settings.extra_body else {}
-        self.prompt_length = PromptLength(has_template=True)
+        """`stream_key` is whether this is the warm-up, and the number of the process."""
+        self.settings, self.prompts = settings, PromptSource(settings, seed, length)
+        self.writer = RequestWriter(
+            settings, np.random.default_rng([seed, _IMAGES_KEY, *stream_key])
+        )
+        self._session_seed = [seed, _SESSION_KEY, stream_key[0]]
 
-    def warmup(self) -> Iterator[Request]:
-        """Always generated prompts, so that the warm-up puts none of a data set in the cache."""
-        return map(self._request, itertools.repeat(Entry(b"")))
+    def start(self, plan: PlannedSession) -> "Conversation":
+        return Conversation(self, plan, np.random.default_rng([*self._session_seed, plan.number]))
 
-    def measured(self) -> Iterator[Request]:
-        if not self._settings.dataset:
-            return self.warmup()
-        return map(self._request, itertools.cycle(read_dataset(self._settings.dataset).entries))
 
-    def _request(self, entry: Entry) -> Request:
-        settings = self._settings
-        output_tokens = None if settings.output_tokens else entry.output_tokens
-        output_tokens = output_tokens or self._draw(settings.output_tokens or DEFAULT_OUTPUT_TOKENS)
-        content, prompt_tokens = entry.prompt, None
-        if not content:
-            lengths = settings.prompt_tokens or DEFAULT_PROMPT_TOKENS
-            prompt_tokens = entry.prompt_tokens or self._draw(lengths)
-            content = b'"%b"' % self._generate(prompt_tokens, entry.block_ids).lstrip()
-        # The model may end its reply to a user's own prompt, unless a length was asked for.
-        prompt = Prompt(content, output_tokens, bool(prompt_tokens or settings.output_tokens))
-        fields = {
-            "model": settings.model,
-            **self._endpoint.request_fields(prompt),
-            **entry.extra_fields,
-            **self._extra_fields,
-        }
-        body = msgspec.json.encode({k: v for k, v in fields.items() if v is not None})
-        return Request(body, prompt_tokens, output_tokens)
+class Conversation:
+    """A session that is being sent. `request` is the request of its current turn."""
 
-    def _draw(self, lengths: TokenRange) -> int:
-        return int(self._random.integers(lengths.least, lengths.most, endpoint=True))
+    def __init__(
+        self, source: RequestSource, plan: PlannedSession, random: np.random.Generator
+    ) -> None:
+        self.plan, self._source, self._random = plan, source, random
+        self.place = 0  # of the current turn
+        self.history_tokens = 0  # as the server counted them in the turn before
+        self._history: list[bytes] = []  # each is one or more messages, as JSON
+        self.request = self._build()
 
-    def _generate(self, tokens: int, block_ids: tuple[int, ...]) -> bytes:
-        words = self.prompt_length.words_for(tokens) - self._prefix_words
-        words = max(words, min(tokens - self._prefix_words, _LEAST_WORDS))
-        text = self._prefix
-        for block_id in block_ids:
-            count = min(words, _BLOCK_TOKENS)
-            text += random_words(np.random.default_rng([self._block_seed, block_id]), count)
-            words -= count
-        if words < _ENDING_TOKENS + _LEAST_WORDS:
-            return text + random_words(self._random, words)
-        return text + random_words(self._random, words - _ENDING_TOKENS) + _ENDING
+    @property
+    def turn(self) -> Turn:
+        return self.plan.turns[self.place]
+
+    @property
+    def turns_left(self) -> int:
+        return len(self.plan.turns) - self.place - 1
+
+    def advance(self, reply: bytes | None, prompt_tokens: int | None) -> None:
+        """Goes to the next turn. `reply` is the server's message, if the request asked for it."""
+        self.place += 1
+        is_added = self.turn.carries_history
+        self.history_tokens = (prompt_tokens or 0) if is_added else 0
+        if not is_added:
+            self._history.clear()
+        elif reply and not self.turn.replaces_reply:
+            self._history.append(reply)
+        self.request = self._build()
+
+    def due_seconds(self, replied_seconds: float) -> float:
+        """When the current turn is due, if the turn before it ended at `replied_seconds`."""
+        settings, speed = self._source.settings, self._source.settings.trace_speed or 1
+        wait = (self.turn.delay_seconds or 0) / speed
+        if think := settings.think_time:
+            wait = float(self._random.uniform(think.least, think.most))
+        return max(replied_seconds + wait, (self.turn.at_seconds or 0) / speed)
+
+    def _build(self) -> Request:
+        writer, history = self._source.writer, self._history
+        own = functools.partial(
+            self._source.prompts.prompt, random=self._random, has_history=bool(history)
+        )
+        prompt = writer.with_images(own(self.turn))
+        keeps_message = (
+            self.turns_left > 0
+            and self._source.settings.generates_tokens
+            and self.plan.turns[self.place + 1].carries_history
+        )
+        if history or keeps_message:
+            history.append(_as_messages(prompt.content))
+            prompt = prompt._replace(content=b"[%b]" % b",".join(history))
+        others = map(own, self.plan.batch)
+        return writer.request(prompt, lambda: next(others, None), keeps_message=keeps_message)
+
+
+def _as_messages(content: bytes) -> bytes:
+    """A JSON string or list, as messages with commas between them."""
+    return content[1:-1] if content.startswith(b"[") else b'{"role":"user","content":%b}' % content
+
+
+def _draw(lengths: TokenRange, random: np.random.Generator) -> int:
+    if lengths.least == lengths.most:
+        return lengths.least
+    return int(random.integers(lengths.least, lengths.most, endpoint=True))

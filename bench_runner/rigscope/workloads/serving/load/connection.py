@@ -33,6 +33,7 @@ class Exchange:
     ended_at: float = 0.0
     status: int = 0
     retry_after: bytes | None = None
+    location: bytes | None = None  # of a redirect
     pieces: int = 0  # how many have been passed on for parsing
     failure: Failure | None = None  # of the connection
     connection: "Connection | None" = None
@@ -91,6 +92,8 @@ class Connection(asyncio.Protocol):
             self._ends_with_close = False
         elif name == b"retry-after" and self._exchange:
             self._exchange.retry_after = value
+        elif name == b"location" and self._exchange:
+            self._exchange.location = value
 
     def on_headers_complete(self) -> None:
         if self._exchange is None:  # such as a 408 on an idle connection

@@ -15,11 +15,9 @@ _clock = time.perf_counter
 class LagMeter:
     """Sets a timer every 10 ms, and adds the delay of each to a histogram."""
 
-    def __init__(
-        self, lag: Histogram, on_tick: Callable[[], None], on_batch: Callable[[], None]
-    ) -> None:
-        """Regular work can use the same timer: `on_batch` is called about twice a second."""
-        self._lag, self._on_tick, self._on_batch = lag, on_tick, on_batch
+    def __init__(self, lag: Histogram, on_tick: Callable[[], None]) -> None:
+        """Regular work can use the same timer, through `on_tick`."""
+        self._lag, self._on_tick = lag, on_tick
         self._intervals: list[float] = []
         self._ticked_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -39,7 +37,6 @@ class LagMeter:
         self._intervals.append(now - self._ticked_at)
         if len(self._intervals) == _TICKS_PER_BATCH:
             self._add_batch()
-            self._on_batch()
         self._on_tick()
         self.start(now)
 

@@ -5,31 +5,77 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from rigscope.workloads.serving.endpoints.base import Piece, Request
+from rigscope.workloads.serving.endpoints.base import Piece
+from rigscope.workloads.serving.inputs.requests import Conversation, RequestSource
 from rigscope.workloads.serving.load.connection import Exchange
+from rigscope.workloads.serving.load.result import Offered
+from rigscope.workloads.serving.load.sessions import PlannedSession
+from rigscope_exporter.common.errors import UsageError
 
 _SLICE_SECONDS = 0.0003
-_MOST_READY, _MOST_READY_BYTES = 512, 8 << 20
+_MOST_READY_BYTES = 8 << 20
 _MOST_UNREAD_BATCHES = 2000  # about 40 MiB; above that, memory matters more than timing
 _clock = time.perf_counter
 
 
-class RequestQueue:
-    """Builds requests in advance, because many can be due at once."""
+class SessionQueue:
+    """Builds the first requests of sessions in advance, because many can be due at once."""
 
-    def __init__(self, requests: Iterator[Request]) -> None:
-        self._requests = requests
-        self._ready: deque[Request] = deque()
+    def __init__(self, plans: Iterator[PlannedSession], source: RequestSource) -> None:
+        self._plans, self._source = plans, source
+        self._ready: deque[Conversation] = deque()
+        self._ready_bytes = 0
+        self.offered = Offered()
+        self.error: str | None = None  # a bad row of the data set, at which the queue ends
 
-    def prepare(self, count: int, seconds: float = _SLICE_SECONDS) -> None:
+    def prepare(self, count: int, seconds: float = _SLICE_SECONDS) -> int:
+        """Returns how many sessions are ready."""
         ready, until = self._ready, _clock() + seconds
-        while len(ready) < min(count, _MOST_READY) and _clock() < until:
-            if ready and len(ready) * len(ready[-1].body) > _MOST_READY_BYTES:
-                return
-            ready.append(next(self._requests))
+        while len(ready) < count and self._ready_bytes < _MOST_READY_BYTES and _clock() < until:
+            if not self._build_one():
+                break
+        return len(ready)
 
-    def take(self) -> Request:
-        return self._ready.popleft() if self._ready else next(self._requests)
+    def peek(self) -> Conversation | None:
+        """None at the end of the load."""
+        return self._ready[0] if self._ready or self._build_one() else None
+
+    def take(self) -> Conversation:
+        conversation = self._ready.popleft()
+        self._ready_bytes -= len(conversation.request.body)
+        self._offer(conversation.plan)
+        return conversation
+
+    def discard_rest(self) -> int:
+        """Returns how many requests were left. The list of sessions must have an end."""
+        before = self.offered.requests
+        while self._ready:
+            self.take()
+        while plan := self._next_plan():
+            self._offer(plan)
+        return self.offered.requests - before
+
+    def _offer(self, plan: PlannedSession) -> None:
+        offered, speed = self.offered, self._source.settings.trace_speed or 1
+        offered.sessions += 1
+        offered.requests += len(plan.turns)
+        last_turn_seconds = (plan.turns[-1].at_seconds or 0) / speed
+        offered.last_due_seconds = max(
+            offered.last_due_seconds, plan.due_seconds or 0, last_turn_seconds
+        )
+
+    def _build_one(self) -> bool:
+        if plan := self._next_plan():
+            self._ready.append(self._source.start(plan))
+            self._ready_bytes += len(self._ready[-1].request.body)
+        return plan is not None
+
+    def _next_plan(self) -> PlannedSession | None:
+        try:
+            return next(self._plans, None)
+        except UsageError as error:
+            self.error = str(error)
+            return None
 
 
 class ReplyQueue:

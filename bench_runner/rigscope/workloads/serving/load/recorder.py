@@ -1,8 +1,9 @@
-"""Turns each finished request into a row of the load's result."""
+"""Turns each finished request into a row."""
 
 import functools
 from collections.abc import Callable
 
+from rigscope.servers.http import redirect_text
 from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.credentials import KEY_ADVICE
 from rigscope.workloads.serving.load.result import LoadResult
@@ -46,7 +47,6 @@ class Recorder:
                 self.result.chunk_gaps.add(timing.chunk_gaps)
             if timing.token_gaps is not None:
                 self.result.token_gaps.add(*timing.token_gaps)
-        self.result.add(row)
         return row
 
 
@@ -54,6 +54,8 @@ def _failure(exchange: Exchange) -> Failure | None:
     if exchange.status in {0, 200}:  # 0 means that no status arrived
         return exchange.reply.failure(exchange.failure)
     message = exchange.reply.error_text()
+    if exchange.location and 300 <= exchange.status < 400:
+        message = redirect_text(exchange.location.decode("latin-1"))
     if advice := _ADVICE.get(exchange.status):
         message = f"{message.rstrip('.')}. {advice}"
     return Failure(f"http_{exchange.status}", message)

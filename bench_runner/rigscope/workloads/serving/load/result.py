@@ -1,20 +1,17 @@
-"""Everything that a load produced, as one value."""
+"""What a load produced besides its rows, in a form that the processes' parts can be merged in."""
 
-# ruff: noqa: SLF001 - merging sets the fields of a second histogram
-
-import copy
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from rigscope.stats.distributions import Histogram
-from rigscope.workloads.serving.rows import Row
 
 
 class StopCause(Enum):
     """The most serious comes first."""
 
+    BAD_INPUT = auto()
+    PROCESS_LOST = auto()
     SERVER_LOST = auto()
     ALL_REFUSED = auto()
     WAIT_TOO_LONG = auto()
@@ -38,65 +35,51 @@ def wait_too_long(seconds: float) -> Stop:
     return Stop(StopCause.WAIT_TOO_LONG, message)
 
 
-class MergeableHistogram(Histogram):
-    def merge(self, other: Self) -> Self:
-        """A new histogram of the values of both. Their buckets are equal, so nothing is lost."""
-        merged = copy.copy(self)
-        merged._weights = self._weights + other._weights
-        merged._weight = self._weight + other._weight
-        merged._sum = self._sum + other._sum
-        merged._squares = self._squares + other._squares
-        merged._min, merged._max = min(self._min, other._min), max(self._max, other._max)
-        return merged
+@dataclass
+class Offered:
+    """The sessions that became due, whether or not they were sent."""
+
+    sessions: int = 0
+    requests: int = 0
+    last_due_seconds: float = 0.0
+
+    def merge(self, other: "Offered") -> "Offered":
+        return Offered(
+            self.sessions + other.sessions,
+            self.requests + other.requests,
+            max(self.last_due_seconds, other.last_due_seconds),
+        )
 
 
 @dataclass
 class LoadResult:
-    rows: list[Row] = field(default_factory=list)  # in the order in which the requests ended
-    failures: Counter[str] = field(default_factory=Counter)  # by cause
-    failure_examples: dict[str, str] = field(default_factory=dict)  # each cause's first message
-    output_tokens: int = 0
-    chunk_gaps: MergeableHistogram = field(default_factory=MergeableHistogram)
-    token_gaps: MergeableHistogram = field(default_factory=MergeableHistogram)
-    lag: MergeableHistogram = field(default_factory=MergeableHistogram)
-    unsent: int = 0
+    chunk_gaps: Histogram = field(default_factory=Histogram)
+    token_gaps: Histogram = field(default_factory=Histogram)
+    lag: Histogram = field(default_factory=Histogram)
+    offered: Offered = field(default_factory=Offered)
+    unsent: int = 0  # requests that still waited for a stream at the time limit
     resent: int = 0
+    abandoned: int = 0  # turns that were not sent because an earlier turn failed
+    cut_histories: int = 0  # turns whose prompt was no longer than that of the turn before
     seconds: float = 0.0
-    paused_until_seconds: float = 0.0  # when the last pause after a refusal ends, from the start
+    paused_until_seconds: float = 0.0  # when the last wait of a stream ends, from the start
     cpu_ratio: float = 0.0  # of the busiest thread that sent requests
     stop: Stop | None = None
 
-    def add(self, row: Row) -> None:
-        self.rows.append(row)
-        if row.outcome == "ok":
-            self.output_tokens += row.output_tokens or 0
-        else:
-            self.failures[row.outcome] += 1
-            self.failure_examples.setdefault(row.outcome, row.error or "")
-
-    @property
-    def has_lost_server(self) -> bool:
-        if self.stop and self.stop.cause is StopCause.SERVER_LOST:
-            return True
-        return 0 < self.failures["connect"] == len(self.rows)
-
     def merge(self, other: "LoadResult") -> "LoadResult":
-        """The result of two parts of one load. Neither part is changed.
-
-        The parts must have the same start time, and different request numbers.
-        """
+        """The result of two parts of one load that started together. Neither part is changed."""
         stops = [stop for stop in (self.stop, other.stop) if stop]
-        merged = LoadResult(
+        return LoadResult(
             chunk_gaps=self.chunk_gaps.merge(other.chunk_gaps),
             token_gaps=self.token_gaps.merge(other.token_gaps),
             lag=self.lag.merge(other.lag),
+            offered=self.offered.merge(other.offered),
             unsent=self.unsent + other.unsent,
             resent=self.resent + other.resent,
+            abandoned=self.abandoned + other.abandoned,
+            cut_histories=self.cut_histories + other.cut_histories,
             seconds=max(self.seconds, other.seconds),
             paused_until_seconds=max(self.paused_until_seconds, other.paused_until_seconds),
             cpu_ratio=max(self.cpu_ratio, other.cpu_ratio),
             stop=min(stops, key=lambda stop: (stop.cause.value, stop.message), default=None),
         )
-        for row in sorted(self.rows + other.rows, key=lambda row: (row.ended_at, row.request)):
-            merged.add(row)
-        return merged

@@ -1,11 +1,14 @@
-"""Starts each request when it is due and a stream is free."""
+"""Starts each session when it is due and a stream is free, and each later turn when it is due."""
 
 import asyncio
+import heapq
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 
-from rigscope.workloads.serving.load.schedule import Schedule
+from rigscope.workloads.serving.inputs.requests import Conversation
+from rigscope.workloads.serving.load.queues import SessionQueue
 
 TIMER_STEP_SECONDS = 0.001  # libuv's timers are no finer
 
@@ -16,28 +19,33 @@ _clock = time.perf_counter
 class Scheduler:
     def __init__(
         self,
-        schedule: Schedule,
-        streams: int,
-        send: Callable[[int, float], None],
-        on_sending_over: Callable[[], None],
+        sessions: SessionQueue,
+        last_send_seconds: float,
+        send: Callable[[Conversation, float], None],
+        on_idle: Callable[[], None],
     ) -> None:
-        """`send` gets a request's number and the time when it was due.
+        """`send` gets a session and the time when its current turn was due.
 
-        `on_sending_over` is called when no more will be sent, and again as streams become free.
+        `on_idle` is called when nothing is left to send, and again as streams become free.
         """
-        self._schedule, self._streams = schedule, streams
-        self._send, self._on_sending_over = send, on_sending_over
+        self._sessions, self._last_send_seconds = sessions, last_send_seconds
+        self._send, self._on_idle = send, on_idle
         self._loop = asyncio.get_running_loop()
         self._free_since: deque[float] = deque()  # one time for each free stream
+        self._later_turns: list[tuple[float, int, Conversation]] = []  # a heap, by due time
         self._is_check_queued = False
         self._timer: asyncio.TimerHandle | None = None
+        self._starts_sessions = True
         self.started_at = 0.0
-        self.is_sending = True
-        self.sent = self.unsent = 0
+        self.is_stopped = self.has_reached_time_limit = False
 
-    def start(self, started_at: float) -> None:
+    @property
+    def is_idle(self) -> bool:
+        return not (self._starts_sessions or self._later_turns)
+
+    def start(self, started_at: float, streams: int) -> None:
         self.started_at = started_at
-        self._free_since.extend([started_at] * self._streams)
+        self._free_since.extend([started_at] * streams)
         self._send_due()
 
     def free_stream(self, since: float) -> None:
@@ -48,42 +56,53 @@ class Scheduler:
         self._loop.call_later(free_at - _clock(), self.free_stream, free_at)
         self._check_soon()  # the load is over now if that was its last request
 
+    def send_later_turn(self, conversation: Conversation, due_at: float) -> None:
+        """The session keeps its stream meanwhile."""
+        if not self.is_stopped:
+            heapq.heappush(self._later_turns, (due_at, conversation.plan.number, conversation))
+        self._check_soon()
+
     def stop_sending(self) -> None:
-        self.is_sending = False
+        self.is_stopped, self._starts_sessions = True, False
+        self._later_turns.clear()
         self._check_soon()
 
     def close(self) -> None:
-        self.is_sending = False
+        self.stop_sending()
         if self._timer:
             self._timer.cancel()
 
     def _send_due(self) -> None:
-        self._is_check_queued, schedule = False, self._schedule
+        self._is_check_queued, turns = False, self._later_turns
         until = _clock() + _SLICE_SECONDS
-        while self.is_sending and self._free_since:
-            now, due_at = _clock(), self._free_since[0]
-            if schedule.due_seconds is not None:
-                due_at = self.started_at + float(schedule.due_seconds[self.sent])
-            if max(due_at, self._free_since[0]) - self.started_at >= schedule.last_send_seconds:
-                self._end_at_time_limit()
-            elif due_at > now:
-                self._check_after(due_at - now)
-                return
-            elif now > until:
-                self._check_soon()
-                return
+        while True:
+            start_at, turn_at = self._next_start_at(), turns[0][0] if turns else math.inf
+            now, due_at = _clock(), min(start_at, turn_at)
+            if due_at > now or now > until:
+                break
+            if turn_at <= start_at:
+                self._send(heapq.heappop(turns)[2], due_at)
             else:
                 self._free_since.popleft()
-                self.sent += 1
-                self.is_sending = self.sent < schedule.requests
-                self._send(self.sent - 1, due_at)
-        if not self.is_sending:
-            self._on_sending_over()
+                self._send(self._sessions.take(), due_at)
+        if due_at <= now:
+            self._check_soon()
+        elif due_at < math.inf:
+            self._check_after(due_at - now)
+        elif self.is_idle:
+            self._on_idle()
 
-    def _end_at_time_limit(self) -> None:
-        self.is_sending = False
-        if not self._schedule.is_closed_loop:
-            self.unsent = self._schedule.requests - self.sent
+    def _next_start_at(self) -> float:
+        """When the next session is due. Infinite if there is none, or no stream is free."""
+        upcoming = self._sessions.peek() if self._starts_sessions else None
+        self._starts_sessions = upcoming is not None
+        if upcoming is None or not self._free_since:
+            return math.inf
+        free_at, seconds = self._free_since[0], upcoming.plan.due_seconds
+        if free_at - self.started_at >= self._last_send_seconds:
+            self._starts_sessions, self.has_reached_time_limit = False, True
+            return math.inf
+        return free_at if seconds is None else self.started_at + seconds
 
     def _check_soon(self) -> None:
         """The check runs after the reads that are ready now, so that it does not delay them."""

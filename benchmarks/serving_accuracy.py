@@ -1,189 +1,147 @@
 """What `rigscope serving` adds to a known latency, and what it costs, beside vLLM's clients.
 
-    python -m benchmarks.serving_accuracy --vllm-rs PATH [--vllm PATH]
+    python -m benchmarks.serving_accuracy --vllm-rs PATH [--vllm PATH] [--only ROW ...]
 
 `vllm-rs` is inside vLLM's wheel. Run as root, so that pacer can have a higher priority.
 """
 
 import argparse
-import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import psutil
 
 from benchmarks.rig import check
-from scripts.get_servers import MODEL_DIR
-from tests.rig.pacer import pacer
-from tests.rig.processes import COMMANDS
+from benchmarks.serving_clients import RIGSCOPE, Client, Load, Result, run, vllm
 
-_PROMPT_TOKENS = 512
 _OURS, _RUST = "rigscope", "vLLM Rust"
+_TRUE_WITHIN_MS = 5  # a token rate counts as true if the mean TTFT error stays below this
+_TRACE_ROWS, _TRACE_RATE = 1_000_000, 4000
+
+Clients = dict[str, Client]
 
 
-class Load(NamedTuple):
-    streams: int = 256
-    requests: int = 1280
-    tokens: int = 256
-    token_ms: float = 10
+def _median(results: Sequence[Result]) -> Result:
+    return Result._make(map(statistics.median, zip(*results, strict=True)))
 
 
-class Result(NamedTuple):
-    ttft_error_ms: float
-    tpot_error_percent: float
-    cpu_seconds: float
-    first_request_seconds: float
-    memory_mib: float
-    tokens_per_second: float
-    server_late_ms: float
-    is_flagged: bool  # the client reported that it was saturated
-
-
-class Client(NamedTuple):
-    command: Callable[[str, Load, Path], list[object]]
-    read: Callable[[Path], tuple[float, float, bool]]  # mean TTFT and TPOT in ms, and the flag
-
-
-def _our_command(url: str, load: Load, folder: Path) -> list[object]:
-    flags = f"--url={url} --concurrency={load.streams} --requests={load.requests} --warmup=0"
-    flags += f" --prompt-tokens={_PROMPT_TOKENS} --output-tokens={load.tokens} --no-push"
-    return [COMMANDS / "rigscope", "serving", *flags.split(), "--data-dir", folder]
-
-
-def _read_ours(folder: Path) -> tuple[float, float, bool]:
-    record = json.loads(next(folder.glob("runs/*/run.json")).read_text())
-    ttft, tpot = (1000 * record["metrics"][f"{name}_seconds"]["value"] for name in ("ttft", "tpot"))
-    return ttft, tpot, any(f["code"] == "client_saturated" for f in record["findings"])
-
-
-def _vllm(program: str) -> Client:
-    def command(url: str, load: Load, folder: Path) -> list[object]:
-        flags = f"--base-url={url} --backend=openai-chat --endpoint=/v1/chat/completions"
-        flags += f" --model=pacer --max-concurrency={load.streams} --num-prompts={load.requests}"
-        flags += f" --dataset-name=random --random-input-len={_PROMPT_TOKENS} --ignore-eos"
-        flags += f" --random-output-len={load.tokens} --disable-tqdm --ready-check-timeout-sec=0"
-        flags += " --save-result --result-filename=result.json"
-        return [
-            program,
-            "bench",
-            "serve",
-            *flags.split(),
-            "--tokenizer",
-            MODEL_DIR,
-            "--result-dir",
-            folder,
-        ]
-
-    def read(folder: Path) -> tuple[float, float, bool]:
-        result = json.loads((folder / "result.json").read_text())
-        return result["mean_ttft_ms"], result["mean_tpot_ms"], False
-
-    return Client(command, read)
-
-
-def run(client: Client, load: Load) -> Result:
-    with tempfile.TemporaryDirectory() as name:
-        folder, priority = Path(name), ["nice", "-n", "-15"] if os.geteuid() == 0 else []
-        with pacer(folder, "--itl-ms", load.token_ms, before=priority) as server:
-            started = time.monotonic()
-            cpu_seconds, memory_bytes = _watch(client.command(server.url, load, folder))
-            truth, first_ns = server.truth(), server.requests()[0]["arrived_ns"]
-        if truth["ok"] != load.requests:
-            raise SystemExit(f"Only {truth['ok']} of {load.requests} requests were completed.")
-        ttft_ms, tpot_ms, is_flagged = client.read(folder)
-    return Result(
-        ttft_ms - truth["ttft_ms"],
-        100 * abs(tpot_ms / truth["tpot_ms"] - 1),
-        cpu_seconds,
-        first_ns / 1e9 - started,
-        memory_bytes / 2**20,
-        truth["tokens_per_s"],
-        truth["late_mean_ms"],
-        is_flagged,
-    )
-
-
-def _watch(command: list[object]) -> tuple[float, int]:
-    """CPU time and peak resident memory of the command and all that it starts."""
-    offline = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
-    quiet = subprocess.DEVNULL
-    process = psutil.Popen(
-        list(map(str, command)), env=os.environ | offline, stdout=quiet, stderr=quiet
-    )
-    peak_bytes = 0
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
-        time.sleep(0.1)
-    return ended[2].ru_utime + ended[2].ru_stime, peak_bytes
-
-
-def compare(clients: dict[str, Client], repeats: int) -> bool:
-    load, short = Load(), Load(requests=256)
-    rows: dict[str, list[tuple[float, ...]]] = {name: [] for name in clients}
-    for _ in range(repeats):  # the clients take turns, so that background load affects all equally
-        for name, client in clients.items():
-            few, many = run(client, short), run(client, load)
-            tokens = (load.requests - short.requests) * load.tokens
-            each_us = 1e6 * (many.cpu_seconds - few.cpu_seconds) / tokens
-            whole_us = 1e6 * many.cpu_seconds / (load.requests * load.tokens)
-            rows[name].append((*many[:2], each_us, whole_us, *many[3:5], many.server_late_ms))
-    titles = ("TTFT ms", "TPOT %", "µs/token", "with start", "first s", "MiB", "pacer late")
-    medians = {
-        name: list(map(statistics.median, zip(*own, strict=True))) for name, own in rows.items()
-    }
-    print(f"{'':12}" + "".join(f"{title:>12}" for title in titles))
-    for name, figures in medians.items():
-        print(f"{name:12}" + "".join(f"{figure:12.3f}" for figure in figures))
-    ours, rust = medians[_OURS], medians[_RUST]
-    checks = [
-        check("Mean TTFT error, ms", ours[0], min(5, rust[0])),
-        check("Mean TPOT error, %", ours[1], 1),
-        check("CPU per token, against the Rust client's", ours[2] / rust[2], 1),
-        check("First request, s", ours[4], 1),
-        check("Memory, MiB", ours[5], 200),
+def _in_turns(clients: Clients, loads: Sequence[Load], repeats: int) -> dict[str, list[Result]]:
+    """The median for each load. The clients take turns, so that background load affects all."""
+    rounds = [
+        {name: [run(client, load) for load in loads] for name, client in clients.items()}
+        for _ in range(repeats)
     ]
-    return all(checks)
+    return {
+        name: list(map(_median, zip(*(one[name] for one in rounds), strict=True)))
+        for name in clients
+    }
 
 
-def limits(client: Client) -> None:
-    print(f"{'streams':>8}{'tokens':>8}{'tokens/s':>10}{'TTFT ms':>9}{'pacer late':>12}{'MiB':>6}")
-    loads = [Load(2000, 4000, 128, 100), Load(256, 256, 4096)]
-    loads += [Load(streams, 3 * streams) for streams in (384, 512, 768, 1024, 1536)]
-    for load in loads:
-        r = run(client, load)
-        finding = "client_saturated" if r.is_flagged else ""
-        print(
-            f"{load.streams:8}{load.tokens:8}{r.tokens_per_second:10.0f}{r.ttft_error_ms:9.1f}"
-            f"{r.server_late_ms:12.2f}{r.memory_mib:6.0f}  {finding}"
-        )
+def _show(results: dict[str, Result]) -> None:
+    titles = ("TTFT ms", "TPOT %", "queue ms", "CPU s", "first s", "MiB", "tokens/s", "pacer late")
+    print(f"{'':24}" + "".join(f"{title:>11}" for title in titles))
+    for name, result in results.items():
+        figures = "".join(f"{figure:11.2f}" for figure in result[: len(titles)])
+        print(f"{name:24}{figures}{'  client_saturated' if result.is_saturated else ''}")
+
+
+def streams(clients: Clients, repeats: int) -> list[bool]:
+    """256 streams. The CPU for each token is the difference between a short and a long run."""
+    short, long = Load(requests=256), Load()
+    results = _in_turns(clients, (short, long), repeats)
+    _show({name: many for name, (_, many) in results.items()})
+    tokens = (long.requests - short.requests) * long.tokens
+    each_us = {n: 1e6 * (b.cpu_seconds - a.cpu_seconds) / tokens for n, (a, b) in results.items()}
+    print("CPU per token: " + ", ".join(f"{name} {us:.1f} µs" for name, us in each_us.items()))
+    ours = results[_OURS][1]
+    checks = [
+        check("Mean TTFT error, ms", ours.ttft_error_ms, 1),
+        check("Mean TPOT error, %", ours.tpot_error_percent, 1),
+        check("First request, s", ours.first_request_seconds, 1),
+    ]
+    if _RUST in results:
+        rust_mib = results[_RUST][1].memory_mib
+        checks += [
+            check("CPU per token, against the Rust client", each_us[_OURS] / each_us[_RUST], 0.75),
+            check("Memory, against the Rust client", ours.memory_mib / rust_mib, 1),
+        ]
+    return checks
+
+
+def sessions(_: Clients, repeats: int) -> list[bool]:
+    """256 sessions of five turns, with no time to think, so that they send their turns together."""
+    load = Load(our_flags="--processes=1 --turns=5")
+    result = _median([run(RIGSCOPE, load) for _ in range(repeats)])
+    _show({_OURS: result})
+    return [check("Mean TTFT error of sessions, ms", result.ttft_error_ms, 2)]
+
+
+def burst(clients: Clients, repeats: int) -> list[bool]:
+    """2,000 streams that start together."""
+    results = _in_turns(clients, [Load(2000, 4000, 128, 100)], repeats)
+    _show({name: result for name, (result,) in results.items()})
+    return [check("Mean TTFT error of 2,000 streams, ms", results[_OURS][0].ttft_error_ms, 5)]
+
+
+def processes(_: Clients, __: int) -> list[bool]:
+    """The highest token rate that one process, and two, measure truly. pacer shares the cores."""
+    results, highest = {}, {1: 0.0, 2: 0.0}
+    for count in (1, 2):
+        for size in (512, 768, 1024, 1280, 1536, 2048, 3072, 4096):
+            result = run(RIGSCOPE, Load(size, 3 * size, our_flags=f"--processes={count}"))
+            results[f"{size} streams in {count}"] = result
+            if result.ttft_error_ms > _TRUE_WITHIN_MS:
+                break
+            highest[count] = max(highest[count], result.tokens_per_second)
+    _show(results)
+    print(
+        f"Highest rate with a TTFT error of at most {_TRUE_WITHIN_MS} ms: {highest[1]:,.0f} "
+        f"tokens/s in one process, and {highest[2]:,.0f} in two"
+    )
+    return []
+
+
+def trace(_: Clients, __: int) -> list[bool]:
+    """A trace of a million rows is sent whole, and so is one of a tenth of that size."""
+    results = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (_TRACE_ROWS // 10, _TRACE_ROWS):
+            path = Path(folder, f"{rows}.jsonl")
+            with path.open("w") as file:
+                file.writelines(
+                    f'{{"timestamp_ms": {1000 * row / _TRACE_RATE}, '
+                    f'"input_length": {20 + row % 50}, "output_length": 1}}\n'
+                    for row in range(rows)
+                )
+            results[f"{rows:,} rows"] = run(RIGSCOPE, Load(requests=rows, ttft_ms=5, dataset=path))
+    _show(results)
+    small, large = results.values()
+    return [
+        check("First request of a million rows, s", large.first_request_seconds, 2),
+        check("Memory, against a tenth of the rows", large.memory_mib / small.memory_mib, 1.05),
+    ]
+
+
+_ROWS: dict[str, Callable[[Clients, int], list[bool]]] = {
+    row.__name__: row for row in (streams, sessions, burst, processes, trace)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--vllm-rs", help="vLLM's Rust client. Without it, only rigscope's limits are measured."
-    )
+    parser.add_argument("--vllm-rs", help="vLLM's Rust client. Without it, nothing is compared.")
     parser.add_argument("--vllm", help="vLLM's `vllm` command, for its Python client.")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=_ROWS, default=list(_ROWS))
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    clients = {_OURS: Client(_our_command, _read_ours)}
-    if not options.vllm_rs:
-        limits(clients[_OURS])
-        return
-    clients[_RUST] = _vllm(options.vllm_rs)
-    if options.vllm:
-        clients["vLLM Python"] = _vllm(options.vllm)
-    sys.exit(not compare(clients, options.repeats))
+    peers = {_RUST: options.vllm_rs, "vLLM Python": options.vllm}
+    clients = {_OURS: RIGSCOPE} | {name: vllm(path) for name, path in peers.items() if path}
+    checks = []
+    for name in options.only:
+        print(f"\n{name}: {_ROWS[name].__doc__}", flush=True)
+        checks += _ROWS[name](clients, options.repeats)
+    sys.exit(not all(checks))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,10 @@ class Pacer:
     def truth(self):
         return http("GET", f"{self.url}/truth").json()
 
+    def first_arrival_ns(self):
+        with self._log.open() as lines:
+            return next(row["arrived_ns"] for row in map(json.loads, lines) if row["id"] == 1)
+
     def requests(self):
         """Each finished request, in order of arrival."""
         rows = map(json.loads, self._log.read_text().splitlines())

@@ -30,7 +30,7 @@ from rigscope.workloads.serving.load.schedule import (
     measured_schedule,
     warmup_schedule,
 )
-from rigscope.workloads.serving.load.target import Target, make_target
+from rigscope.workloads.serving.load.target import make_target
 from rigscope.workloads.serving.load.team import Team
 from rigscope.workloads.serving.objective import SERVER_LOST_PARAM
 from rigscope.workloads.serving.rows import Row
@@ -45,8 +45,13 @@ _OUR_OWN_FAULTS = {StopCause.BAD_INPUT, StopCause.PROCESS_LOST}
 def measure(settings: ServingSettings, context: RunContext) -> Results:
     with context.measuring() as results:
         run = _Run(settings, context, results)
-        if settings.warmup:
-            run.warm_up()
+        try:
+            if settings.warmup:
+                run.warm_up()
+        except RunFailedError:
+            _describe_server(settings, context, results)
+            raise
+        _describe_server(settings, context, results)  # some describe only a model that is loaded
         run.measure()
     return results
 
@@ -56,7 +61,6 @@ class _Run:
         self._settings, self._context, self._results = settings, context, results
         self._target = make_target(settings)
         self._route = find_route(self._target)
-        _describe_server(settings, self._target, context, results)
         self._seed = _seed(settings)
         self._prompt_length = PromptLength(has_template=True)
         self._reply_seconds: float | None = None
@@ -113,7 +117,7 @@ class _Run:
         results.params["processes"] = processes
         with interrupts.held():
             with (
-                ServerMetrics(self._target, settings.model) as server,
+                ServerMetrics(self._target) as server,
                 collector.saving(context.keep_samples),
             ):
                 load = Load(settings, schedule, self._seed, self._prompt_length)
@@ -172,9 +176,8 @@ def _seed(settings: ServingSettings) -> int:
     return settings.seed << 32 | zlib.crc32(settings.case().encode())
 
 
-def _describe_server(
-    settings: ServingSettings, target: Target, context: RunContext, results: Results
-) -> None:
+def _describe_server(settings: ServingSettings, context: RunContext, results: Results) -> None:
+    target = make_target(settings)
     with suppress(requests.RequestException, UsageError), target.session() as session:
         # A server that is no known engine may be a router, so its processes are not followed.
         if facts := ask_server(session, target.root_url, settings.model)[0]:

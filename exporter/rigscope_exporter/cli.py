@@ -62,7 +62,7 @@ async def _serve_until_signal(config: Config, security: WebSecurity) -> None:
 @asynccontextmanager
 async def serving(config: Config, security: WebSecurity) -> AsyncIterator[None]:
     """Runs the probes and the HTTP server for the length of the block."""
-    with Sampler(config.probe_settings(), config.enabled_probes) as sampler:
+    with Sampler(config.probe_settings()) as sampler:
         sampler.first_snapshot(_FIRST_READING_SECONDS)  # so that the first scrape is complete
         async with _web_server(config, sampler, security):
             yield

@@ -11,6 +11,6 @@ class Waits(msgspec.Struct, frozen=True, kw_only=True):
     worker_restart_seconds: float = 3.0
     tool_timeout_seconds: float = 4.0  # for a vendor's command-line tool
     store_lock_seconds: float = 2.0  # while another program has locked the store
-    # `rigscope check` waits this long for its first readings, and this long before the second ones.
+    # In `rigscope check`, a device is hung if it is still silent this long after its peers.
     check_answer_seconds: float = 1.5
-    check_gap_seconds: float = 0.4
+    check_gap_seconds: float = 0.3  # between the two readings of `rigscope check`

@@ -128,6 +128,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             gpu_processes=not self.no_collector_gpu_processes,
             hca_include=self.collector_hca_device_include,
             hca_exclude=self.collector_hca_device_exclude,
+            disabled_probes=self.disabled_probes,
             expect_gpus=self.expect_gpus,
             expect_hca_ports=self.expect_hca_ports,
             expect_hca_rate_gbps=self.expect_hca_rate_gbps,

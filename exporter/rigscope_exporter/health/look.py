@@ -24,6 +24,13 @@ class Growth(NamedTuple):
     def total(self) -> float:
         return sum(self.counts.values())
 
+    @property
+    def per_second(self) -> float:
+        return self.total / self.seconds if self.seconds > 0 else 0.0
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} +{count:.0f}" for name, count in sorted(self.counts.items()))
+
 
 class Moment(NamedTuple):
     monotonic: float
@@ -86,7 +93,9 @@ class Look:
         """How much the device's counters rose within the window, as far as they were watched."""
         now, key = self.now.monotonic, (*device.labels.values(), metric, window_seconds)
         counts = {" ".join(s.labels.values()): s.value for s in self.samples(device, metric)}
-        started, last, steps = self.memory.setdefault(("growth", key), (now, counts, deque()))
+        started, last, steps = self.memory.setdefault(
+            ("growth", key), (device.monotonic, counts, deque())
+        )
         if counts != last:
             # A counter that fell was reset, and a new one has no earlier count to compare with.
             rises = {
@@ -100,21 +109,25 @@ class Look:
         for _, rises in steps:
             for name, rise in rises.items():
                 total[name] = total.get(name, 0) + rise
-        return Growth(total, min(now - started, window_seconds))
+        return Growth(total, min(device.monotonic - started, window_seconds))
 
-    def share(self, key: Hashable, window_seconds: float, *, holds: bool) -> float:
-        """The share of the window in which a condition held, as far as it was watched."""
-        now = self.now.monotonic
-        changes = self.memory.setdefault(("share", key), deque([(now, holds)]))
-        if changes[-1][1] != holds:
-            changes.append((now, holds))
-        while len(changes) > 1 and changes[1][0] <= now - window_seconds:
-            changes.popleft()
-        start = max(changes[0][0], now - window_seconds)
-        if len(changes) == 1 or now <= start:
-            return float(holds)
-        ends = [when for when, _ in changes][1:] + [now]
-        spans = zip(changes, ends, strict=True)
-        return float(sum(end - max(when, start) for (when, held), end in spans if held)) / (
-            now - start
-        )
+    def is_frequent(self, key: Hashable, *, holds: bool) -> bool:
+        """Whether a condition held for half of the last minute. It bridges a flag's short gaps."""
+        now, window_seconds = self.now.monotonic, 6 * self.settings.slow_seconds
+        spans = self.memory.setdefault(("spans", key), deque())  # each is [start, end or None]
+        is_open = bool(spans) and spans[-1][1] is None
+        if holds and not is_open:
+            spans.append([now, None])
+        elif is_open and not holds:
+            spans[-1][1] = now
+        oldest = now - window_seconds
+        while spans and spans[0][1] is not None and spans[0][1] < oldest:
+            spans.popleft()
+        seconds = sum((now if end is None else end) - max(start, oldest) for start, end in spans)
+        return bool(seconds >= window_seconds / 2)
+
+    def highest(self, key: Hashable, value: float) -> float:
+        """The highest value that was given under this key so far."""
+        best: float = max(value, self.memory.get(("highest", key), value))
+        self.memory["highest", key] = best
+        return best

@@ -63,6 +63,11 @@ class Monitor:
                 self._health = health
         return self._health
 
+    def recheck(self, snapshot: Snapshot) -> Health:
+        """Like `update`, but runs every check. Use it for the last snapshot."""
+        self._judged_at.clear()
+        return self.update(snapshot)
+
     def clear(self, code: str) -> list[Problem]:
         """Ends a check's events, as of the last `update`, and returns the problems that ended."""
         check = event_check(code, self._checks)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rigscope_exporter import __version__
 from rigscope_exporter.config.options import Config
+from rigscope_exporter.metrics.health import HEALTH_METRICS
 from rigscope_exporter.metrics.render import Group
 from rigscope_exporter.probes.readings import Metric, Sample, Snapshot, known
 from rigscope_exporter.probes.registry import PROBES
@@ -12,6 +13,7 @@ EXPORTER_METRICS = (
     Metric("exporter_info", "The exporter's version.", ("version",)),
     Metric("probe_up", "1 if the probe works. If not, probe_status gives the reason.", ("probe",)),
     Metric("probe_status", "The probe's state, in the label `reason`.", ("probe", "reason")),
+    *HEALTH_METRICS,
     Metric("expected_gpus", "GPUs that the node should have, from --expect.gpus."),
     Metric("expected_hca_ports", "Active RDMA ports that the node should have."),
     Metric("expected_hca_rate_bytes_per_second", "Link rate that the RDMA ports should have."),

@@ -29,6 +29,7 @@ class ProbeSettings(msgspec.Struct, frozen=True, kw_only=True):
     gpu_processes: bool = True
     hca_include: str = ".*"
     hca_exclude: str = ""
+    disabled_probes: tuple[str, ...] = ()
     expect_gpus: int | None = None
     expect_hca_ports: int | None = None
     expect_hca_rate_gbps: float | None = None
@@ -57,7 +58,7 @@ class ProbeDownError(Exception):
 
 
 class NotAllowedError(Exception):
-    """This user may not open the device, as when Slurm gave it to another job. It is no fault."""
+    """The user may not open the device, as when Slurm gave it to another job. It is no fault."""
 
 
 class Device(ABC):

@@ -65,14 +65,25 @@ def nearest(place: Place, others: dict[str, Place]) -> tuple[str, str] | None:
 
 
 def link_samples(prefix: str, device: Path | str) -> Iterator[Sample]:
-    for state, infix in (("current", ""), ("max", "max_")):
-        speed = (read_text(f"{device}/{state}_link_speed") or "").partition(" ")[0]
-        width = read_count(f"{device}/{state}_link_width")
-        values = {
-            "generation": _GENERATIONS.get(speed.removesuffix(".0")),
-            "width": None if width in _NO_LINK_WIDTHS else width,
-        }
-        yield from known((f"{prefix}_pcie_{infix}{name}", value) for name, value in values.items())
+    yield from _link(f"{prefix}_pcie", f"{device}/current")
+    yield from _link(f"{prefix}_pcie_max", f"{device}/max")
+
+
+def slot_samples(prefix: str, sysfs: str, place: Place) -> list[Sample]:
+    """The best link that the port above the device offers. Most VMs show no such port."""
+    if not (place.upstream and ADDRESS.fullmatch(place.upstream[-1])):
+        return []
+    return _link(f"{prefix}_pcie_slot", f"{sysfs}/bus/pci/devices/{place.upstream[-1]}/max")
+
+
+def _link(metric: str, files: str) -> list[Sample]:
+    speed = (read_text(f"{files}_link_speed") or "").partition(" ")[0]
+    width = read_count(f"{files}_link_width")
+    values = {
+        f"{metric}_generation": _GENERATIONS.get(speed.removesuffix(".0")),
+        f"{metric}_width": None if width in _NO_LINK_WIDTHS else width,
+    }
+    return known(values.items())
 
 
 def _bus(address: str) -> int:

@@ -15,7 +15,7 @@ from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.sampling.poller import Poller
 from rigscope_exporter.sampling.supervisor import Supervisor
 
-_SILENT = "does not answer"
+SILENT = "does not answer"
 _HUNG = "The driver does not answer. Look for its errors in `dmesg`. A reboot may be needed."
 
 log = logging.getLogger(__name__)
@@ -24,12 +24,15 @@ log = logging.getLogger(__name__)
 class Sampler:
     """Samples in the background for the length of a `with` block."""
 
-    def __init__(self, settings: ProbeSettings, probe_names: Iterable[str]) -> None:
+    def __init__(self, settings: ProbeSettings, probe_names: Iterable[str] = PROBES) -> None:
         self._silent_seconds = settings.silent_seconds
         self._reports: Snapshot = {}
         self._logged: dict[str, object] = {}
         self._pollers: list[Poller | Supervisor] = []
         for name in probe_names:
+            if name in settings.disabled_probes:
+                self._reports[name] = Report("disabled", f"Turned off by --no-collector.{name}.", 0)
+                continue
             probe = PROBES[name](settings)
             self._reports[name] = Report("starting", "Not read yet.", time.monotonic())
             runner = Supervisor if probe.isolated else Poller
@@ -101,6 +104,8 @@ class Sampler:
 
 def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Report:
     """The report without any value read before `oldest`."""
+    if report.reason == "disabled":
+        return report
     down = [Sample(up_metric, 0)] if up_metric else []
     devices = []
     for device in report.devices:
@@ -110,7 +115,7 @@ def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Repo
         else:
             without_values = replace(device, samples=down, slow_samples=[], processes=[])
             if is_silent:
-                without_values = replace(without_values, error=_SILENT, unread=None)
+                without_values = replace(without_values, error=SILENT, unread=None)
             devices.append(without_values)
     all_silent = devices and all(device.monotonic < oldest for device in devices)
     if report.monotonic < oldest or all_silent:

@@ -1,21 +1,26 @@
 """The routes that are open to whoever can reach the port, and the application as a whole."""
 
+import asyncio
 import time
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.config.options import Config
+from rigscope_exporter.health.monitor import Monitor
 from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS, deployment_series
 from rigscope_exporter.metrics.hardware import HARDWARE_METRICS, moving_series, steady_series
+from rigscope_exporter.metrics.health import health_series
 from rigscope_exporter.metrics.render import CONTENT_TYPE, Renderer
 from rigscope_exporter.probes.readings import Reading, Report, Snapshot
 from rigscope_exporter.records.record import MAX_RECORD_BYTES
 from rigscope_exporter.sampling.sampler import Sampler
 from rigscope_exporter.web.access import AccessRule
-from rigscope_exporter.web.api import json_response
+from rigscope_exporter.web.api import RefusedError, guarded, json_response
 from rigscope_exporter.web.archive import Archive
 from rigscope_exporter.web.compression import PrefixGzip
 from rigscope_exporter.web.deployments_api import DeploymentsApi
@@ -56,10 +61,13 @@ def make_app(
             web.get("/metrics", views.metrics),
             web.get("/-/healthy", views.healthy),
             web.get("/api/v1/snapshot", views.snapshot),
+            web.get("/api/v1/health", views.health),
+            web.delete("/api/v1/health/{check}", guarded(rule, views.clear)),
             *RunsApi(archive, rule).routes(),
             *DeploymentsApi(archive, rule).routes(),
         ]
     )
+    app.cleanup_ctx.append(views.watch_health)
     return app
 
 
@@ -69,6 +77,7 @@ class _Views:
         metrics = HARDWARE_METRICS | {metric.name: metric for metric in DEPLOYMENT_METRICS}
         self._renderer = Renderer(metrics.__getitem__)
         self._gzip = PrefixGzip()
+        self._monitor = Monitor(config.probe_settings())
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -78,8 +87,9 @@ class _Views:
         results = self._archive.window.exposition
         states = self._states()
         deployments = deployment_series(self._archive.deployments.current(), time.time())
+        health = health_series(self._monitor.update(states))
         steady, moving = self._renderer.render(
-            [*steady_series(states, self._config), *deployments], moving_series(states)
+            [*steady_series(states, self._config), *health, *deployments], moving_series(states)
         )
         headers = {"Content-Type": CONTENT_TYPE}
         if "gzip" in request.headers.get("Accept-Encoding", ""):
@@ -91,9 +101,11 @@ class _Views:
 
     async def page(self, _: web.Request) -> web.Response:
         await self._archive.refresh()
+        states = self._states()
         html = render_page(
             self._config,
-            self._states(),
+            states,
+            self._monitor.update(states),
             self._archive.window.latest,
             self._archive.deployments.current(),
         )
@@ -101,16 +113,41 @@ class _Views:
 
     async def snapshot(self, _: web.Request) -> web.Response:
         clocks = {"wall_time": time.time(), "monotonic": time.monotonic()}
-        probes = {name: _public(report) for name, report in self._sampler.snapshot().items()}
-        return json_response({"hostname": self._config.hostname, **clocks, "probes": probes})
+        states = self._states()
+        probes = {
+            name: _public(report)
+            for name, report in states.items()
+            if name != "store" and report.reason != "disabled"
+        }
+        found = {"probes": probes, "health": self._monitor.update(states)}
+        return json_response({"hostname": self._config.hostname, **clocks, **found})
+
+    async def health(self, _: web.Request) -> web.Response:
+        return json_response(self._monitor.update(self._states()))
+
+    async def clear(self, request: web.Request) -> web.Response:
+        self._monitor.recheck(self._states())
+        try:
+            return json_response({"cleared": self._monitor.clear(request.match_info["check"])})
+        except UsageError as error:
+            raise RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
+
+    async def watch_health(self, _: web.Application) -> AsyncIterator[None]:
+        """Stores events and follows counters even while nobody scrapes."""
+
+        async def watch() -> None:
+            while True:
+                self._monitor.update(self._states())
+                await asyncio.sleep(self._config.probe_settings().slow_seconds / 2)
+
+        task = asyncio.create_task(watch())
+        yield
+        task.cancel()
+        self._monitor.update(self._states())
 
     def _states(self) -> Snapshot:
         """The state of every probe, even a disabled one. The store is listed as a probe too."""
-        disabled = {
-            name: Report("disabled", f"Turned off by --no-collector.{name}.", 0.0)
-            for name in self._config.disabled_probes
-        }
-        return self._sampler.snapshot() | disabled | {"store": self._archive.report()}
+        return self._sampler.snapshot() | {"store": self._archive.report()}
 
 
 def _public(report: Report) -> Report:

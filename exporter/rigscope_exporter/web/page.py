@@ -7,6 +7,7 @@ from html import escape
 
 from rigscope_exporter import __version__
 from rigscope_exporter.config.options import Config
+from rigscope_exporter.health.verdict import Health
 from rigscope_exporter.probes.readings import Reading, Snapshot, devices_with
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import Unit, describe
@@ -16,6 +17,12 @@ from rigscope_exporter.store.deployments import Deployment
 
 _FIGURES_PER_RUN = 3
 _HARMLESS = {"no_device", "disabled", "starting", "closed"}
+_SEVERITY_CLASSES = {"critical": "bad", "warning": "warning", "info": "quiet"}
+_VERDICTS = {
+    "ok": "No problem was found.",
+    "warning": "The node works, but it is slower than it should be, or may fail soon.",
+    "critical": "Jobs on this node may fail or give wrong results. Drain the node.",
+}
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.4 system-ui, sans-serif }
 body { margin: 2rem auto; max-width: 72rem; padding: 0 1rem }
@@ -23,6 +30,8 @@ table { border-collapse: collapse; width: 100% }
 th, td { border-bottom: 1px solid #8884; padding: .3rem 1rem .3rem 0; text-align: left }
 td { overflow-wrap: anywhere; vertical-align: top }
 .good td:nth-child(2) { color: #2a9147 } .bad td:nth-child(2) { color: #e0412f; font-weight: 600 }
+.warning td:nth-child(2) { color: #b97a00; font-weight: 600 }
+.health td:nth-child(-n+3) { white-space: nowrap } summary { cursor: pointer; margin: .5rem 0 }
 .quiet { color: #888 }
 """
 
@@ -30,7 +39,11 @@ _Row = tuple[str, Sequence[str]]  # CSS class, cells
 
 
 def render_page(
-    config: Config, snapshot: Snapshot, runs: Sequence[Record], deployments: Sequence[Deployment]
+    config: Config,
+    snapshot: Snapshot,
+    health: Health,
+    runs: Sequence[Record],
+    deployments: Sequence[Deployment],
 ) -> str:
     hostname = config.hostname
     probes = [(_css_class(r.reason), (name, r.reason, r.detail)) for name, r in snapshot.items()]
@@ -47,7 +60,9 @@ def render_page(
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>rigscope on {escape(hostname)}</title><style>{_STYLE}</style></head><body>
 <h1>rigscope on {escape(hostname)}</h1>
-<p><a href="metrics">Metrics</a> · <a href="api/v1/snapshot">Snapshot</a> · v{__version__}</p>
+<p><a href="metrics">Metrics</a> · <a href="api/v1/health">Health</a> ·
+<a href="api/v1/snapshot">Snapshot</a> · v{__version__}</p>
+{_health(health)}
 {_table("Probes", ("Probe", "State", "Details"), probes)}
 {_table("GPUs", ("GPU", "State", "Model", "Utilisation", "Memory", "Power", "Temperature"), gpus)}
 {_table("RDMA ports", ("Port", "State", "Link", "Rate"), ports)}
@@ -58,16 +73,39 @@ def render_page(
 """
 
 
+def _health(health: Health) -> str:
+    rows = [
+        (_SEVERITY_CLASSES[p.severity], (p.component, p.severity, p.check, p.message, p.fix))
+        for p in (*health.problems, *health.notices)
+    ]
+    missed: list[_Row] = [
+        ("quiet", (part.check, part.component, part.reason))
+        for part in health.not_checked
+        if not part.is_absent
+    ]
+    html = f"<h2>Health: {health.status}</h2>\n<p>{_VERDICTS[health.status]} "
+    html += f"Checks that passed: {len(health.passed)}.</p>\n"
+    if rows:
+        table = _rows(("Component", "Severity", "Check", "Problem", "Fix"), rows)
+        html += f'<div class="health">{table}</div>\n'
+    if missed:
+        table = _rows(("Check", "Component", "Reason"), missed)
+        html += f"<details><summary>Not checked: {len(missed)}</summary>{table}</details>"
+    return html
+
+
 def _table(title: str, columns: Sequence[str], rows: Sequence[_Row]) -> str:
+    return f"<h2>{title}</h2>\n{_rows(columns, rows)}" if rows else ""
+
+
+def _rows(columns: Sequence[str], rows: Sequence[_Row]) -> str:
     """All text from outside reaches the page through here, and is escaped."""
-    if not rows:
-        return ""
     head = "".join(f"<th>{column}</th>" for column in columns)
     body = "".join(
         f'<tr class="{css_class}">{"".join(f"<td>{escape(cell)}</td>" for cell in cells)}</tr>\n'
         for css_class, cells in rows
     )
-    return f"<h2>{title}</h2>\n<table><tr>{head}</tr>\n{body}</table>"
+    return f"<table><tr>{head}</tr>\n{body}</table>"
 
 
 def _missing(expected: int | None, found: int) -> list[_Row]:

@@ -1,4 +1,4 @@
-"""A GPU's NUMA node and nearest RDMA adapter, for any vendor."""
+"""A GPU's NUMA node, PCIe slot and nearest RDMA adapter, for any vendor."""
 
 import functools
 from collections.abc import Iterator
@@ -35,6 +35,7 @@ def _samples(
             return
         gpu = pci.Place(address, (), numa_node)
     yield from known([("gpu_numa_node", gpu.numa_node)])
+    yield from pci.slot_samples("gpu", settings.sysfs, gpu)
     places = {a.name: place for a in adapters if (place := pci.place_of(a / "device"))}
     if found := pci.nearest(gpu, places):
         yield Sample("gpu_nearest_hca_info", 1, {"device": found[0], "shared": found[1]})

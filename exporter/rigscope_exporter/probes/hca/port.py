@@ -87,10 +87,16 @@ class HcaPort(Device):
             "pci_address": place.address if place else "",
         }
         yield Sample("hca_info", 1, info)
+        if info["link_layer"] == "Ethernet" and self._is_bond():
+            yield Sample("hca_bond_info", 1)
         yield from known([("hca_physical_state", self._leading_number("phys_state"))])
         if place:
             yield from known([("hca_numa_node", place.numa_node)])
             yield from pci.link_samples("hca", f"{self._adapter}/device")
+
+    def _is_bond(self) -> bool:
+        interface = read_text(f"{self._folder}/gid_attrs/ndevs/0") or ""
+        return "bond" in self.labels["device"] or interface.startswith("bond")
 
     def _health(self) -> Iterator[Sample]:
         seen = set()

@@ -11,6 +11,7 @@ HCA_METRICS = (
     Metric("hca_up", "1 if the port is active and answers. EFA always reports active."),
     Metric("hca_info", "The port's link layer, model and firmware.",
            ("link_layer", "model", "firmware", "driver", "pci_address")),
+    Metric("hca_bond_info", "Present if the port is a bond of Ethernet ports."),
     Metric("hca_state", "Port state: 1 down, 2 init, 3 armed, 4 active, 5 active-defer."),
     Metric("hca_physical_state",
            "Physical state: 1 sleep, 2 polling, 3 disabled, 4 training, "

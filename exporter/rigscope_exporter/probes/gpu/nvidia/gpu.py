@@ -5,7 +5,7 @@ from typing import Any
 
 import pynvml
 
-from rigscope_exporter.probes.base import Device, ProbeSettings
+from rigscope_exporter.probes.base import Device, NotAllowedError, ProbeSettings
 from rigscope_exporter.probes.gpu.history import GpuHistory
 from rigscope_exporter.probes.gpu.nvidia import health, sensors
 from rigscope_exporter.probes.gpu.nvidia.calls import (
@@ -25,6 +25,12 @@ from rigscope_exporter.probes.gpu.topology import topology_samples
 from rigscope_exporter.probes.inventory.software import cuda_version
 from rigscope_exporter.probes.readings import GpuProcess, Sample
 
+_NOT_ALLOWED = {pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_OPERATING_SYSTEM}
+_IN_A_VM = {
+    pynvml.NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH: "passthrough",
+    pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU: "vgpu",
+}
+
 
 class NvidiaGpu(Device):
     def __init__(self, settings: ProbeSettings, index: int) -> None:
@@ -34,8 +40,13 @@ class NvidiaGpu(Device):
         self._state: _GpuState | None = None
 
     def read_slow(self) -> Iterator[Sample]:
-        handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
-        uuid = pynvml.nvmlDeviceGetUUID(handle)
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
+            uuid = pynvml.nvmlDeviceGetUUID(handle)
+        except pynvml.NVMLError as error:
+            if error.value in _NOT_ALLOWED:
+                raise NotAllowedError(error) from None
+            raise
         if self._state is None or uuid != self.labels["uuid"]:  # another GPU may take the index
             self.close()
             self._state = _GpuState(self._settings)
@@ -122,5 +133,7 @@ class _GpuState:
         yield Sample("gpu_info", 1, info)
         if cuda := optional(pynvml.nvmlSystemGetCudaDriverVersion):
             yield Sample("gpu_cuda_info", 1, {"version": cuda_version(cuda)})
+        if mode := _IN_A_VM.get(optional(pynvml.nvmlDeviceGetVirtualizationMode, self._handle)):
+            yield Sample("gpu_virtualization_info", 1, {"mode": mode})
         node = optional(pynvml.nvmlDeviceGetNumaNodeId, self._handle)
         yield from topology_samples(self._settings, address, node)

@@ -1,6 +1,7 @@
-"""Memory errors, and what the driver wants done about them."""
+"""Memory errors, pending repairs, and the state of the NVSwitch fabric."""
 
 from collections.abc import Iterator
+from ctypes import byref
 from typing import Any
 
 import pynvml
@@ -33,3 +34,28 @@ def read_health(handle: Any) -> Iterator[Sample]:
         yield Sample("gpu_remap_failed", int(bool(failed)))
     (action,) = field_values(handle, [pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION])
     yield from known([("gpu_recovery_action", action)])
+    yield from _repairs(handle)
+    sram = pynvml.c_nvmlEccSramErrorStatus_v1_t()
+    if optional(pynvml.nvmlDeviceGetSramEccErrorStatus, handle, byref(sram)) is not None:
+        yield Sample("gpu_sram_threshold_exceeded", int(bool(sram.bThresholdExceeded)))
+    yield from _fabric(handle)
+
+
+def _repairs(handle: Any) -> Iterator[Sample]:
+    channel, tpc = optional(pynvml.nvmlDeviceGetRepairStatus, handle) or (None, None)
+    page = optional(pynvml.nvmlDeviceGetRetiredPagesPendingStatus, handle)
+    for part, pending in (("channel", channel), ("tpc", tpc), ("page", page)):
+        if pending is not None:
+            yield Sample("gpu_repair_pending", int(bool(pending)), {"part": part})
+
+
+def _fabric(handle: Any) -> Iterator[Sample]:
+    for version in (pynvml.c_nvmlGpuFabricInfo_v3_t, pynvml.c_nvmlGpuFabricInfo_v2_t):
+        info = version()
+        if optional(pynvml.nvmlDeviceGetGpuFabricInfoV, handle, byref(info)) is None:
+            continue
+        if info.state and info.status != pynvml.NVML_ERROR_NOT_SUPPORTED:
+            yield Sample("gpu_fabric_state", info.state)
+            yield Sample("gpu_fabric_status", info.status)
+            yield from known([("gpu_fabric_health", getattr(info, "healthSummary", 0) or None)])
+        return

@@ -53,12 +53,16 @@ def read_limits(handle: Any) -> Iterator[Sample]:
     slowdown = pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN
     slowdown_celsius = optional(pynvml.nvmlDeviceGetTemperatureThreshold, handle, slowdown)
     limit_milliwatts = optional(pynvml.nvmlDeviceGetEnforcedPowerLimit, handle)
+    default_milliwatts = optional(pynvml.nvmlDeviceGetPowerManagementDefaultLimit, handle)
+    allowed = optional(pynvml.nvmlDeviceGetPowerManagementLimitConstraints, handle) or (None, None)
     bus_bits = optional(pynvml.nvmlDeviceGetMemoryBusWidth, handle)
     yield from known(
         [
             ("gpu_memory_temperature_celsius", memory_celsius or None),  # 0 is "no sensor"
             ("gpu_slowdown_temperature_celsius", slowdown_celsius),
             ("gpu_power_limit_watts", scaled(limit_milliwatts, 1000)),
+            ("gpu_power_default_limit_watts", scaled(default_milliwatts, 1000)),
+            ("gpu_power_max_limit_watts", scaled(allowed[1], 1000)),
             ("gpu_fan_speed_ratio", scaled(optional(pynvml.nvmlDeviceGetFanSpeed, handle), 100)),
             ("gpu_memory_bus_bytes", scaled(bus_bits or None, 8)),
             ("gpu_performance_state", None if state == pynvml.NVML_PSTATE_UNKNOWN else state),

@@ -9,45 +9,8 @@ from typing import Any
 import pynvml
 
 from rigscope_exporter.probes.gpu.nvidia.calls import optional
+from rigscope_exporter.probes.gpu.xid_actions import xid_action
 from rigscope_exporter.probes.readings import Sample
-
-# The immediate action in NVIDIA's XID catalogue.
-_XIDS_BY_ACTION = {
-    "restart_application": (
-        *(8, 11, 13, 25, 31, 32, 39, 40, 41, 60, *range(68, 73), 75, 76, 77, 80, *range(82, 87)),
-        *(88, 89, 94, *range(96, 106), *range(126, 136), 139),
-    ),
-    "ignore": (
-        37,
-        38,
-        43,
-        44,
-        63,
-        66,
-        67,
-        92,
-        93,
-        106,
-        107,
-        121,
-        137,
-        141,
-        152,
-        153,
-        157,
-        160,
-        161,
-    ),
-    "reset_gpu": (46, 62, 64, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158),
-    "reboot_host": (79, 151),
-    "check_power_cabling": (54,),
-    "ecc_workflow": (48,),
-    "nvlink_workflow": (74, 149, 150),
-    # Most of these are harmless. That depends on a sub-code, which NVML's event lacks.
-    "decode_in_dmesg": (144, 145, 146, 147, 148),
-    "see_other_xid": (45, 154),
-}
-_ACTIONS = {xid: action for action, xids in _XIDS_BY_ACTION.items() for xid in xids}
 
 _WAIT_MILLISECONDS = 5000
 _RETRY_SECONDS = 1.0
@@ -98,5 +61,5 @@ class XidLog:
         return [
             Sample("gpu_xid_errors_total", self._counts[xid], labels),
             Sample("gpu_xid_last_timestamp_seconds", self._last_seen[xid], labels),
-            Sample("gpu_xid_info", 1, labels | {"action": _ACTIONS.get(xid, "unknown")}),
+            Sample("gpu_xid_info", 1, labels | {"action": xid_action(xid)}),
         ]

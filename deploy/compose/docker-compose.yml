@@ -1,6 +1,7 @@
 # An extra node: only the exporter, open to your Prometheus. It needs Compose 2.24.4.
 #   RIGSCOPE_TOKEN=... docker compose -f deploy/compose/docker-compose.yml up -d
 # With NVIDIA GPUs, add: -f deploy/compose/docker-compose.gpu.yml
+# To read the kernel log, add: -f deploy/compose/docker-compose.kernel-log.yml
 name: rigscope
 
 services:

@@ -42,7 +42,7 @@ spec:
           resources:
             requests: { cpu: 20m, memory: 128Mi }
             limits: { memory: 512Mi }
-          securityContext:
+          securityContext: # too strict to read the kernel log; kernel-log.yaml changes that
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
             readOnlyRootFilesystem: true

@@ -72,7 +72,7 @@ def test_amd_gpus(start_exporter, sysfs):
         "gpu_numa_node": 1,
     }
     assert {name: scrape.value(name, gpu="0", uuid="GPU-abc123") for name in expected} == expected
-    assert scrape.by("model", "gpu_info", vendor="amd").keys() == {"AMD Instinct MI300X", ""}
+    assert scrape.by("model", "gpu_info", vendor="amd").keys() == {"AMD Instinct MI300X", "AMD GPU"}
     assert scrape.find("gpu_utilization_ratio", gpu="1") == []
 
     for name in MI300:

@@ -1,4 +1,4 @@
-"""The host: CPU, memory, swap, load, disks and network."""
+"""The host: CPU, memory, swap, load, disks and network. Its other parts have their own files."""
 
 import mmap
 import os
@@ -10,7 +10,10 @@ from pathlib import Path
 import psutil
 
 from rigscope_exporter.probes.base import Device, Probe, ProbeSettings
+from rigscope_exporter.probes.filesystems import FILESYSTEM_METRICS, Filesystems
+from rigscope_exporter.probes.host_errors import ERROR_METRICS, ErrorCounts
 from rigscope_exporter.probes.host_identity import IDENTITY_METRICS, Identity
+from rigscope_exporter.probes.host_sensors import SENSOR_METRICS, read_pressure, read_temperatures
 from rigscope_exporter.probes.rapl import CpuEnergy
 from rigscope_exporter.probes.readings import Metric, Sample
 
@@ -29,10 +32,11 @@ HOST_METRICS = (
     Metric("host_cpu_energy_joules_total", "Energy used by the CPU packages, read from RAPL."),
     Metric("host_disk_read_bytes_total", "Bytes read from a disk.", ("device",)),
     Metric("host_disk_written_bytes_total", "Bytes written to a disk.", ("device",)),
-    Metric("host_filesystem_size_bytes", "Size of a local filesystem.", ("mountpoint",)),
-    Metric("host_filesystem_available_bytes", "Free space for ordinary users.", ("mountpoint",)),
+    *FILESYSTEM_METRICS,
     Metric("host_network_receive_bytes_total", "Bytes received by an interface.", ("device",)),
     Metric("host_network_transmit_bytes_total", "Bytes sent by an interface.", ("device",)),
+    *SENSOR_METRICS,
+    *ERROR_METRICS,
 )
 
 # Partitions repeat their disk's traffic. Container interfaces repeat the host's, under
@@ -41,7 +45,6 @@ _IGNORED_DISK = re.compile(r"(z?ram|loop|fd|sr|(h|s|v|xv)d[a-z]+|(nvme\d+n|mmcbl
 _IGNORED_INTERFACE = re.compile(r"lo\d*$|veth|cali|lxc|ifb|docker\d|br-[0-9a-f]{12}")
 _COUNTED_IN_USER_TIME = {"guest", "guest_nice"}
 _PSUTIL_PAGE_BYTES = 4096  # psutil assumes this size, but Grace has 64 KiB pages
-_ALWAYS_FULL = {"squashfs", "iso9660", "erofs"}
 
 _Reader = Callable[[ProbeSettings], Iterator[Sample]]
 
@@ -58,11 +61,13 @@ class HostProbe(Probe):
         parts: list[tuple[str, _Reader | None, _Reader | None]] = [
             ("cpu", _cpu, _load),
             ("memory", _memory, _swap),
+            ("errors", None, ErrorCounts().read),
         ]
         if not self.settings.brief:
-            parts += [("disks", _disks, None), ("filesystems", None, _filesystems)]
-            parts += [("network", _network, None)]
+            parts += [("disks", _disks, read_pressure), ("network", _network, None)]
+            parts += [("temperatures", None, read_temperatures)]
         devices: list[Device] = [_Part(self.settings, *part) for part in parts]
+        devices.append(Filesystems(self.settings))
         if not self.settings.brief:
             devices.append(Identity(self.settings))
         if (energy := CpuEnergy(self.settings)).packages:
@@ -120,25 +125,6 @@ def _disks(_: ProbeSettings) -> Iterator[Sample]:
         if not _IGNORED_DISK.match(name):
             yield Sample("host_disk_read_bytes_total", disk.read_bytes, {"device": name})
             yield Sample("host_disk_written_bytes_total", disk.write_bytes, {"device": name})
-
-
-def _filesystems(settings: ProbeSettings) -> Iterator[Sample]:
-    seen: set[str] = set()
-    # Shortest path first, so that a device mounted many times is named by its main mount.
-    for partition in sorted(psutil.disk_partitions(), key=lambda p: len(p.mountpoint)):
-        path = Path(partition.mountpoint)
-        names = {partition.device, partition.mountpoint}
-        skip = names & seen or partition.fstype in _ALWAYS_FULL
-        if skip or not path.is_relative_to(settings.rootfs):
-            continue
-        try:
-            usage = psutil.disk_usage(partition.mountpoint)
-        except OSError:
-            continue
-        seen |= names
-        labels = {"mountpoint": str("/" / path.relative_to(settings.rootfs))}
-        yield Sample("host_filesystem_size_bytes", usage.total, labels)
-        yield Sample("host_filesystem_available_bytes", usage.free, labels)
 
 
 def _network(settings: ProbeSettings) -> Iterator[Sample]:

@@ -7,11 +7,16 @@ from pathlib import Path
 
 from rigscope_exporter.probes import pci
 from rigscope_exporter.probes.base import Device, ProbeDownError, ProbeSettings
+from rigscope_exporter.probes.gpu.amd_errors import read_ras
+from rigscope_exporter.probes.gpu.amd_names import model_name
+from rigscope_exporter.probes.gpu.amd_processes import AmdProcesses, DrmClients
+from rigscope_exporter.probes.gpu.amd_throttling import Throttling
 from rigscope_exporter.probes.gpu.base import GpuProbe
 from rigscope_exporter.probes.gpu.history import GpuHistory
+from rigscope_exporter.probes.gpu.owners import GpuOwners
 from rigscope_exporter.probes.gpu.rocm import rocm_numbers
 from rigscope_exporter.probes.gpu.topology import topology_samples
-from rigscope_exporter.probes.readings import Sample, known
+from rigscope_exporter.probes.readings import GpuProcess, Sample, known
 from rigscope_exporter.probes.sysfs import list_folder, read_count, read_text
 
 _PCI_VENDOR = "0x1002"
@@ -21,6 +26,10 @@ _CLOCKS = {"graphics": "freq1_input", "memory": "freq2_input"}
 
 class AmdProbe(GpuProbe):
     name = "amd"
+
+    def __init__(self, settings: ProbeSettings) -> None:
+        super().__init__(settings)
+        self._clients = DrmClients(settings)
 
     def discover(self) -> Sequence[Device]:
         cards = {
@@ -32,7 +41,7 @@ class AmdProbe(GpuProbe):
         # Numbered by PCI address: card numbers count other vendors too, and change with each boot.
         ordered = sorted(cards, key=lambda folder: folder.name)
         if ordered:
-            return [AmdGpu(self.settings, index, folder) for index, folder in enumerate(ordered)]
+            return [AmdGpu(self.settings, *card, self._clients) for card in enumerate(ordered)]
         if self.pci_scan.finds(_PCI_VENDOR, _PCI_CLASSES):
             detail = "There is an AMD GPU, but amdgpu is not loaded. Run `modprobe amdgpu`."
             raise ProbeDownError("driver_not_loaded", detail)
@@ -40,18 +49,29 @@ class AmdProbe(GpuProbe):
 
 
 class AmdGpu(Device):
-    def __init__(self, settings: ProbeSettings, index: int, folder: Path) -> None:
+    def __init__(
+        self, settings: ProbeSettings, index: int, folder: Path, clients: DrmClients
+    ) -> None:
         super().__init__(f"{index} {folder}", {"gpu": str(index), "uuid": f"pci-{folder.name}"})
         self._settings, self._folder = settings, folder
         self._history = GpuHistory(settings.silent_seconds)
         self._hwmon = folder / "hwmon"
         self._temperatures: dict[str, str] = {}  # label: file
+        self._model = ""
+        self._throttling = Throttling(folder)
+        self._process_reader = AmdProcesses(settings, folder.name, clients)
+        self._processes: list[GpuProcess] = []
+        self._owners = GpuOwners(settings)
+
+    def processes(self) -> Sequence[GpuProcess]:
+        return self._processes
 
     def read_slow(self) -> Iterator[Sample]:
         folder = self._folder
+        self._model = self._model or model_name(folder, self._settings.rootfs)
         info = {
             "vendor": "amd",
-            "model": read_text(folder / "product_name") or "",
+            "model": self._model,
             "driver": read_text(self._settings.sys_path("module/amdgpu/version")) or "",
             "pci_address": folder.name if pci.ADDRESS.fullmatch(folder.name) else "",
         }
@@ -71,6 +91,11 @@ class AmdGpu(Device):
         if unique_id := read_text(folder / "unique_id"):
             self.labels = self.labels | {"uuid": f"GPU-{unique_id}"}
         yield from _slot_link_samples(folder)
+        yield from read_ras(folder)
+        self._throttling.hotspot_limit_celsius = self._sensor("temp2_crit", 1000)
+        if self._settings.gpu_processes:
+            self._owners.forget()
+            self._process_reader.search()
         yield from known(
             [
                 ("gpu_power_limit_watts", self._sensor("power1_cap", 1e6) or None),
@@ -83,12 +108,18 @@ class AmdGpu(Device):
         yield Sample("gpu_up", 1)
         yield from known([("gpu_memory_total_bytes", read_count(folder / "mem_info_vram_total"))])
         if self._is_asleep():
+            self._processes = []
             return
         samples = list(self._live_samples())
         if not samples and (folder / "gpu_busy_percent").exists():
             raise OSError("none of its sensors can be read")
         yield from samples
         yield from known([("gpu_memory_used_bytes", read_count(folder / "mem_info_vram_used"))])
+        yield from self._throttling.read()
+        if self._settings.gpu_processes:
+            self._processes = self._process_reader.read()
+            if not self._settings.brief:
+                yield from self._owners.samples(self._processes)
 
     def _live_samples(self) -> Iterator[Sample]:
         """The values that need a reply from the GPU itself."""
@@ -113,7 +144,8 @@ class AmdGpu(Device):
 
     def _temperature(self, *labels: str) -> float | None:
         files = (self._temperatures[label] for label in labels if label in self._temperatures)
-        return next((t for name in files if (t := self._sensor(name, 1000)) is not None), None)
+        # A sensor that the card lacks reads 0.
+        return next((t for name in files if (t := self._sensor(name, 1000))), None)
 
     def _sensor(self, name: str, per_unit: float) -> float | None:
         return _scaled(self._hwmon / name, per_unit)

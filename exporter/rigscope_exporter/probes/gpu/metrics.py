@@ -83,6 +83,8 @@ GPU_METRICS = (
            ("part",)),
     Metric("gpu_sram_threshold_exceeded",
            "1 if the GPU's SRAM has had too many uncorrected errors. The driver may need root."),
+    Metric("gpu_bad_pages", "Faulty memory pages of an AMD GPU: reserved, pending or failed.",
+           ("state",)),
     Metric("gpu_recovery_action",
            "What the driver asks for: 0 nothing, 1 reset, 2 reboot, 3 drain peer-to-peer traffic, "
            "4 drain and reset, 5 recover the IMEX domain, 6 bus reset, 7 system reboot."),

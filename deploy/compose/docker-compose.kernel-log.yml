@@ -1,0 +1,3 @@
+services:
+  exporter:
+    extends: { file: ../../docker-compose.kernel-log.yml, service: exporter }

@@ -14,6 +14,7 @@ from rigscope_exporter.common.errors import UsageError, did_you_mean
 
 # Each tool's module, which has `configure` and `run`, and its line in `rigscope --help`.
 _TOOLS = {
+    "check": ("tools.check.command", "Tell whether this node is fit to run a job."),
     "sample": ("tools.sample.command", "Record this node's GPUs and RDMA ports into a file."),
     "analyze": (
         "tools.analyze.command",
@@ -33,8 +34,10 @@ _TOOLS = {
     "push": ("tools.push.command", "Send runs to an exporter."),
     "completion": ("cli.completion", "Print a shell script that completes commands and flags."),
 }
-COMMANDS = {name: summary for name, (_, summary) in (WORKLOADS | _TOOLS).items()}
+_ALL = {"check": _TOOLS["check"]} | WORKLOADS | _TOOLS  # in the order of `rigscope --help`
+COMMANDS = {name: summary for name, (_, summary) in _ALL.items()}
 _EXAMPLES = """examples:
+  rigscope check
   rigscope baseline
   rigscope ollama llama3.2:3b --prompt-tokens 128 2048
   rigscope serving --url http://127.0.0.1:8000 --concurrency 1 8 64
@@ -106,7 +109,7 @@ def _overview() -> argparse.ArgumentParser:
     parser = _Parser(
         "rigscope",
         usage="%(prog)s COMMAND [options]",
-        description=f"How fast is this machine, and why not faster?\n\ncommands:\n{listing}",
+        description=f"Is this machine healthy, how fast is it, and why not faster?\n\ncommands:\n{listing}",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -18,6 +18,7 @@ WORKLOADS = {
         "Load-test an OpenAI-compatible server, and find its capacity.",
     ),
     "train": ("train.workload", "Train for a few epochs, and project the whole job."),
+    "burn": ("burn.workload", "Load every GPU at once, and verify its results and speed."),
     "watch": ("watch.workload", "Run any command with telemetry, and with gates on its GPUs."),
 }
 

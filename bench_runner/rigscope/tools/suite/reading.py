@@ -37,6 +37,8 @@ def read_suite(path: Path) -> Suite:
     steps: list[Step] = []
     for benchmark in top["benchmarks"].items():
         steps += _steps(benchmark, top, name, MOST_STEPS - len(steps))
+    if not steps:
+        raise top["benchmarks"].error("`if` and `unless` leave out every benchmark.")
     # Round by round, so that a drift in the machine's speed affects every case equally.
     steps.sort(key=lambda step: step.repeat)
     return Suite(
@@ -45,11 +47,13 @@ def read_suite(path: Path) -> Suite:
 
 
 def _steps(benchmark: Value, top: dict[str, Value], name: str, room: int) -> Iterator[Step]:
-    known = ("kind", "options", "matrix", "repeats", *_SHARED)
+    known = ("kind", "options", "matrix", "repeats", "if", "unless", *_SHARED)
     own = benchmark.fields(
         known, "a part of a benchmark", "A command's options go under `options:`."
     )
     kind = _kind(benchmark, own)
+    if _is_left_out(own):
+        return
     fields = _fields_by_name(kind)
     options, matrix = (
         own[part].fields(fields, f"an option of {kind}", f"See `rigscope {kind} --help`.")
@@ -72,6 +76,16 @@ def _steps(benchmark: Value, top: dict[str, Value], name: str, room: int) -> Ite
             texts += given
         _check(benchmark, Step(kind, texts), is_complete=True)
         yield from (Step(kind, texts, repeat) for repeat in range(1, repeats + 1))
+
+
+def _is_left_out(own: dict[str, Value]) -> bool:
+    if "if" in own and not _is_true(own["if"]):
+        return True
+    return "unless" in own and _is_true(own["unless"])
+
+
+def _is_true(condition: Value) -> bool:
+    return condition.text().strip().lower() not in {"", "0", "false", "no", "off"}
 
 
 def _kind(benchmark: Value, own: dict[str, Value]) -> str:

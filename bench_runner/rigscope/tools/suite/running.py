@@ -2,11 +2,11 @@
 
 import hashlib
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,12 +56,13 @@ def run_step(step: Step, shared: Texts) -> tuple[int, list[Document]]:
     order = json.dumps(step._replace(texts=(("json", "true"), *shared, *step.texts))).encode()
     command = [sys.executable, "-P", "-m", "rigscope.tools.suite.step"]
     # In a session of its own, so that Ctrl-C reaches it only once, through this process.
-    with tempfile.TemporaryFile() as file:
-        file.write(order)
-        file.seek(0)
+    reading_end, writing_end = os.pipe()  # not a file, because the disk may be full
+    with open(reading_end, "rb") as stdin:  # noqa: PTH123 - a descriptor, and no path
         child = subprocess.Popen(
-            command, stdin=file, stdout=subprocess.PIPE, start_new_session=True
+            command, stdin=stdin, stdout=subprocess.PIPE, start_new_session=True
         )
+    with suppress(BrokenPipeError), open(writing_end, "wb") as pipe:  # noqa: PTH123
+        pipe.write(order)
     with child:
         output, is_told = None, False
         while output is None:

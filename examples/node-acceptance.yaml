@@ -4,16 +4,23 @@ benchmarks:
   - kind: baseline
     gates:
       memory_bandwidth_bytes_per_second_min: ${LEAST_BYTES_PER_SECOND:-50e9}
-  - kind: watch # a burn-in on every GPU
+  - kind: burn # what `rigscope check --burn` runs, on every GPU
+    unless: ${BURN_IN:-}
     options:
-      name: burn-in
-      warmup: ${WARMUP_SECONDS:-30}
-      command: ${BURN_IN:-torchrun --nproc-per-node gpu -m rigscope train --models mamba2 --size large --epochs 20}
-    gates:
+      duration: ${BURN_TIME:-10min}
+      device: cuda
+    gates: &node
+      health_problem_count_max: 0 # the checks of `rigscope check`, during the whole run
       gpu_util_mean_min: 50
       gpu_count_min: ${RIGSCOPE_EXPECT_GPUS:-1}
-      gpu_faulty_count_max: 0
       gpu_nvlinks_up_min: ${NVLINKS_PER_GPU:-0}
       hca_ports_up_min: ${RIGSCOPE_EXPECT_HCA_PORTS:-0}
       hca_rate_gbps_min: ${RIGSCOPE_EXPECT_HCA_RATE_GBPS:-0}
-    fail-on: [gpu_error, gpu_thermal_throttle, pcie_downgraded, gpu_straggler]
+  - kind: watch # your own burn-in, in place of the one above
+    if: ${BURN_IN:-}
+    options:
+      name: burn-in
+      warmup: ${WARMUP_SECONDS:-30}
+      command: ${BURN_IN}
+    gates: *node
+    fail-on: [gpu_straggler]

@@ -9,8 +9,18 @@
 #SBATCH --time=00:30:00
 set -u
 
-srun --kill-on-bad-exit=0 --cpu-bind=none \
+accept_node() {
+    # A node must have every GPU that Slurm allocated on it.
+    export RIGSCOPE_EXPECT_GPUS=${RIGSCOPE_EXPECT_GPUS:-${SLURM_GPUS_ON_NODE:-}}
+    # A node that already has a problem is not put under load.
+    rigscope check || return
     rigscope run examples/node-acceptance.yaml --tag "slurm_job=$SLURM_JOB_ID"
-gates=$?
-rigscope compare --fleet "slurm_job=$SLURM_JOB_ID"
-exit $((gates || $?))
+}
+
+status=0
+srun --label --kill-on-bad-exit=0 --cpu-bind=none bash -c "$(declare -f accept_node); accept_node" ||
+    status=1
+if ((SLURM_JOB_NUM_NODES > 1)); then
+    rigscope compare --fleet "slurm_job=$SLURM_JOB_ID" || status=1
+fi
+exit $status

@@ -36,6 +36,7 @@ _TOOLS = {
 }
 _ALL = {"check": _TOOLS["check"]} | WORKLOADS | _TOOLS  # in the order of `rigscope --help`
 COMMANDS = {name: summary for name, (_, summary) in _ALL.items()}
+_QUESTION = "Is this machine healthy, how fast is it, and why not faster?"
 _EXAMPLES = """examples:
   rigscope check
   rigscope baseline
@@ -109,7 +110,7 @@ def _overview() -> argparse.ArgumentParser:
     parser = _Parser(
         "rigscope",
         usage="%(prog)s COMMAND [options]",
-        description=f"Is this machine healthy, how fast is it, and why not faster?\n\ncommands:\n{listing}",
+        description=f"{_QUESTION}\n\ncommands:\n{listing}",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

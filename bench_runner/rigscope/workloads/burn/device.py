@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections.abc import Iterator
 
 import torch
 
@@ -17,7 +18,7 @@ from rigscope_exporter.records.units import counted
 
 _FREE_MEMORY_SHARE = 0.9
 _SHARED_MEMORY_SHARE = 0.5  # of main memory, which other programs need too
-_CHUNK_BYTES = {"cuda": 256 << 20, "cpu": 32 << 20}  # on a GPU, larger than its cache
+_CHUNK_BYTES = {"cuda": 256 << 20, "cpu": 8 << 20}  # on a GPU, larger than its cache
 _BATCH = {"cuda": 8, "cpu": 1}  # calls between two waits, during which a GPU is idle
 _BANDWIDTH_BYTES = 1 << 30  # many times the largest GPU's cache
 _TOLERANCE = 0.03  # of a product's standard deviation: about ten times the rounding of float16
@@ -119,13 +120,12 @@ class DeviceTests:
         """Random values, because a GPU draws less power with simple ones."""
         generator = torch.Generator(self._device).manual_seed(0)
         values = torch.randn(2, size, size, generator=generator, device=self._device)
-        if self._is_gpu:
-            values = values.half()
-        else:
+        if not self._is_gpu:
             # A CPU library may add in another order each time. Sums of these values are exact,
             # and no value is zero, whose sign could differ.
             values = ((values * 4).floor().clamp(-16, 15) + 0.5) / 4
-        return values[0], values[1]
+        left, right = values.to(torch.float16 if self._is_gpu else torch.float32)
+        return left, right
 
     def _count_inexact(self, product: torch.Tensor) -> int:
         """Finds an error that every product repeats: a wider type uses other arithmetic units."""
@@ -156,20 +156,20 @@ class DeviceTests:
 
     def _write_and_verify(self, pattern: int | None, inversion: int) -> int:
         """All is written before any is read, so that the values come from memory and no cache."""
-        for index, chunk in enumerate(self._chunks):
-            self._operations.write(chunk, self._expected(index, pattern, inversion))
-        return sum(
-            count_different(chunk, self._expected(index, pattern, inversion))
-            for index, chunk in enumerate(self._chunks)
-        )
+        for chunk, values in self._expected(pattern, inversion):
+            self._operations.write(chunk, values)
+        return sum(itertools.starmap(count_different, self._expected(pattern, inversion)))
 
-    def _expected(self, index: int, pattern: int | None, inversion: int) -> torch.Tensor:
+    def _expected(
+        self, pattern: int | None, inversion: int
+    ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Without a pattern, each word depends on its address, which finds faulty address lines."""
-        chunk, first = self._chunks[index], index * len(self._chunks[0])
-        if pattern is not None:
-            return torch.full_like(chunk, pattern ^ inversion)
-        addresses = torch.arange(first, first + len(chunk), device=self._device)
-        return addresses.mul_(_ADDRESS_MULTIPLIER).bitwise_xor_(inversion)
+        values = torch.full_like(self._chunks[0], (pattern or 0) ^ inversion)
+        for index, chunk in enumerate(self._chunks):
+            if pattern is None:
+                torch.arange(index * len(values), (index + 1) * len(values), out=values)
+                values.mul_(_ADDRESS_MULTIPLIER).bitwise_xor_(inversion)
+            yield chunk, values[: len(chunk)]
 
     def _now(self) -> float:
         devices.synchronise(self._device)
@@ -178,7 +178,7 @@ class DeviceTests:
 
 def _cpu_model() -> str:
     """With the number of threads, because only equal devices are compared."""
-    model = describe_cpu(ProbeSettings(), read_cpuinfo(ProbeSettings())).model
+    model = describe_cpu(ProbeSettings(), read_cpuinfo(ProbeSettings())).name
     return f"{model or 'CPU'}, {counted(torch.get_num_threads(), 'thread')}"
 
 

@@ -29,7 +29,7 @@ _Found = tuple[str, str]  # the component, and the message
 
 class BurnCheck(NamedTuple):
     code: str
-    is_critical: bool
+    severity: Severity
     when: str
     fix: str
     find: Callable[[BurnReport], Iterator[_Found]]
@@ -39,13 +39,12 @@ class BurnCheck(NamedTuple):
     def rule(self) -> Rule:
         def check(given: RuleInput) -> Iterator[Observation]:
             for component, message in self.find(report_in(given.params)):
-                severity: Severity = "critical" if self.is_critical else "warning"
-                yield _observation(Problem(self.code, severity, component, message, self.fix))
+                yield _observation(Problem(self.code, self.severity, component, message, self.fix))
 
         def can_tell(given: RuleInput) -> object:
             return self.can_tell(report_in(given.params))
 
-        severity = "error" if self.is_critical else "warning"
+        severity = "error" if self.severity == "critical" else "warning"
         return Rule(self.code, severity, self.when, check, can_tell, per_node=False)
 
 
@@ -165,39 +164,40 @@ def problems_of(record: Record) -> list[Problem]:
 
 
 def critical_messages(report: BurnReport) -> list[str]:
-    return [message for check in CHECKS if check.is_critical for _, message in check.find(report)]
+    critical = (check for check in CHECKS if check.severity == "critical")
+    return [message for check in critical for _, message in check.find(report)]
 
 
 # fmt: off
 CHECKS = (
     BurnCheck(
-        "burn_wrong_result", True, "A device computed, stored or copied a wrong value",
+        "burn_wrong_result", "critical", "A device computed, stored or copied a wrong value",
         "Drain the node, undo any overclocking, and replace the device if it fails again.",
         _wrong_results),
     BurnCheck(
-        "burn_device_failed", True, "A device reported an error, crashed or hung under load",
+        "burn_device_failed", "critical", "A device reported an error, crashed or hung under load",
         "Drain the node, look for the cause in `dmesg`, and reset the device or reboot.",
         _failures, lambda report: report.devices),
     BurnCheck(
-        "burn_all_reduce_failed", True, "The devices could not complete an all-reduce",
+        "burn_all_reduce_failed", "critical", "The devices could not complete an all-reduce",
         "Check the links and the network. NCCL_DEBUG=INFO with NCCL_DEBUG_FILE logs the cause.",
         _all_reduce_failure,
         lambda report: len(report.devices) > 1 and not any(d.failure for d in report.devices),
         "An all-reduce needs several devices, and all of them must work."),
     BurnCheck(
-        "burn_slower_than_peers", False,
+        "burn_slower_than_peers", "warning",
         "A GPU computed or read memory at under 85% of the median of the others of its model, "
         "or copied at under 60%",
         "Check that nothing else uses the device, and then its cooling, power limit and PCIe link.",
         _slower_than_peers, _has_peers, "The burn-in had no two devices of the same model."),
     BurnCheck(
-        "burn_below_peak", False,
+        "burn_below_peak", "warning",
         "A GPU reached under 25% of its nominal FLOP/s, or under 50% of its nominal bandwidth",
         "Check that nothing else uses the device, and then its cooling, power limit and clocks.",
         _below_peak, lambda report: any(d.peaks and d.speeds for d in report.devices),
         "No nominal peak is known for the device, or the tests were too small to reach it."),
     BurnCheck(
-        "burn_slow_node", False,
+        "burn_slow_node", "warning",
         "A node's all-reduce bandwidth was under 70% of the median of the other nodes",
         "Check the node's NVLinks, network adapters and cables.",
         _slow_nodes, _has_other_nodes,

@@ -25,6 +25,7 @@ MEASURING = [
     "train --models dqn --epochs 1000 --batch-size 2 --device cpu --output plan.json",
     "watch -- sleep 600",
     "run suite.yml",
+    "check --burn 10min --device cpu --memory-mib 8 --matrix-size 64 --no-exporter",
 ]
 # Each waits for good: on a server that never answers, a pipe in place of a file, or the time.
 WAITING = [
@@ -72,7 +73,7 @@ def is_measuring(data_dir):
 
 
 def test_every_command_is_interrupted_here_unless_it_ends_at_once():
-    tried = {*map(first_word, MEASURING + WAITING), "inventory"}
+    tried = {*map(first_word, MEASURING + WAITING), "inventory", "burn"}  # `check` runs the last
 
     assert SUBCOMMANDS.keys() - tried == {"completion"}
 
@@ -119,7 +120,7 @@ def fill_the_disk(pid=0):
 
 
 @pytest.mark.parametrize("fault", ["full", "unwritable"])
-@pytest.mark.parametrize("words", [*MEASURING[:3], *MEASURING[4:]], ids=first_word)
+@pytest.mark.parametrize("words", [*MEASURING[:3], *MEASURING[4:6]], ids=first_word)
 def test_a_data_folder_that_takes_nothing_is_named_before_anything_is_measured(
     words, fault, command, data_dir
 ):

@@ -178,7 +178,7 @@ class DeviceTests:
 
 def _cpu_model() -> str:
     """With the number of threads, because only equal devices are compared."""
-    model = describe_cpu(ProbeSettings(), read_cpuinfo(ProbeSettings())).name
+    model = describe_cpu(ProbeSettings(), read_cpuinfo(ProbeSettings())).brand
     return f"{model or 'CPU'}, {counted(torch.get_num_threads(), 'thread')}"
 
 

@@ -149,6 +149,8 @@ def test_the_exporter_and_every_command_work(installed, tmp_path, fake_ollama, m
             "ollama": "--repeats 2",
             "serving": f"--url {server.url} --duration 0.2 --output-tokens 4 --warmup 0",
             "train": "",
+            "burn": "",
+            "check": f"--web.listen-address={address} --fail-on never",
             "watch": "-- true",
             "sample": "--duration 0.3 --output node.jsonl",
             "analyze": "--result-root pd",

@@ -66,7 +66,7 @@ def test_their_commands_are_understood(path):
 
     assert commands
     for command in commands:
-        parse_arguments(shlex.split(re.sub(r"\$\{?\w+\}?", "x", command)))
+        parse_arguments(shlex.split(re.sub(r"\$\{?\w+\}?", "x", command.partition("||")[0])))
     if path.endswith(".sbatch"):
         subprocess.run(["bash", "-n", DEPLOY / path], check=True)
 

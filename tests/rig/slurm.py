@@ -95,7 +95,8 @@ class Slurm:
 
 
 @contextmanager
-def real_slurm(folder, health_variables):
+def real_slurm(folder, health_variables, paths):
+    """`paths` go before Slurm's own in PATH and LD_LIBRARY_PATH."""
     node = socket.gethostname().partition(".")[0]
     if not has_slurm():
         unavailable("Slurm")
@@ -104,9 +105,9 @@ def real_slurm(folder, health_variables):
         pytest.skip("Slurm needs root, and a host name that resolves to 127.0.0.1")
     plugins = next(SLURM_ROOT.glob("usr/lib/*/slurm-wlm"))
     env = {
-        "LD_LIBRARY_PATH": f"{plugins.parent}:{plugins}",
+        "LD_LIBRARY_PATH": f"{paths['LD_LIBRARY_PATH']}:{plugins.parent}:{plugins}",
         "SLURM_CONF": str(folder / "slurm.conf"),
-        "PATH": f"{SLURM_ROOT}/usr/bin:{os.environ['PATH']}",
+        "PATH": f"{paths['PATH']}:{SLURM_ROOT}/usr/bin:{os.environ['PATH']}",
     }
     _write_files(folder, node, plugins, env | health_variables)
     slurm = Slurm(folder, node, env)

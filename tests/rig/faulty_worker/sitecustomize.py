@@ -1,4 +1,5 @@
 """With this folder on PYTHONPATH, each rank is a node of its own, and FAULTY_RANK has faults."""
+# ruff: noqa: INP001 - Python imports it by this name, from PYTHONPATH
 
 import os
 import sys

@@ -1,10 +1,8 @@
 """`make generate`: writes the files that are made from code. A test checks they are current."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
@@ -20,6 +18,7 @@ from rigscope_exporter.probes.base import Probe
 from rigscope_exporter.probes.readings import REASONS, Metric
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import CATALOGUE
+from scripts.alerts import alert_groups, alerts_page
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -41,52 +40,29 @@ def generated_files() -> dict[Path, str]:
         "metrics": _metrics_page(),
         "exporter-settings": _settings_page(),
         "findings": _findings_page(),
-        "alerts": _alerts_page(),
+        "alerts": list(alerts_page()),
     }
     for name, parts in pages.items():
         files[REPOSITORY / f"docs/{name}.md"] = "\n\n".join([_NOTICE, *parts]) + "\n"
-    return files | {REPOSITORY / "deploy/kubernetes/rules.yaml": _kubernetes_rules()}
+    return files | _rule_files()
 
 
-def _rule_groups(name: str) -> list[Any]:
-    return list(yaml.safe_load((REPOSITORY / f"prometheus/rules/{name}.yml").read_text())["groups"])
-
-
-def _kubernetes_rules() -> str:
-    rules = {
+def _rule_files() -> dict[Path, str]:
+    recording = yaml.safe_load((REPOSITORY / "prometheus/rules/recording.yml").read_text())
+    for_kubernetes = {
         "apiVersion": "monitoring.coreos.com/v1",
         "kind": "PrometheusRule",
         "metadata": {"name": "rigscope"},
-        "spec": {"groups": _rule_groups("recording") + _rule_groups("alerts")},
+        "spec": {"groups": recording["groups"] + alert_groups()},
     }
-    return "# Made by `make generate` from prometheus/rules/.\n" + yaml.safe_dump(
-        rules, sort_keys=False
-    )
-
-
-def _alerts_page() -> list[str]:
-    parts = [
-        "# Alerts, and what to do",
-        "The rules are in `prometheus/rules/`. For a `critical` alert, drain the node. "
-        "Look into a `warning` the same day. An `info` alert is shown on the dashboards, "
-        "but is not sent. "
-        "A healthy idle node, an unused port and a laptop raise no alerts.",
-        "To send alerts, put your receiver in `prometheus/alertmanager.yml`, and run "
-        "`docker compose --profile alerts up`. "
-        "For your own Alertmanager, copy that file's route "
-        "for `info` and its inhibit rule, which match only these alerts.",
-    ]
-    for rule in _rule_groups("alerts")[0]["rules"]:
-        summary = re.sub(
-            r"\{\{ \$(?:labels\.)?(\w+).*?\}\}", r"*\1*", rule["annotations"]["summary"]
+    notice = "# Made by `make generate` from the health checks and the files in prometheus/.\n"
+    return {
+        REPOSITORY / path: notice + yaml.safe_dump(rules, sort_keys=False, width=100)
+        for path, rules in (
+            ("prometheus/rules/alerts.yml", {"groups": alert_groups()}),
+            ("deploy/kubernetes/rules.yaml", for_kubernetes),
         )
-        wait = f", after {rule['for']}" if "for" in rule else ""
-        parts += [
-            f"## {rule['alert']}",
-            f"**{rule['labels']['severity']}**{wait}. {summary}",
-            rule["annotations"]["description"],
-        ]
-    return parts
+    }
 
 
 def _probe_sections() -> Iterator[str]:

@@ -16,7 +16,7 @@ from grafana.source.panels import (
     graph,
     listing,
 )
-from grafana.source.problems import problem_count
+from grafana.source.problems import port_problem_count
 from grafana.source.queries import HERE, here, joined, rate_here
 
 _NONE = "No adapter"
@@ -44,7 +44,7 @@ def _tiles() -> list[Panel]:
                 "Ports that went down, or have a lower link rate than expected.",
                 when_empty=_NONE,
             ),
-            f"({problem_count(HERE, ports_only=True)}){ports}",
+            f"({port_problem_count(HERE)}){ports}",
             zero_is_good=True,
         ),
         figure(

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import socket
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -12,13 +11,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from rigscope.run.gates import Evidence, evidence_of, gates_in
+from rigscope.run.options import RunOptions
 from rigscope.system.files import write_atomically
 from rigscope.telemetry.overall import Recording
 from rigscope.telemetry.selection import GpuSelection
 from rigscope.telemetry.session import Session
 from rigscope.telemetry.tallies import nearest_sample
 from rigscope.telemetry.torch_gpus import wait_for_gpus
-from rigscope_exporter.probes.base import ProbeSettings
 
 _PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
 _LEAST_INTERVAL_SECONDS = 0.05
@@ -59,7 +58,7 @@ class GPUMonitor:
         self._result, self._evidence = None, Evidence()
         pid = os.getpid() if target_pid is None else target_pid
         folder = tempfile.TemporaryDirectory()
-        settings = ProbeSettings(hostname=socket.gethostname(), interval_seconds=self.interval)
+        settings = RunOptions(interval=self.interval).probe_settings()
         session = Session(Path(folder.name, "telemetry.jsonl"), settings).__enter__()
         session.follow([pid], ends_with_them=True)
         if pid == os.getpid():

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rigscope.findings import fabric, gpus, host
+from rigscope.findings import fabric, gpus, health, host, recorded_faults
 from rigscope.findings.base import Rule, RuleInput
 from rigscope.telemetry.summary import NodeSummary
 from rigscope_exporter.records.record import Finding, Record, Stat
 
-COMMON_RULES = (*gpus.RULES, *host.RULES, *fabric.RULES)  # a workload may add its own
+# A workload may add its own.
+COMMON_RULES = (*health.RULES, *recorded_faults.RULES, *gpus.RULES, *host.RULES, *fabric.RULES)
 GATE_MISSED, BOTTLENECK = "gate_missed", "pd_bottleneck"
 # The findings that no rule makes, each with its severity and when it is given.
 OTHER_FINDINGS = {
@@ -30,16 +31,28 @@ def rule_inputs(
 
 
 def find(inputs: Sequence[RuleInput], rules: Sequence[Rule] = COMMON_RULES) -> list[Finding]:
-    findings = []
+    findings: list[Finding] = []
     for rule in rules:
         for given in inputs[: None if rule.per_node else 1]:
             name = given.node.hostname
             place = f"On {name}: " if rule.per_node and len(inputs) > 1 else ""
-            findings += [
-                Finding(rule.code, rule.severity, place + message, evidence | {"hostname": name})
-                for message, evidence in rule.check(given)
-            ]
+            for message, evidence in rule.check(given):
+                severity = health.SEVERITIES.get(evidence.get("severity", ""), rule.severity)
+                about = evidence | {"hostname": name}
+                _add(findings, Finding(rule.code, severity, place + message, about))
     return findings
+
+
+def _add(findings: list[Finding], new: Finding) -> None:
+    """Where a health check found the same fault, the run's measurement of it adds the details."""
+    for place, old in enumerate(findings):
+        is_same_gpu = all(old.evidence.get(k) == new.evidence.get(k) for k in ("hostname", "gpu"))
+        if old.code == new.code and is_same_gpu and "check" in old.evidence.keys() - new.evidence:
+            findings[place] = Finding(
+                new.code, old.severity, new.message, old.evidence | new.evidence
+            )
+            return
+    findings.append(new)
 
 
 def missed_gates(record: Record) -> list[str]:
@@ -56,11 +69,11 @@ def forbidden(
     is_whole: bool = True,
 ) -> str | None:
     """Why `--fail-on CODE` fails, or None if it holds."""
-    rule = next(rule for rule in rules if rule.code == code)
+    own = [rule for rule in rules if rule.code == code]
     if any(finding.code == code for finding in findings):
         return f"The run has the finding {code}, which --fail-on forbids."
-    if not any(map(rule.can_tell, inputs)):
+    if not any(rule.can_tell(given) for rule in own for given in inputs):
         return f"There were no samples to rule out {code}, so --fail-on fails."
-    if rule.per_node and not is_whole:
+    if any(rule.per_node for rule in own) and not is_whole:
         return f"Part of the telemetry is missing, so --fail-on cannot rule out {code}."
     return None

@@ -10,28 +10,14 @@ from rigscope_exporter.records.units import format_quantity
 # A healthy fabric under load has a little of both.
 _WAIT_TICKS_PER_SECOND, _NOTICES_PER_SECOND = 10_000, 10
 _BUSIEST_SHARE, _LEAST_BYTES_PER_SECOND = 0.8, 100e6
-_RECEIVER_DROPS = {"out_of_buffer", "rx_out_of_buffer", "rnr_nak_retry_err"}
 
 
 def _ports(run: RuleInput) -> list[PortSummary]:
     return [port for port in run.node.ports if port.seconds]
 
 
-def _listed(counters: dict[str, float]) -> str:
+def listed(counters: dict[str, float]) -> str:
     return ", ".join(f"{name} +{count:.0f}" for name, count in sorted(counters.items()))
-
-
-def _errors(run: RuleInput) -> Iterator[Observation]:
-    for port in _ports(run):
-        faults = [f"counted {_listed(port.faults)}"] if port.faults else []
-        if port.went_down:
-            faults.append("went down")
-        if faults:
-            advice = "Check its cable, its transceiver and the switch's port."
-            if not port.went_down and port.faults.keys() <= _RECEIVER_DROPS:
-                advice = "The receiver had no buffer ready: look at the program, not the cable."
-            evidence = {"port": port.name, "counters": port.faults, "went_down": port.went_down}
-            yield f"Port {port.name} {' and '.join(faults)} during the run. {advice}", evidence
 
 
 def _congestion(run: RuleInput) -> Iterator[Observation]:
@@ -40,7 +26,7 @@ def _congestion(run: RuleInput) -> Iterator[Observation]:
         seconds = max(port.seconds, LEAST_SECONDS)
         if high := {k: n for k, n in port.congestion.items() if n / seconds >= limits[k]}:
             advice = "Look for an oversubscribed link or a slow receiver."
-            message = f"Port {port.name} was congested ({_listed(high)}). {advice}"
+            message = f"Port {port.name} was congested ({listed(high)}). {advice}"
             yield message, {"port": port.name, "counters": high}
 
 
@@ -65,9 +51,6 @@ def _imbalance(run: RuleInput) -> Iterator[Observation]:
 
 # fmt: off
 RULES = (
-    Rule("hca_errors", "warning",
-         "An RDMA port went down, or counted an error, a discard or a retransmission",
-         _errors, _ports),
     Rule("hca_congestion", "info",
          f"An RDMA port had {_NOTICES_PER_SECOND} congestion notices a second, or "
          f"{_WAIT_TICKS_PER_SECOND:,} ticks of transmit wait a second",

@@ -10,7 +10,6 @@ from rigscope_exporter.records.units import format_quantity
 
 _THERMAL_SHARE = 0.1
 _CAPPED_SHARE, _CAPPED_CLOCK = 0.25, 0.9  # a busy GPU often touches its cap and loses nothing
-_NARROW_SHARE = 0.5
 _STARVED = 0.3
 _STRAGGLER_SHARE, _STRAGGLER_GAP = 0.7, 0.2
 FOREIGN_BUSY, _FOREIGN_MEMORY = 0.05, 0.1  # a desktop's own processes stay under these
@@ -29,12 +28,7 @@ def _tells_reasons(run: RuleInput) -> bool:
     return {gpu.vendor for gpu in _sampled(run)} == {"nvidia"}
 
 
-def _was_loaded(run: RuleInput) -> bool:
-    """An idle link slows down to save power, so it shows nothing."""
-    return any(gpu.loaded_seconds >= LEAST_SECONDS for gpu in _sampled(run))
-
-
-def _about(gpu: GpuSummary, **evidence: Any) -> dict[str, Any]:
+def about(gpu: GpuSummary, **evidence: Any) -> dict[str, Any]:
     return {"gpu": gpu.index, "uuid": gpu.uuid, **evidence}
 
 
@@ -42,7 +36,7 @@ def _throttled(gpu: GpuSummary, throttle: Throttle, how: str, advice: str) -> Ob
     now, most = throttle.clock_hertz, gpu.max_clock_hertz
     clocks = f" ({now / 1e6:.0f} of {most / 1e6:.0f} MHz)" if now and most else ""
     message = f"GPU {gpu.index} was {how} for {throttle.share:.0%} of the run{clocks}. {advice}"
-    return message, _about(gpu, share=throttle.share, clock_hertz=now, max_clock_hertz=most)
+    return message, about(gpu, share=throttle.share, clock_hertz=now, max_clock_hertz=most)
 
 
 def _thermal(run: RuleInput) -> Iterator[Observation]:
@@ -51,25 +45,20 @@ def _thermal(run: RuleInput) -> Iterator[Observation]:
             yield _throttled(gpu, gpu.thermal, "thermally throttled", "Check its cooling.")
 
 
+def _is_at_highest_limit(gpu: GpuSummary) -> bool:
+    """Then the GPU works as it was designed to, and there is nothing to raise."""
+    limit, highest = gpu.power_limit_watts, gpu.max_power_limit_watts
+    return bool(limit and highest and limit >= highest)
+
+
 def _power_capped(run: RuleInput) -> Iterator[Observation]:
     for gpu in _sampled(run):
         cap = gpu.power_cap
-        if cap and cap.share >= _CAPPED_SHARE:
+        if cap and cap.share >= _CAPPED_SHARE and not _is_at_highest_limit(gpu):
             known = cap.clock_hertz and gpu.max_clock_hertz
             if not known or (cap.clock_hertz or 0) <= _CAPPED_CLOCK * (gpu.max_clock_hertz or 0):
                 advice = "Raise its limit with `nvidia-smi -pl`, if its supply and cooling allow."
                 yield _throttled(gpu, cap, "throttled by its power limit", advice)
-
-
-def _narrow_link(run: RuleInput) -> Iterator[Observation]:
-    for gpu in _sampled(run):
-        share = gpu.narrow_link_seconds / (gpu.loaded_seconds or 1)
-        if gpu.loaded_seconds >= LEAST_SECONDS and share >= _NARROW_SHARE:
-            message = (
-                f"GPU {gpu.index} ran at PCIe {gpu.narrow_link} for {share:.0%} of its time under "
-                "load. Check that its slot has all the lanes, then reseat it and its riser."
-            )
-            yield message, _about(gpu, share=share, link=gpu.narrow_link)
 
 
 def _starved(run: RuleInput) -> Iterator[Observation]:
@@ -98,19 +87,7 @@ def _straggler(run: RuleInput) -> Iterator[Observation]:
                 f"GPU {gpu.index} was busy for {ratio:.0%} of the run, and its peers for "
                 f"{peers:.0%}. Check its share of the work, and the CPU and link that feed it."
             )
-            yield message, _about(gpu, utilization_ratio=ratio, peers_utilization_ratio=peers)
-
-
-def _errors(run: RuleInput) -> Iterator[Observation]:
-    for gpu in run.node.chosen:
-        faults = [f"reported XID {xid}" for xid in gpu.xids]
-        if gpu.ecc_uncorrected:
-            faults.append(f"had {gpu.ecc_uncorrected:g} uncorrected ECC errors")
-        if gpu.error:
-            faults.append(f"was down ({gpu.error})")
-        if faults:
-            message = f"GPU {gpu.index} {' and '.join(faults)}. Do not trust this run. See `dmesg`."
-            yield message, _about(gpu, xids=gpu.xids, ecc=gpu.ecc_uncorrected, error=gpu.error)
+            yield message, about(gpu, utilization_ratio=ratio, peers_utilization_ratio=peers)
 
 
 def _foreign(run: RuleInput) -> Iterator[Observation]:
@@ -130,13 +107,11 @@ def _foreign(run: RuleInput) -> Iterator[Observation]:
                     f"Another process, {other.command}, took {' and '.join(took)} on GPU "
                     f"{gpu.index}. Stop it, or use another GPU."
                 )
-                yield message, _about(gpu, command=other.command, busy=busy, memory_bytes=held)
+                yield message, about(gpu, command=other.command, busy=busy, memory_bytes=held)
 
 
 # fmt: off
 RULES = (
-    Rule("gpu_error", "error", "An XID, an uncorrected ECC error, or a GPU that was lost or hung",
-         _errors, lambda run: run.node.chosen),
     Rule("gpu_thermal_throttle", "warning",
          f"A GPU was thermally throttled for {_THERMAL_SHARE:.0%} of the run",
          _thermal, _tells_reasons),
@@ -144,9 +119,6 @@ RULES = (
          f"The power limit kept a GPU's clocks below {_CAPPED_CLOCK:.0%} of maximum for "
          f"{_CAPPED_SHARE:.0%} of the run",
          _power_capped, _tells_reasons),
-    Rule("pcie_downgraded", "warning",
-         f"A GPU's PCIe link was below its maximum for {_NARROW_SHARE:.0%} of the time under load",
-         _narrow_link, _was_loaded),
     Rule("gpu_starved", "warning", f"The workload's GPUs were under {_STARVED:.0%} busy",
          _starved, _busy),
     Rule("gpu_straggler", "warning",

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from rigscope.run import settings
-from rigscope.run.options import ROOTS, RunOptions, parse_pair
+from rigscope.run.options import NODE_FIELDS, RunOptions, parse_pair
 from rigscope.run.settings import Field, S, Settings
 from rigscope_exporter.probes.base import ProbeSettings
 
 _RECORDING = ("json", "data_dir", "push", "no_push", "name", "variant", "tag", "group")
-_MACHINE = ("hostname", *ROOTS)
+_MACHINE = ("hostname", *(field.name for field in NODE_FIELDS))
 
 
 def add_settings(

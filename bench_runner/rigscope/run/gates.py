@@ -27,6 +27,7 @@ EXAMPLES = (
     "ttft_seconds_p99_max",
 )
 
+_MEMORY_CHECKS = {"TODO"}
 _BYTES_PER_GIGABIT = 125e6
 _PERCENTILE = re.compile(r"gpu_util_p(100|\d\d?(?:\.\d+)?)")
 _RESULT = re.compile(rf"({'|'.join(CATALOGUE)})(?:_(p50|p90|p95|p99))?")
@@ -71,10 +72,17 @@ def _each_node(title: str, read: Callable[[NodeSummary], float | None]) -> _Quan
 
 
 def _faulty_gpus(node: NodeSummary) -> float | None:
-    """Unknown if the driver is down. Only NVIDIA's memory faults are read."""
-    if not (node.gpus and all(gpu.vendor == "nvidia" or gpu.error for gpu in cards(node.gpus))):
+    """Unknown unless the health checks could look at the GPUs' memory."""
+    if not (node.gpus and node.health and _MEMORY_CHECKS.intersection(node.health.checked)):
         return None
-    return sum(bool(gpu.needs_service or gpu.error) for gpu in node.gpus)
+    faults = (p for p in node.problems if p.severity == "critical" or p.check in _MEMORY_CHECKS)
+    return len({problem.gpu_index for problem in faults} - {None})
+
+
+def _problems(*severities: str) -> Callable[[NodeSummary], float | None]:
+    return lambda node: (
+        sum(problem.severity in severities for problem in node.problems) if node.health else None
+    )
 
 
 def _slowest_port_gbps(node: NodeSummary) -> float:
@@ -91,6 +99,10 @@ _HARDWARE = {
     "gpu_count": _each_node(
         "The number of GPUs that answer", lambda n: sum(not g.error for g in cards(n.gpus))),
     "gpu_faulty_count": _each_node("The number of GPUs in need of service", _faulty_gpus),
+    "health_problem_count": _each_node(
+        "The number of health problems", _problems("critical", "warning")),
+    "health_critical_count": _each_node(
+        "The number of critical health problems", _problems("critical")),
     "gpu_nvlinks_up": _each_node(
         "The fewest NVLinks up on a GPU",
         lambda n: min((g.nvlinks_up for g in cards(n.gpus)), default=0)),

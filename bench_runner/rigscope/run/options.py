@@ -8,18 +8,22 @@ from typing import Annotated
 import msgspec
 
 from rigscope.run.gates import EXAMPLES, Gate, parse_gate
-from rigscope.run.settings import Option, Settings
+from rigscope.run.settings import Option, Settings, fields
 from rigscope.servers import environment
 from rigscope.servers.exporters import exporter_url
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.config.options import default_data_dir
+from rigscope_exporter.config.options import (
+    CONFIG_FILE,
+    NODE_OPTIONS,
+    default_data_dir,
+    node_config,
+)
 from rigscope_exporter.probes.base import ProbeSettings
 
 NEVER = "never"
-ROOTS = ("sysfs", "procfs", "rootfs")
 
-_TELEMETRY = "telemetry and gates"
+_TELEMETRY, _NODE = "telemetry and gates", "the exporter's settings for this node"
 
 
 def parse_path(text: str) -> Path:
@@ -45,10 +49,16 @@ def _gate(text: str) -> Gate:
         raise UsageError(str(error)) from None
 
 
-def _root(name: str, usual: str) -> Option:
-    variable = f"RIGSCOPE_PATH_{name.upper()}"
-    help_text = f"Where the host's {usual} is mounted ({variable})."
-    return Option(help_text, "DIR", flag=f"path.{name}", variable=variable, parse=values.folder)
+def _node_setting(name: str, metavar: str) -> Option:
+    """One of the exporter's settings. Its variable and its configuration file count too."""
+    (setting,) = (option for option in (CONFIG_FILE, *NODE_OPTIONS) if option.name == name)
+
+    def checked(text: str) -> str:
+        setting.parse(text)
+        return text
+
+    help_text = f"{setting.help.removesuffix('.')} ({setting.variable})."
+    return Option(help_text, metavar, flag=name, parse=checked, group=_NODE)
 
 
 # fmt: off
@@ -83,9 +93,21 @@ class RunOptions(Settings, frozen=True, kw_only=True):
         Option("The name of the machine measured. RIGSCOPE_HOSTNAME names only this machine.",
                "NAME", parse=values.label),
     ] = None
-    sysfs: Annotated[str | None, _root("sysfs", "/sys")] = None
-    procfs: Annotated[str | None, _root("procfs", "/proc")] = None
-    rootfs: Annotated[str | None, _root("rootfs", "/")] = None
+    config_file: Annotated[str | None, _node_setting("config.file", "FILE")] = None
+    path_sysfs: Annotated[str | None, _node_setting("path.sysfs", "DIR")] = None
+    path_procfs: Annotated[str | None, _node_setting("path.procfs", "DIR")] = None
+    path_rootfs: Annotated[str | None, _node_setting("path.rootfs", "DIR")] = None
+    path_kmsg: Annotated[str | None, _node_setting("path.kmsg", "FILE")] = None
+    health_path: Annotated[str | None, _node_setting("health.path", "DIR")] = None
+    expect_gpus: Annotated[str | None, _node_setting("expect.gpus", "N")] = None
+    expect_hca_ports: Annotated[str | None, _node_setting("expect.hca-ports", "N")] = None
+    expect_hca_rate_gbps: Annotated[str | None, _node_setting("expect.hca-rate-gbps", "N")] = None
+    collector_hca_device_include: Annotated[
+        str | None, _node_setting("collector.hca.device-include", "REGEX")
+    ] = None
+    collector_hca_device_exclude: Annotated[
+        str | None, _node_setting("collector.hca.device-exclude", "REGEX")
+    ] = None
     interval: Annotated[
         float,
         Option("Seconds between samples of the hardware.", "S", parse=values.seconds(0.05, 3600),
@@ -138,10 +160,12 @@ class RunOptions(Settings, frozen=True, kw_only=True):
         }
 
     def probe_settings(self) -> ProbeSettings:
-        roots = {name: root for name in ROOTS if (root := getattr(self, name))}
-        return ProbeSettings(
-            hostname=environment.hostname(self.hostname),
-            state_dir=str(self.data_dir),
-            interval_seconds=self.interval,
-            **roots,
+        given = {field.name: getattr(self, field.name) for field in NODE_FIELDS}
+        config = node_config(os.environ, given | {"hostname": self.hostname})
+        return msgspec.structs.replace(
+            config.probe_settings(), state_dir=str(self.data_dir), interval_seconds=self.interval
         )
+
+
+NODE_FIELDS = tuple(field for field in fields(RunOptions) if field.option.group == _NODE)
+ROOTS: tuple[str, ...] = ()

@@ -40,7 +40,6 @@ __all__ = [
     "measured_lines",
 ]
 
-_LASTING_FAULTS = ("gpu_remap_pending", "gpu_remap_failed", "gpu_recovery_action")
 _HCA_FAULTS = ("hca_errors_total", "hca_discards_total", "hca_retransmit_events_total")
 
 
@@ -176,10 +175,10 @@ def _gpu_line(gpu: Reading) -> GpuLine:
         uuid=gpu.labels["uuid"],
         monotonic=gpu.monotonic,
         error=gpu.error,
+        unread=gpu.unread,
         vendor=vendor,
         energy_integrated=bool(samples.value("gpu_energy_integrated")),
         throttled=[reason for reason, active in throttled.items() if active],
-        needs_service=any((fields["ecc_uncorrected"], *map(samples.value, _LASTING_FAULTS))),
         nvlinks_up=int(sum(samples.by_label("gpu_nvlink_up", "link").values())),
         xids=samples.by_label("gpu_xid_errors_total", "xid"),
         mig_uuids=list(samples.by_label("gpu_mig_info", "mig_uuid")),

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from rigscope.telemetry.health import HealthChanges
 from rigscope.telemetry.lines import LOCAL, Line, UnchangedCounters, fill
 from rigscope.telemetry.machine import FIRST_READING_SECONDS
 from rigscope.telemetry.messages import Follow, Marked, Order, Ready, Reply, Start, WriteMark
@@ -17,6 +18,7 @@ from rigscope.telemetry.table import Mark
 from rigscope.telemetry.tree import ProcessTree, is_alive, sees_host_pids
 from rigscope_exporter.common.children import Channel, connect_to_parent, parent_pid
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.health.monitor import Monitor
 from rigscope_exporter.probes.inventory import take_inventory
 from rigscope_exporter.probes.readings import devices_with
 from rigscope_exporter.probes.registry import PROBES
@@ -45,16 +47,15 @@ class _RemoteNode:
         from rigscope.telemetry.remote import read_node  # noqa: PLC0415 - requests is large
 
         mark: Mark | None = None
-        done, unchanged = threading.Event(), UnchangedCounters()
+        done, unchanged, health = threading.Event(), UnchangedCounters(), HealthChanges()
         while True:
             with suppress(queue.Empty):
                 mark, done = self._marks.get(timeout=self._interval_seconds)
             with suppress(UsageError, KeyError, ValueError):  # a mark is kept for the next try
                 node = read_node(self._url, self._token)
                 line = Line(self._url, node.hostname, time.time(), time.monotonic(), mark)
-                self._file.write(
-                    msgspec.json.encode(unchanged.drop(fill(line, node.probes))) + b"\n"
-                )
+                health.add(fill(line, node.probes), node.health)
+                self._file.write(msgspec.json.encode(unchanged.drop(line)) + b"\n")
                 mark = None
             done.set()
 
@@ -69,6 +70,7 @@ class _Recorder:
             for url, token in start.tokens_by_url.items()
         ]
         self._channel, self._unchanged = channel, UnchangedCounters()
+        self._monitor, self._health = Monitor(self._settings), HealthChanges()
         self._ends_with_roots = self._has_ended = False
 
     def serve(self) -> None:
@@ -122,6 +124,7 @@ class _Recorder:
         fill(line, snapshot).workload = self._tree.read()
         for gpu, reading in zip(line.gpus, devices_with(snapshot, "gpu"), strict=True):
             gpu.processes = list(map(self._tree.describe, reading.processes))
+        self._health.add(line, self._monitor.update(snapshot))
         self._file.write(msgspec.json.encode(self._unchanged.drop(line)) + b"\n")
 
 

@@ -7,12 +7,14 @@ import requests
 
 from rigscope.servers.http import call_exporter, cause_of, refusal_text
 from rigscope_exporter.common.errors import UsageError
+from rigscope_exporter.health.verdict import Health
 from rigscope_exporter.probes.readings import Snapshot
 
 
 class NodeSnapshot(msgspec.Struct):
     hostname: str
     probes: Snapshot
+    health: Health | None = None  # an older exporter gives none
 
 
 def read_node(url: str, token: str) -> NodeSnapshot:

@@ -42,12 +42,6 @@ def choose_gpus(
     return [place for place, gpu in enumerate(gpus) if any(gpu is c for c in chosen)], reason
 
 
-def is_forbidden(gpu: GpuSummary) -> bool:
-    """Whether this user may not open the GPU. A recording stores only the driver's error text."""
-    text = (gpu.error or "").lower()
-    return not gpu.seconds and ("permission" in text or "operating system" in text)
-
-
 def is_integrated(gpu: GpuSummary) -> bool:
     """Not every kernel or exporter marks an APU. Its memory is usually a small part of the RAM."""
     is_small = 0 < (gpu.memory_total_bytes or 0) <= _SMALL_CARVE_OUT_BYTES
@@ -98,7 +92,7 @@ def _allowed(
     if found:
         return _of_the_kinds_in_use([gpu for listed, _ in found for gpu in listed]), found[0][1]
     # Under Slurm, the GPUs of other jobs are counted but cannot be opened.
-    usable = [gpu for gpu in gpus if not is_forbidden(gpu)]
+    usable = [gpu for gpu in gpus if not gpu.is_forbidden]
     if any(gpu.rocm_numbers for gpu in cards(usable)):
         usable = [gpu for gpu in usable if gpu.vendor != "amd" or gpu.rocm_numbers]
     chosen = _of_the_kinds_in_use(usable)

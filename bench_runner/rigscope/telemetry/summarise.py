@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from rigscope.telemetry.health import HealthTally
 from rigscope.telemetry.summary import (
     ForeignProcess,
     GpuSummary,
@@ -15,11 +16,11 @@ from rigscope.telemetry.table import LOCAL, SOURCES, GpuLine, Line, PortLine
 from rigscope.telemetry.tallies import Clock, Growth, Growths, Level
 from rigscope_exporter.probes.ranges import MOST_GPU_WATTS
 from rigscope_exporter.records.units import MEBIBYTE
-from rigscope_exporter.sampling.poller import NOT_READ_YET
 
 _LOADED_PERCENT = 30
 _MOST_FOREIGN_PROCESSES = 8
-_THERMAL, _POWER = {"sw_thermal", "hw_thermal"}, {"sw_power_cap", "power_brake", "hw_slowdown"}
+# A power brake is a fault of the supply, which a health check reports. No power limit would help.
+_THROTTLE_REASONS = {"thermal": {"sw_thermal", "hw_thermal"}, "power_cap": {"sw_power_cap"}}
 _GPU_LEVELS = [field for field, source in SOURCES[GpuLine].items() if source.mean or source.peak]
 
 
@@ -61,7 +62,8 @@ class _Gpu:
             x: n - self._earlier_xids.get(x, 0) for x, n in gpu.xids.items()
         } or found.xids
         if gpu.error:
-            found.error = found.error if gpu.error == NOT_READ_YET else gpu.error
+            found.is_forbidden = gpu.unread == "not_allowed"
+            found.error = found.error if gpu.unread == "not_read_yet" else gpu.error
             return
         self._last, seconds = gpu, self._clock.tick(gpu.monotonic)
         found.seconds += seconds
@@ -85,12 +87,8 @@ class _Gpu:
                 busy.add(process.util_pct, seconds)
 
     def _add_throttling(self, gpu: GpuLine, seconds: float) -> None:
-        reasons = set(gpu.throttled)
-        hot = bool(reasons & _THERMAL)
-        # hw_slowdown is also set with hw_thermal. Without that, it points to the power supply.
-        capped = bool(reasons & (_POWER - {"hw_slowdown"} if hot else _POWER))
-        for kind, active in (("thermal", hot), ("power_cap", capped)):
-            if active:
+        for kind, reasons in _THROTTLE_REASONS.items():
+            if not reasons.isdisjoint(gpu.throttled):
                 self._throttled_seconds[kind] += seconds
                 self._clock_while[kind].add(gpu.sm_clock_mhz, seconds)
 
@@ -126,7 +124,7 @@ class _Gpu:
         found.vendor, found.mig_uuids = last.vendor, last.mig_uuids
         found.integrated, found.pci_address = last.integrated, last.pci_address
         found.rocm_numbers = last.rocm_numbers
-        found.needs_service, found.nvlinks_up = last.needs_service, last.nvlinks_up
+        found.nvlinks_up = last.nvlinks_up
         found.xids = {xid: count for xid, count in found.xids.items() if count > 0}
         self._reduce_table_fields()
         if last.integrated:  # an APU reports only its reserved memory, but uses the other RAM too
@@ -193,6 +191,7 @@ class _Node:
         self._ports: dict[str, _Port] = {}
         self._growths: dict[str, Growth] = defaultdict(Growth)
         self._host, self._vram = HostSummary(), Level()
+        self._health = HealthTally()
         self._clock = Clock(gap_seconds)
 
     def add(self, line: Line) -> None:
@@ -209,6 +208,7 @@ class _Node:
                 self._ports[name] = _Port(name, self._gap_seconds)
             self._ports[name].add(port)
         self._add_host(line)
+        self._health.add(line)
 
     def _add_host(self, line: Line) -> None:
         host, found = line.host, self._host
@@ -250,4 +250,5 @@ class _Node:
             gpus=[gpu.summary(seconds if is_whole else None) for gpu in self._gpus.values()],
             ports=[port.summary() for port in self._ports.values()],
             host=host,
+            health=self._health.summary(),
         )

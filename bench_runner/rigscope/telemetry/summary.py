@@ -34,6 +34,7 @@ class GpuSummary(_Struct, kw_only=True):
     power_watts: float | None = None
     peak_power_watts: float | None = None
     power_limit_watts: float | None = None
+    max_power_limit_watts: float | None = None
     energy_joules: float | None = None  # only if it was seen from start to end
     energy_integrated: bool = False
     peak_temperature_celsius: float | None = None
@@ -46,9 +47,9 @@ class GpuSummary(_Struct, kw_only=True):
     narrow_link: str | None = None
     xids: dict[str, float] = {}
     ecc_uncorrected: float = 0
-    needs_service: bool = False  # at the end of the run, even if the fault is older
     nvlinks_up: int = 0
     error: str | None = None  # why it could not be read at some point
+    is_forbidden: bool = False  # this user may not open it, which is no fault
     used_by_workload: bool = False
     strangers: list[ForeignProcess] = []
     # Only for AMD.
@@ -89,6 +90,28 @@ class HostSummary(_Struct, kw_only=True):
     workload_vram_bytes: float | None = None
 
 
+class SeenProblem(_Struct, kw_only=True):
+    """A problem that a health check reported at some time during the run."""
+
+    check: str
+    severity: str
+    component: str
+    message: str
+    fix: str
+    labels: dict[str, str] = {}
+    seconds: float = 0  # for which it was reported
+
+    @property
+    def gpu_index(self) -> int | None:
+        index = self.labels.get("gpu", "")
+        return int(index) if index.isdecimal() else None
+
+
+class HealthSummary(_Struct, kw_only=True):
+    problems: list[SeenProblem] = []
+    checked: list[str] = []  # the checks that could look
+
+
 class NodeSummary(_Struct, kw_only=True):
     source: str
     hostname: str
@@ -99,8 +122,13 @@ class NodeSummary(_Struct, kw_only=True):
     workload_gpus_reason: str = "all"
     ports: list[PortSummary] = []
     host: HostSummary = msgspec.field(default_factory=HostSummary)
+    health: HealthSummary | None = None  # absent if the recording holds no verdicts
     pids_match: bool = False  # whether the driver's PIDs are known to be ours
     is_limited: bool = False  # whether the run may use only some of the CPUs
+
+    @property
+    def problems(self) -> list[SeenProblem]:
+        return self.health.problems if self.health else []
 
     @property
     def chosen(self) -> list[GpuSummary]:

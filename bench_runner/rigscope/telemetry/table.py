@@ -11,7 +11,9 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from rigscope_exporter.health.verdict import Problem
 from rigscope_exporter.probes.ranges import RANGES, Range
+from rigscope_exporter.probes.readings import Unread
 from rigscope_exporter.records.units import MEBIBYTE
 
 LOCAL = "local"
@@ -68,6 +70,7 @@ class GpuLine(_Struct):
     monotonic: float  # when it was read, on its own node's clock
     timestamp: str | None = None  # the same time as nvidia-smi writes it; only from `sample`
     error: str | None = None
+    unread: Unread | None = None  # set beside `error` if the GPU is not at fault
     vendor: str | None = None
     gpu_util_pct: Annotated[_Number, Source(
         "gpu_utilization_ratio", 0.01, mean="utilization_ratio", peak="peak_utilization_ratio",
@@ -83,6 +86,9 @@ class GpuLine(_Struct):
     )] = None
     power_limit_w: Annotated[_Number, Source(
         "gpu_power_limit_watts", last="power_limit_watts",
+    )] = None
+    max_power_limit_w: Annotated[_Number, Source(
+        "gpu_power_limit_max_watts", last="max_power_limit_watts",
     )] = None
     energy_j: Annotated[_Number, Source("gpu_energy_joules_total")] = None
     energy_integrated: bool = False
@@ -103,7 +109,6 @@ class GpuLine(_Struct):
     ecc_uncorrected: Annotated[_Number, Source(
         "gpu_ecc_errors_total", labels=({"type": "uncorrected"},),
     )] = None
-    needs_service: bool = False  # it has a memory fault or needs recovery, however old the cause
     nvlinks_up: int = 0
     xids: dict[str, float] = {}
     mig_uuids: list[str] = []
@@ -152,6 +157,11 @@ class TreeLine(_Struct):
     gpu_variables: list[dict[str, str]] = []  # each set of variables that its processes have had
 
 
+class HealthLine(_Struct):
+    problems: list[Problem] = []
+    checked: list[str] = []  # the checks that could look
+
+
 class Line(_Struct):
     source: str  # LOCAL, or an exporter's URL
     hostname: str
@@ -162,6 +172,7 @@ class Line(_Struct):
     hcas: dict[str, PortLine] = {}  # by device/port
     host: HostLine = msgspec.field(default_factory=HostLine)
     workload: TreeLine | None = None
+    health: HealthLine | None = None  # written only at a mark or after a change
 
 
 # For each part of a line: its fields that have a source.

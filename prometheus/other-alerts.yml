@@ -1,0 +1,64 @@
+# The alerts that no health check can give. `make generate` puts them in rules/alerts.yml.
+rules:
+  - alert: RigscopeExporterDown
+    expr: >-
+      up == 0 and on (job, instance) (instance:rigscope_exporter:seen
+      or up{job=~".*rigscope.*"})
+    for: 2m
+    labels: { severity: critical }
+    annotations:
+      summary: The exporter on {{ $labels.instance }} does not answer.
+      description: >-
+        Check that the node is up and its port open, then `systemctl status
+        rigscope-exporter`. Until the exporter is back, no other alert can fire for this node.
+        For an exporter that has never answered, this alert fires only if the name of its
+        scrape job contains `rigscope`.
+
+  - alert: RigscopeBenchmarkFailed
+    expr: >-
+      rigscope_case_last_ok == 0
+      and ignoring (run_id, status, group_id) (rigscope_run_info{status="failed"}
+      and on (job, instance, run_id) time() - rigscope_run_end_timestamp_seconds < 86400)
+    labels: { severity: warning }
+    annotations:
+      summary: >-
+        The last {{ $labels.kind }} run of {{ $labels.subject }} on {{ $labels.hostname }}
+        failed.
+      description: >-
+        `rigscope runs show --status failed` on that host gives the reason; for the systemd
+        timer's runs, add `--data-dir /var/lib/rigscope-benchmark`. The alert ends with a successful
+        run, or after a day.
+
+  - alert: RigscopeBenchmarkRegressed
+    expr: >-
+      (rigscope_case_change_ratio{metric=~"output_tokens_per_second|samples_per_second|memory_bandwidth_bytes_per_second|matmul_flops_per_second"}
+      < -0.1
+      or
+      rigscope_case_change_ratio{metric=~"ttft_seconds|tpot_seconds|time_to_decode_seconds"} >
+      0.2)
+      and ignoring (metric) time() - rigscope_case_timestamp_seconds < 86400
+    labels: { severity: warning }
+    annotations:
+      summary: >-
+        {{ $labels.metric }} of {{ $labels.subject }} on {{ $labels.hostname }} changed by {{
+        $value | humanizePercentage }}.
+      description: >-
+        This alert compares one run with the median of the runs before it. Run `rigscope
+        compare --history` with the exporter's URL to see whether the change is larger than
+        the noise among similar hosts, and what changed between the runs.
+
+  - alert: RigscopeDeploymentSilent
+    expr: >-
+      time() - rigscope_deployment_last_seen_timestamp_seconds > 3 *
+      rigscope_deployment_heartbeat_interval_seconds + 30
+      unless rigscope_deployment_closed == 1
+    for: 1m
+    labels: { severity: warning }
+    annotations:
+      summary: >-
+        The deployment {{ $labels.deployment }} on {{ $labels.hostname }} has stopped sending
+        heartbeats.
+      description: >-
+        The model server has crashed or cannot reach the exporter. Restart the server. If it
+        was removed on purpose, send
+        `DELETE /api/v1/deployments/ID` with the `deployment_id` label.

@@ -81,10 +81,8 @@ def _tiles() -> list[Panel]:
 
 def _ports() -> Panel:
     up = here("hca_up")
-    was_up = (
-        f"{up} == 0 and (max_over_time({up}[$__range]) == 1 or "
-        f"port:rigscope_hca_last_up:timestamp{{{HERE}}})"
-    )
+    is_faulty = here("health_problem", 'severity="critical"')
+    was_up = f"{up} == 0 and on (device, port) {is_faulty}"
     states = {"1": ("up", GOOD), "2": ("went down", BAD), "0": ("unused", QUIET)}
 
     def counted(*metrics: str) -> str:

@@ -9,7 +9,7 @@ from rigscope.telemetry.summary import NodeSummary
 from rigscope_exporter.records.record import Finding, Record, Stat
 
 # A workload may add its own.
-COMMON_RULES = (*health.RULES, *recorded_faults.RULES, *gpus.RULES, *host.RULES, *fabric.RULES)
+COMMON_RULES = (*recorded_faults.RULES, *health.RULES, *gpus.RULES, *host.RULES, *fabric.RULES)
 GATE_MISSED, BOTTLENECK = "gate_missed", "pd_bottleneck"
 # The findings that no rule makes, each with its severity and when it is given.
 OTHER_FINDINGS = {

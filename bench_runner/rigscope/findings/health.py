@@ -52,11 +52,11 @@ def _rules() -> Iterator[Rule]:
             by_finding[check.finding or check.code].append(check)
     for code, checks in by_finding.items():
         severities = sorted({SEVERITIES[check.severity] for check in checks})
-        names = ", ".join(f"[`{check.code}`](alerts.md#{check.code})" for check in checks)
+        names = ", ".join(check.code for check in checks)
         yield Rule(
             code,
             " or ".join(severities),
-            f"The health check {names} failed" if len(checks) == 1 else f"One of {names} failed",
+            checks[0].title if len(checks) == 1 else f"One of these health checks failed: {names}",
             functools.partial(_observations, checks),
             functools.partial(_can_tell, checks),
         )

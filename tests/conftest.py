@@ -62,6 +62,7 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
         patch.setenv("RIGSCOPE_PUSH_URL", dead_url)
         patch.setenv("OLLAMA_HOST", dead_url)
         patch.setenv("RIGSCOPE_CEILINGS", str(write_ceilings(tmp_path_factory.mktemp("peaks"))))
+        patch.setenv("RIGSCOPE_WEB_LISTEN_ADDRESS", dead_url.removeprefix("http://"))  # for `check`
         yield
 
 

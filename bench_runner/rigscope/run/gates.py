@@ -27,7 +27,8 @@ EXAMPLES = (
     "ttft_seconds_p99_max",
 )
 
-_MEMORY_CHECKS = {"TODO"}
+# A GPU with one of these warnings needs a reset, so it counts as faulty, as with a critical problem.
+_NEEDS_RESET = {"gpu_remap_pending", "gpu_repair_pending"}
 _BYTES_PER_GIGABIT = 125e6
 _PERCENTILE = re.compile(r"gpu_util_p(100|\d\d?(?:\.\d+)?)")
 _RESULT = re.compile(rf"({'|'.join(CATALOGUE)})(?:_(p50|p90|p95|p99))?")
@@ -72,10 +73,10 @@ def _each_node(title: str, read: Callable[[NodeSummary], float | None]) -> _Quan
 
 
 def _faulty_gpus(node: NodeSummary) -> float | None:
-    """Unknown unless the health checks could look at the GPUs' memory."""
-    if not (node.gpus and node.health and _MEMORY_CHECKS.intersection(node.health.checked)):
+    """Unknown unless the health checks could look at the GPUs."""
+    if not (node.health and "gpu_down" in node.health.checked):
         return None
-    faults = (p for p in node.problems if p.severity == "critical" or p.check in _MEMORY_CHECKS)
+    faults = (p for p in node.problems if p.severity == "critical" or p.check in _NEEDS_RESET)
     return len({problem.gpu_index for problem in faults} - {None})
 
 

@@ -88,7 +88,7 @@ class GpuLine(_Struct):
         "gpu_power_limit_watts", last="power_limit_watts",
     )] = None
     max_power_limit_w: Annotated[_Number, Source(
-        "gpu_power_limit_max_watts", last="max_power_limit_watts",
+        "gpu_power_max_limit_watts", last="max_power_limit_watts",
     )] = None
     energy_j: Annotated[_Number, Source("gpu_energy_joules_total")] = None
     energy_integrated: bool = False

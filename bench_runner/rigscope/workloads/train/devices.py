@@ -60,6 +60,13 @@ def describe(device: torch.device) -> dict[str, object]:
     return facts
 
 
+def ceiling_key(device: str) -> tuple[str, int | None]:
+    """The name under which the device's peaks are stored, and the threads if it is the CPU."""
+    if device.startswith("cuda"):
+        return torch.cuda.get_device_name(device), None
+    return device, torch.get_num_threads() if device == "cpu" else None
+
+
 def telemetry_name(device: torch.device) -> str | None:
     return gpu_name(device.index) if device.type == "cuda" else None
 

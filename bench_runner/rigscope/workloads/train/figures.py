@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-import msgspec
-
 from rigscope.run.hardware import Hardware
 from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
@@ -19,6 +17,7 @@ class Timings(NamedTuple):
     step_seconds: Sequence[float]  # each step after the warm-up
     samples: float  # in those steps, over all ranks
     epoch_seconds: Sequence[float] = ()
+    tokens: float = 0  # counted like the samples
 
 
 class Priced(Protocol):
@@ -39,18 +38,23 @@ def add_figures(results: Results, timings: Timings, total_steps: int | None) -> 
         return
     step = distribution(timings.step_seconds)
     if total_steps:
-        projected = project(step, total_steps, timings.before_seconds)
+        projected = project(timings.step_seconds, total_steps, timings.before_seconds)
         results.add({"projected_training_seconds": projected})
         results.params["total_steps"] = total_steps
     results.add({"step_seconds": step})
-    if timings.samples and step.value:
-        samples_per_step = timings.samples / len(timings.step_seconds)
-        rate = Stat(samples_per_step / step.value)
-        if step.ci_low and step.ci_high:
-            rate = msgspec.structs.replace(
-                rate, ci_low=samples_per_step / step.ci_high, ci_high=samples_per_step / step.ci_low
-            )
-        results.add({"samples_per_second": rate})
+    for metric, total in (
+        ("samples_per_second", timings.samples),
+        ("tokens_per_second", timings.tokens),
+    ):
+        if total and step.value:
+            results.add({metric: _rate(total / len(timings.step_seconds), step)})
     for seconds in timings.epoch_seconds:
         results.add_repeat({"epoch_seconds": seconds})
     results.params["epoch_times"] = list(timings.epoch_seconds[:_MOST_EPOCHS])
+
+
+def _rate(per_step: float, step: Stat) -> Stat:
+    if step.ci_low and step.ci_high:
+        low, high = per_step / step.ci_high, per_step / step.ci_low
+        return Stat(per_step / step.value, ci_low=low, ci_high=high)
+    return Stat(per_step / step.value)

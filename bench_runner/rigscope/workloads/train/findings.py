@@ -1,7 +1,7 @@
 """Rules about a training run."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rigscope.findings.base import Observation, Rule, RuleInput
 from rigscope_exporter.records.units import format_quantity
@@ -14,19 +14,25 @@ def _own_seconds(run: RuleInput) -> list[float]:
     return [r["own_step_seconds"] for r in run.params.get("ranks", ()) if "own_step_seconds" in r]
 
 
+def slow_ranks(times: Sequence[float], step_seconds: float) -> list[int]:
+    """`times` are those of each rank's own work in a step."""
+    usual = statistics.median_low(times or [0])
+    least = max(_SLOW_FACTOR * usual, usual + _SLOW_SHARE * step_seconds)
+    return [rank for rank, own in enumerate(times) if own >= least]
+
+
 def _slow_rank(run: RuleInput) -> Iterator[Observation]:
     times = _own_seconds(run)
-    usual = statistics.median_low(times or [0])
-    for rank, own in enumerate(times):
-        if own >= _SLOW_FACTOR * usual and own - usual >= _SLOW_SHARE * run.value("step_seconds"):
-            host = run.params["ranks"][rank]["hostname"]
-            took, others = (format_quantity(seconds, "seconds") for seconds in (own, usual))
-            message = (
-                f"Rank {rank} on {host} took {took} for a step's data and forward pass, and the "
-                f"other ranks took {others}. They all wait for rank {rank}, so check its device, "
-                "cooling and CPUs."
-            )
-            yield message, {"rank": rank, "node": host, "seconds": own, "peers_seconds": usual}
+    for rank in slow_ranks(times, run.value("step_seconds")):
+        own, usual = times[rank], statistics.median_low(times)
+        host = run.params["ranks"][rank]["hostname"]
+        took, others = (format_quantity(seconds, "seconds") for seconds in (own, usual))
+        message = (
+            f"Rank {rank} on {host} took {took} for a step's data and forward pass, and the "
+            f"other ranks took {others}. They all wait for rank {rank}, so check its device, "
+            "cooling and CPUs."
+        )
+        yield message, {"rank": rank, "node": host, "seconds": own, "peers_seconds": usual}
 
 
 def _epochs(run: RuleInput) -> list[float]:

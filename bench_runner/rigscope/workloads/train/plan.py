@@ -6,6 +6,7 @@ import msgspec
 
 from rigscope.run.context import PlanContext
 from rigscope.run.workload import Job
+from rigscope.workloads.baseline.ceiling import take_ceiling
 from rigscope.workloads.pytorch import require_torch
 from rigscope.workloads.train.launcher import rank_info
 from rigscope.workloads.train.output import check_writable
@@ -45,5 +46,9 @@ def _prepare_device(settings: TrainSettings, context: PlanContext) -> str:
         raise UsageError(f"tf32 needs a CUDA device, and this run uses {device}. Use fp32 or bf16.")
     if device == "cpu" and settings.device == "auto":
         context.note("torch sees no GPU, so the models train on the CPU.")
-    ranks.join_ranks(device)
+    if ranks.join_ranks(device).rank == 0:  # the other ranks wait for it, with idle devices
+        name, threads = devices.ceiling_key(device)
+        take_ceiling(
+            context.options, context.note, device, name, threads, precision=settings.precision
+        )
     return device

@@ -1,11 +1,21 @@
 """How long a whole training job will take, what it will cost, and whether that is feasible."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from rigscope.stats.distributions import BLOCKS
+from rigscope.stats.repeats import student_t
 from rigscope_exporter.records.record import Stat
 
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 JOULES_PER_KWH = 3.6e6
+
+# A machine's speed drifts, and drift does not average out over a measurement as noise does.
+_LASTING_SHARE = 0.3  # of the variance between blocks
+_UNSEEN_DRIFT = 0.12  # slower changes, of which a short measurement shows nothing
 
 
 class Prices(NamedTuple):
@@ -13,9 +23,19 @@ class Prices(NamedTuple):
     per_hour: float | None = None
 
 
-def project(step_seconds: Stat, steps: int, before_seconds: float) -> Stat:
-    """Uses the mean step time. The median would leave out pauses, which a long job has too."""
-    return _scaled(step_seconds, steps, before_seconds)
+def project(step_seconds: Sequence[float], steps: int, before_seconds: float) -> Stat:
+    """Uses the mean step time. The median would leave out pauses, which a long job has too.
+
+    The range is for the job's real total, so it is wider than a confidence interval of the mean.
+    """
+    series = np.asarray(step_seconds, float)
+    mean = float(series.mean())
+    if len(series) == 1 or not mean:
+        return Stat(before_seconds + steps * mean)
+    blocks = [block.mean() for block in np.array_split(series, min(BLOCKS, len(series)))]
+    spread = student_t(len(blocks) - 1) * float(np.std(blocks, ddof=1)) / mean
+    factor = math.exp(math.sqrt(spread**2 * (1 / len(blocks) + _LASTING_SHARE) + _UNSEEN_DRIFT**2))
+    return _scaled(Stat(mean, ci_low=mean / factor, ci_high=mean * factor), steps, before_seconds)
 
 
 def running_costs(seconds: Stat, watts: float | None, prices: Prices) -> dict[str, Stat]:

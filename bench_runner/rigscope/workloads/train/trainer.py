@@ -55,6 +55,10 @@ class Trainer:
         if compiles:
             self._loss_of = torch.compile(self._loss_of)
 
+    def detach_from_ranks(self) -> None:
+        """Later steps exchange no gradients, and are not compiled."""
+        self._loss_of = self.task.module
+
     def step(self) -> Step:
         started = time.perf_counter()
         batches = self.task.collect()

@@ -11,15 +11,20 @@ from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
 import torch
 
 from rigscope.run.context import RunContext
 from rigscope.run.results import Results
 from rigscope.stats.distributions import distribution
 from rigscope.system.errors import RunFailedError
+from rigscope.workloads.baseline.ceiling import usable_cores
 from rigscope.workloads.train import devices
 from rigscope.workloads.train.errors import LossNotFiniteError, explain_error
+from rigscope.workloads.train.evidence import EVIDENCE, Evidence
 from rigscope.workloads.train.figures import Timings, add_figures
+from rigscope.workloads.train.launcher import rank_info
+from rigscope.workloads.train.probes import probe_steps
 from rigscope.workloads.train.ranks import join_ranks
 from rigscope.workloads.train.settings import MODELS, TrainSettings
 from rigscope.workloads.train.step_log import StepLog
@@ -28,6 +33,7 @@ from rigscope.workloads.train.trainer import Step, Trainer
 _LEAST_WARMUP_STEPS, _WARMUP_SHARE = 3, 0.25  # of an epoch
 _REPORTS_PER_EPOCH = 10
 _LAST_LOSSES = 10
+_LONGEST_PROBED_SECONDS = 5  # in a longer step, the fixed overhead does not matter
 
 
 def train(settings: TrainSettings, context: RunContext, results: Results) -> None:
@@ -90,6 +96,28 @@ class _Training:
         own = self._ranks.gather(self._own_seconds / len(self._step_seconds))
         for rank, seconds in zip(results.params.get("ranks", ()), own, strict=False):
             rank["own_step_seconds"] = seconds
+        results.params[EVIDENCE] = msgspec.to_builtins(self._find_evidence())
+
+    def _find_evidence(self) -> Evidence:
+        settings, probed = self._settings, None
+        # Compiling for another batch size would take longer than the whole run.
+        if not settings.compile and statistics.fmean(self._step_seconds) < _LONGEST_PROBED_SECONDS:
+            self._context.progress(1, 1, "finding the limit")
+            probed = probe_steps(self._trainer, settings)
+        alone = [found.alone_seconds for found in self._ranks.gather(probed) if found]
+        is_complete = len(alone) == self._ranks.size
+        name, threads = devices.ceiling_key(settings.device)
+        return Evidence(
+            device_name=name,
+            precision=settings.precision,
+            threads=threads,
+            cores=max(1, usable_cores() // rank_info().local_ranks),
+            flops=self._trainer.task.flops_per_step,
+            is_reference=True,
+            batch_size=settings.batch_size,
+            fixed_share=probed.fixed_share if probed and is_complete else None,
+            alone_seconds=alone if is_complete and self._ranks.size > 1 else [],
+        )
 
     def add_figures(self) -> None:
         results, settings, count = self._results, self._settings, len(self._step_seconds)
@@ -101,9 +129,9 @@ class _Training:
         before_seconds = sum(
             results.metrics[f"{part}_seconds"].value for part in ("startup", "warmup")
         )
-        timings = Timings(
-            before_seconds, self._step_seconds, samples_per_step * count, self._epoch_seconds
-        )
+        samples = samples_per_step * count
+        tokens = samples * self._trainer.task.tokens_per_sample
+        timings = Timings(before_seconds, self._step_seconds, samples, self._epoch_seconds, tokens)
         add_figures(results, timings, real_steps * settings.projected_epochs)
         updates = [
             whole - data

@@ -20,6 +20,8 @@ _MEASURED = {
     "  data or rollout": "step_data_seconds",
     "  update": "step_update_seconds",
     "Samples per second": "samples_per_second",
+    "Tokens per second": "tokens_per_second",
+    "Compute used": "flops_utilization_ratio",
     "First loss": "first_loss",
     "Last loss": "last_loss",
     "First return": "first_episode_return",
@@ -44,8 +46,8 @@ def report(records: Sequence[Record], _: int) -> Iterator[RenderableType]:
     rows = {title: [figure(r, metric) for r in shown] for title, metric in _MEASURED.items()}
     rows["Target epochs"] = [str((r.params or {}).get("target_epochs", "-")) for r in shown]
     rows["Projected"] = [figure(record, _PROJECTED) for record in shown]
-    rows["  95% from"] = [figure(record, _PROJECTED, "ci_low") for record in shown]
-    rows["  95% to"] = [figure(record, _PROJECTED, "ci_high") for record in shown]
+    rows["  likely from"] = [figure(record, _PROJECTED, "ci_low") for record in shown]
+    rows["  likely to"] = [figure(record, _PROJECTED, "ci_high") for record in shown]
     rows["  energy"] = [figure(record, "projected_energy_joules") for record in shown]
     rows["  cost"] = [figure(record, "projected_cost") for record in shown]
     if shown:

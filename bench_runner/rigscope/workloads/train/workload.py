@@ -10,6 +10,7 @@ from rigscope.workloads.train import view
 from rigscope.workloads.train.figures import add_running_costs
 from rigscope.workloads.train.findings import RULES
 from rigscope.workloads.train.launcher import rank_info
+from rigscope.workloads.train.limit import training_limit
 from rigscope.workloads.train.output import write_summary
 from rigscope.workloads.train.plan import check, plan
 from rigscope.workloads.train.settings import TrainSettings
@@ -17,7 +18,7 @@ from rigscope.workloads.train.summary import summarise_training
 
 _FIGURES = Figures(
     headlines=("samples_per_second", "step_seconds", "projected_training_seconds"),
-    columns=("peak_vram_bytes", "projected_cost"),
+    columns=("tokens_per_second", "peak_vram_bytes", "projected_cost"),
     untested=(
         *("step_data_seconds", "step_update_seconds", "epoch_seconds"),
         "projected_energy_joules",
@@ -59,6 +60,7 @@ WORKLOAD = Workload(
     check=check,
     conduct=_conduct,
     review=add_running_costs,
+    limit=training_limit,
     view=view.report,
     rules=RULES,
     advice={"gpu_starved": "Look at data loading, batch size and the CPU."},

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, mlp
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, forward_flops, mlp
 from rigscope.workloads.train.models.cartpole import ACTIONS, OBSERVATIONS, CartPoles
 
 _REPLAY_STEPS, _TARGET_STEPS = 1000, 50
@@ -40,6 +40,8 @@ class Task(BaseTask):
         network = mlp(OBSERVATIONS, 128 * shape.scale, ACTIONS, nn.ReLU)
         self.module = self._dqn = Dqn(network).to(shape.device)
         self.samples_per_step, self._steps = shape.batch_size, 0
+        # One pass to play, one of the target network, and three to learn.
+        self.flops_per_step = 5 * forward_flops(network) * shape.batch_size
         self._replay = [torch.cat([column] * _REPLAY_STEPS) for column in self._play()]
 
     def collect(self) -> list[Batch]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rigscope.workloads.train.models.base import BaseTask, Batch, Shape
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, forward_flops
 
 _VOCABULARY, _DELAY = 64, 3
 _HEAD_WIDTH, _STATE, _CONVOLUTION, _CHUNK = 32, 16, 4, 32
@@ -75,14 +75,21 @@ class Mamba2(nn.Module):
     def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(self.logits(tokens).flatten(0, 1), targets.flatten())
 
+    def sequence_flops(self, length: int) -> int:
+        """Of a forward pass. The scan works on whole chunks."""
+        inner_widths = [block.inner for block in self.logits if isinstance(block, Block)]
+        scans = sum(2 * (_CHUNK * (_STATE + inner) + 2 * _STATE * inner) for inner in inner_widths)
+        return length * forward_flops(self) + math.ceil(length / _CHUNK) * _CHUNK * scans
+
 
 class Task(BaseTask):
     learning_rate = 1e-3
 
     def __init__(self, shape: Shape) -> None:
         self._shape, self._random = shape, torch.Generator().manual_seed(shape.seed)
-        self.module = Mamba2(64 * shape.scale, layers=1 + shape.scale).to(shape.device)
-        self.samples_per_step = shape.batch_size
+        self.module = model = Mamba2(64 * shape.scale, layers=1 + shape.scale).to(shape.device)
+        self.samples_per_step, self.tokens_per_sample = shape.batch_size, shape.sequence_length
+        self.flops_per_step = 3 * shape.batch_size * model.sequence_flops(shape.sequence_length)
 
     def collect(self) -> list[Batch]:
         size = (self._shape.batch_size, self._shape.sequence_length)

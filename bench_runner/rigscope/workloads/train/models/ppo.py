@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, mlp
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, forward_flops, mlp
 from rigscope.workloads.train.models.cartpole import ACTIONS, OBSERVATIONS, CartPoles
 
 DISCOUNT, CLIP = 0.99, 0.2
@@ -56,6 +56,9 @@ class Task(BaseTask):
         self._games = CartPoles(shape.batch_size, 5 * shape.sequence_length, shape.seed)
         self.module = self._ppo = Ppo(128 * shape.scale).to(shape.device)
         self.samples_per_step = shape.batch_size * shape.sequence_length
+        actor, critic = forward_flops(self._ppo.actor), forward_flops(self._ppo.critic)
+        playing, learning = actor + 2 * critic, 3 * _PASSES * (actor + critic)
+        self.flops_per_step = (playing + learning) * self.samples_per_step
 
     @torch.no_grad()
     def collect(self) -> list[Batch]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rigscope.workloads.train.models.base import BaseTask, Batch, Shape
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape, forward_flops
 
 QUANTILES = (0.1, 0.5, 0.9)
 
@@ -113,19 +113,37 @@ class Tft(nn.Module):
     def forward(self, static: Tensor, past: Tensor, future: Tensor, actual: Tensor) -> Tensor:
         return quantile_loss(self.forecast(static, past, future), actual)
 
+    def series_flops(self, past: int, horizon: int) -> int:
+        """Of a forward pass."""
+        attention, steps = self.attention, past + horizon
+        rows_of_layers: tuple[tuple[int, list[nn.Module]], ...] = (
+            (1, [self.static, self.contexts]),
+            (past, [self.past, self.encoder]),
+            (horizon, [self.future, self.decoder, attention.query, attention.out, self.head]),
+            (horizon, [self.after_attention, self.feed, self.after_all]),
+            (steps, [self.after_lstm, self.enrich, attention.key, attention.value]),
+        )
+        flops = sum(rows * forward_flops(*layers) for rows, layers in rows_of_layers)
+        width = self.head.in_features
+        # The three layers for a static context were counted for each step, but run only once.
+        flops -= 2 * width * width * (2 * steps - 3)
+        return flops + 2 * horizon * steps * (width + width // _HEADS)
+
 
 class Task(BaseTask):
     learning_rate = 1e-3
 
     def __init__(self, shape: Shape) -> None:
         self._shape, self._random = shape, torch.Generator().manual_seed(shape.seed)
-        self.module = Tft(32 * shape.scale).to(shape.device)
-        self.samples_per_step = shape.batch_size
+        self.module = model = Tft(32 * shape.scale).to(shape.device)
+        self.samples_per_step, self._horizon = shape.batch_size, max(1, shape.sequence_length // 4)
+        series_flops = model.series_flops(shape.sequence_length, self._horizon)
+        self.flops_per_step = 3 * shape.batch_size * series_flops
 
     def collect(self) -> list[Batch]:
         """Seasonal amplitude and promotion effect are static inputs. The sales level is not."""
         shops, past = self._shape.batch_size, self._shape.sequence_length
-        steps = past + max(1, past // 4)
+        steps = past + self._horizon
         level, phase, swing, lift = torch.rand(4, shops, 1, generator=self._random)
         angle = 2 * math.pi * (phase + torch.arange(steps) / _SEASON)
         promoted = (torch.rand(shops, steps, generator=self._random) < 0.15).float()

@@ -47,12 +47,21 @@ class Ollama:
         response.raise_for_status()
         return response.json()
 
+    def has(self, name):
+        return http("POST", f"{self.url}/api/show", json={"model": name}).ok
+
+    def weights(self, name):
+        return re.search(r"^FROM (/.*)", self.post("show", model=name)["modelfile"], re.MULTILINE)[
+            1
+        ]
+
     def loaded(self):
         return http("GET", f"{self.url}/api/ps").json()["models"]
 
 
 @contextmanager
-def real_ollama(folder):
+def real_ollama(folder, prefix=(), **variables):
+    """`prefix` is a command such as taskset. A folder that was used before keeps its models."""
     program = real_program("ollama")
     if not has_model():
         unavailable("SmolLM2-135M-Instruct")
@@ -64,10 +73,11 @@ def real_ollama(folder):
         "OLLAMA_NO_CLOUD": "1",
         "LD_LIBRARY_PATH": "",  # the stand-in GPUs are not for Ollama
     }
-    with running([program, "serve"], folder / "ollama.log", env) as process:
+    with running([*prefix, program, "serve"], folder / "ollama.log", env | variables) as process:
         eventually(lambda: http("GET", f"http://{address}/api/version").ok)
         server = Ollama(f"http://{address}", process, folder)
-        server.create(MODEL, "q8_0")
+        if not server.has(MODEL):
+            server.create(MODEL, "q8_0")
         yield server
 
 
@@ -86,11 +96,11 @@ class Prometheus:
 
 
 @contextmanager
-def real_prometheus(folder, *targets, alertmanager=None, quick=False):
+def real_prometheus(folder, *targets, alertmanager=None, quick=False, groups=None):
     """With the shipped configuration and rules. Its addresses change, and with `quick` its pace."""
     program, config = real_program("prometheus"), folder / "config"
     shutil.copytree(REPOSITORY / "prometheus", config)
-    (config / "targets/nodes.yml").write_text(json.dumps([{"targets": targets}]))
+    (config / "targets/nodes.yml").write_text(json.dumps(groups or [{"targets": targets}]))
     (config / "alertmanagers/compose.yml").write_text(
         json.dumps([{"targets": [alertmanager] if alertmanager else []}])
     )

@@ -4,6 +4,7 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models.common import LineInterpolation
 
 from grafana.source.boards import board, case_variables, chosen_cases
+from grafana.source.limits import OF_GENERATION, limit_table
 from grafana.source.panels import QUIET, WARNING, About, Column, Panel, graph
 from grafana.source.queries import labelled, latest, of_latest_run
 from grafana.source.runs import JOULES, MOST_BARS, TOKENS, ranking, result_table, run_table, titled
@@ -127,5 +128,9 @@ def build() -> dashboard.Dashboard:
         "Which model is best on which machine?",
         since="now-6h",
         variables=case_variables("ollama", "Model"),
-        rows={"": [_table()], f"The best {MOST_BARS}": _rankings(), "History": [history, runs]},
+        rows={
+            "": [_table(), limit_table(_CASES, OF_GENERATION, _NOT_RUN)],
+            f"The best {MOST_BARS}": _rankings(),
+            "History": [history, runs],
+        },
     )

@@ -4,6 +4,7 @@ from grafana_foundation_sdk.builders import dashboard
 
 from grafana.source import hardware
 from grafana.source.boards import board, exporter_variable, result_variable, run_regions
+from grafana.source.limits import FIXES, GAIN, HOW_TO_READ, LIMITS
 from grafana.source.panels import BAD, FIGURE, QUIET, WARNING, About, Column, Panel, listing
 from grafana.source.queries import joined, of_run, renamed
 from grafana.source.runs import NODE, STATUSES, TO_RUN, span_columns
@@ -58,13 +59,32 @@ def _header() -> Panel:
     )
 
 
+def _limit() -> Panel:
+    limit = renamed(f"max by (resource) ({_own('limit_info')})", "fix", "resource")
+    low, high = (
+        f"{limit} * on () group_left () max({_own('limit_gain_ratio', 'bound=' + bound)})"
+        for bound in ('"low"', '"high"')
+    )
+    return listing(
+        About("Limit", HOW_TO_READ, when_empty="This kind of run has no limit"),
+        [
+            Column("", limit),
+            Column("Limit", label="resource", width=180, meanings=LIMITS),
+            Column("What usually helps", label="fix", meanings=FIXES),
+            Column("Gain from", low, unit=GAIN, width=90),
+            Column("Gain to", high, unit=GAIN, width=80),
+        ],
+        size=(24, 3),
+    )
+
+
 def _findings() -> Panel:
     found = renamed(f"group by (code, severity) ({_own('finding')})", "meaning", "code")
     meanings = {code: (when, QUIET) for code, (_, when) in finding_descriptions().items()}
     return listing(
         About(
             "Findings",
-            "Why the run was not faster. `rigscope runs show ID` gives the evidence and the fix.",
+            "Faults during the run. `rigscope runs show ID` gives the evidence and the fix.",
             when_empty="None",
         ),
         [
@@ -109,7 +129,7 @@ def build() -> dashboard.Dashboard:
         exporter_variable(),
     ]
     rows = {
-        "": [_header(), _findings(), _figures()],
+        "": [_header(), _limit(), _findings(), _figures()],
         "The node during the run": [*hardware.gpu_work(), *hardware.host_work()],
         "Temperature, power, memory and RDMA...": [
             *hardware.gpu_levels(),

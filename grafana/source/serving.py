@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.builders import dashboard
 
 from grafana.source.boards import board, case_variables, chosen_cases
+from grafana.source.limits import OF_GENERATION, limit_table
 from grafana.source.panels import About, Column, Panel, curves, figure
 from grafana.source.queries import joined, latest
 from grafana.source.runs import JOULES, TOKENS, result_table, run_table
@@ -134,11 +135,12 @@ def build() -> dashboard.Dashboard:
         _sweep("Time to first token", "ttft_seconds"),
         _sweep("Time per token", "tpot_seconds"),
     ]
+    limits = limit_table(_CASES, OF_GENERATION, _NOT_RUN)
     runs = run_table(f"rigscope_run_info{{{_CASES}}}", _NOT_RUN)
     return board(
         "Serving",
         "How much load can the server handle?",
         since="now-6h",
         variables=case_variables("serving|pd", "Model"),
-        rows={"": [*_tiles(), *sweeps, _stages(), _table(), runs]},
+        rows={"": [*_tiles(), limits, *sweeps, _stages(), _table(), runs]},
     )

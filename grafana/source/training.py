@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.builders import dashboard
 
 from grafana.source.boards import board, case_variables, chosen_cases
+from grafana.source.limits import limit_table
 from grafana.source.panels import About, Column
 from grafana.source.queries import latest
 from grafana.source.runs import ranking, result_table, run_table
@@ -47,6 +48,7 @@ def build() -> dashboard.Dashboard:
         result_table(
             About("Projections", how, when_empty=_NOT_RUN), _CASES, columns, sort="-Projected"
         ),
+        limit_table(_CASES, ["flops_utilization_ratio"], _NOT_RUN),
         ranking(
             About("Longest jobs", "The whole job's projected time.", "s", _NOT_RUN),
             _result(_PROJECTED),

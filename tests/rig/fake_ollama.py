@@ -34,6 +34,8 @@ class FakeOllama(ThreadingHTTPServer):
             "general.parameter_count": 7,
             "x.context_length": 8192,
         }
+        self.tensors = None
+        self.modelfile = ""
         self.size_vram = SIZE_VRAM
         self.keeps_template = False  # in its cache, whatever comes between
         self.faults = {}
@@ -41,6 +43,19 @@ class FakeOllama(ThreadingHTTPServer):
         self.requests = []
         self.cache = []
         self.stalling, self.closing = threading.Event(), threading.Event()
+
+    def describe_layers(self, width=1000, tensor_type="F16"):
+        """Ten layers of 100 * width^2 weights in all, and 40 * width bytes of KV cache a token."""
+        self.tensors = [
+            {
+                "name": f"blk.{layer}.ffn_up.weight",
+                "shape": [width, 10 * width],
+                "type": tensor_type,
+            }
+            for layer in range(10)
+        ]
+        self.model_info |= {"x.block_count": 10, "x.embedding_length": width}
+        self.model_info |= {"x.attention.head_count": 10}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -98,6 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
                 for key, value in self.server.model_info.items()
             }
             about = {"model_info": info, "details": {"format": self.server.format}}
+            about |= {"tensors": self.server.tensors, "modelfile": self.server.modelfile}
             self._reply([about | {"capabilities": _KINDS.get(model, ["completion"])}])
         elif body.get("keep_alive") == 0:
             self.server.loaded.pop(model, None)

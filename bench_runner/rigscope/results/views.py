@@ -15,6 +15,7 @@ from rigscope_exporter.records.record import Record
 
 # A size, count or rate. Zero and less mean that it is unknown.
 Positive = Annotated[int, msgspec.Meta(gt=0)] | Annotated[float, msgspec.Meta(gt=0)] | None
+Count = Annotated[int, msgspec.Meta(gt=0)] | None
 
 _View = TypeVar("_View", bound=msgspec.Struct)
 
@@ -30,6 +31,17 @@ class Attribution(msgspec.Struct, frozen=True):
     kv_separable: bool = False  # whether the logs tell the KV transfer from the prefill compute
     mean: StageTimes | None = None
     slowest_5_percent: StageTimes | None = None
+
+
+class ServerFacts(msgspec.Struct, frozen=True):
+    """The entries of `params.server` that the limit of a run depends on."""
+
+    engine: str | None = None
+    quantization: str | None = None
+    tensor_parallel: Count = None
+    threads: Count = None  # missing if the server chooses, which is one for each core
+    usable_cpus: Count = None
+    slots: Count = None  # how many requests it runs at once
 
 
 class Params(msgspec.Struct, frozen=True):
@@ -59,7 +71,7 @@ class Params(msgspec.Struct, frozen=True):
     # baseline and train
     device: str | None = None
     gpu: str | None = None
-    threads: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    threads: Count = None
     matrix_size: Positive = None
     epoch_times: list[Annotated[float, msgspec.Meta(gt=0)]] | None = None  # all valid, or None
     # analyze

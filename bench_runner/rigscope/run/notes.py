@@ -11,7 +11,7 @@ from rigscope.telemetry.summary import NodeSummary
 from rigscope.terminal.console import plain
 from rigscope.terminal.tables import CLIENT_CLOCK, INTEGRATED_POWER, figure
 from rigscope_exporter.records.catalogue import describe
-from rigscope_exporter.records.limit import format_gain, limit_of
+from rigscope_exporter.records.limit import RESOURCES, format_gain, limit_of
 from rigscope_exporter.records.record import Finding, Record, Stat
 from rigscope_exporter.records.units import format_metric
 
@@ -54,7 +54,7 @@ def notes(records: Sequence[Record]) -> Iterator[Text]:
 def limit_notes(record: Record, prefix: str = "") -> Iterator[Text]:
     """What limits the run and how near its ceiling it is, and then what would make it faster."""
     if limit := limit_of(record):
-        yield plain(f"{prefix}Limit: {limit.resource.replace('_', ' ')}. ", "bold") + plain(
+        yield plain(f"{prefix}Limit: {RESOURCES[limit.resource].title}. ", "bold") + plain(
             limit.message
         )
         for advice in limit.advice:

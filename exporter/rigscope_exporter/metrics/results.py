@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from rigscope_exporter.metrics.render import Group
 from rigscope_exporter.probes.readings import Metric, Sample
 from rigscope_exporter.records import catalogue
+from rigscope_exporter.records.limit import limit_of
 from rigscope_exporter.records.record import Case, Record, Stat
 from rigscope_exporter.store.runs import EARLIER_RUNS, CaseHistory
 
 _CASE = Case._fields
 _BENCH = "bench_"
 _STATS = tuple(name for name in Stat.__struct_fields__ if name != "n")
+_GAIN = "the low and high factor by which the first advice should raise the speed."
 
 # fmt: off
 RESULT_METRICS = (
@@ -22,11 +24,15 @@ RESULT_METRICS = (
            "-0.1 is 10% lower.", (*_CASE, "metric")),
     Metric("case_source_info", "How a result of the latest ok run was obtained.",
            (*_CASE, "metric", "source")),
+    Metric("case_limit_info", "What limited the speed of the latest ok run.", (*_CASE, "resource")),
+    Metric("case_limit_gain_ratio", f"For the latest ok run: {_GAIN}", (*_CASE, "bound")),
     Metric("run_info", "The run's case and status.", ("run_id", *_CASE, "status", "group_id")),
     Metric("run_start_timestamp_seconds", "When the run started.", ("run_id",)),
     Metric("run_end_timestamp_seconds", "When the run ended.", ("run_id",)),
     Metric("run_value", "One result of the run.", ("run_id", "metric", "stat")),
     Metric("run_finding", "One finding of the run.", ("run_id", "code", "severity")),
+    Metric("run_limit_info", "What limited the run's speed.", ("run_id", "resource")),
+    Metric("run_limit_gain_ratio", f"For the run: {_GAIN}", ("run_id", "bound")),
     Metric("run_node", "A machine that the run measured.", ("run_id", "hostname")),
     Metric("store_runs", "Runs in the store."),
     Metric("store_omitted_runs", "Stored runs that have no series, because of the run limit."),
@@ -64,6 +70,7 @@ def _case_samples(history: CaseHistory) -> Iterator[Sample]:
         return
     latest, *earlier = history.ok
     yield Sample("case_timestamp_seconds", latest.ended_at.timestamp())
+    yield from _limit_samples("case", latest)
     for metric, stat in latest.metrics.items():
         for name, value in _figures(stat):
             yield Sample(_BENCH + metric, value, {"stat": name})
@@ -84,8 +91,18 @@ def _run_samples(record: Record) -> Iterator[Sample]:
             yield Sample("run_value", value, {"metric": metric, "stat": name})
     for code, severity in sorted({(f.code, f.severity) for f in record.findings or ()}):
         yield Sample("run_finding", 1, {"code": code, "severity": severity})
+    yield from _limit_samples("run", record)
     for hostname in sorted(set(record.nodes or [record.hostname])):
         yield Sample("run_node", 1, {"hostname": hostname})
+
+
+def _limit_samples(prefix: str, record: Record) -> Iterator[Sample]:
+    """The texts are left out, so that the labels have only a few values."""
+    if limit := limit_of(record):
+        yield Sample(f"{prefix}_limit_info", 1, {"resource": limit.resource})
+        for advice in limit.advice[:1]:
+            yield Sample(f"{prefix}_limit_gain_ratio", advice.gain_low, {"bound": "low"})
+            yield Sample(f"{prefix}_limit_gain_ratio", advice.gain_high, {"bound": "high"})
 
 
 def _figures(stat: Stat) -> Iterator[tuple[str, float]]:

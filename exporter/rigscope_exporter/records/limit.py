@@ -1,6 +1,6 @@
 """The limit of a run: why it was not faster, and what would make it faster."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -22,21 +22,43 @@ Resource = Literal[
     "client",
     "unknown",
 ]
-RESOURCE_TITLES: dict[Resource, str] = {
-    "memory_bandwidth": "Memory bandwidth",
-    "compute": "Compute",
-    "cpu_threads": "Too few CPU threads",
-    "offload": "Model partly off the GPU",
-    "low_concurrency": "Low concurrency",
-    "server_queue": "Server queue",
-    "kv_cache": "KV cache",
-    "data_loading": "Data loading",
-    "communication": "Communication",
-    "overhead": "Fixed overhead",
-    "throttling": "Throttling",
-    "client": "The load generator",
-    "unknown": "Unknown",
+
+
+class AboutResource(NamedTuple):
+    title: str
+    usual_fix: str  # for places that do not have the run's own advice
+
+
+# fmt: off
+RESOURCES: dict[Resource, AboutResource] = {
+    "memory_bandwidth":
+        AboutResource("Memory bandwidth", "Use smaller weights, a larger batch or faster memory."),
+    "compute":
+        AboutResource("Compute", "Use shorter prompts, a lower precision or a faster device."),
+    "cpu_threads":
+        AboutResource("CPU threads", "Give the workload one thread for each core."),
+    "offload":
+        AboutResource("Offload to the CPU", "Fit the whole model in GPU memory."),
+    "low_concurrency":
+        AboutResource("Low concurrency", "Send more requests at once, or use a larger batch."),
+    "server_queue":
+        AboutResource("Server queue", "Let the server run more requests at once."),
+    "kv_cache":
+        AboutResource("KV cache", "Use shorter contexts, or give the KV cache more memory."),
+    "data_loading":
+        AboutResource("Data loading", "Prepare the batches in more workers."),
+    "communication":
+        AboutResource("Communication", "Fix the slowest rank or link, or synchronise less often."),
+    "overhead":
+        AboutResource("Fixed overhead", "Do more work in each step."),
+    "throttling":
+        AboutResource("Throttling", "Improve the GPU's cooling, or raise its power limit."),
+    "client":
+        AboutResource("Load generator", "Give the load generator more processes and free cores."),
+    "unknown":
+        AboutResource("Unknown", "An input was missing. The run's own message names it."),
 }
+# fmt: on
 MAX_ADVICE = 2
 
 PeakSource = Literal["baseline", "short_baseline", "nominal"]

@@ -7,11 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rigscope.results.anonymous import harmless
 from rigscope.results.anonymous.pseudonyms import Pseudonyms, is_pseudonym
 from rigscope.results.facts import host_id_of, model_name_of
 from rigscope.results.views import inventory_of, params_of
+from rigscope.speed.sources import stored_shape
 from rigscope_exporter.common.redact import MASK, own_name_pattern
+from rigscope_exporter.records.limit import limit_of
 from rigscope_exporter.records.record import Finding, Record
 from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
 
@@ -45,6 +49,8 @@ class Anonymiser:
     def record(self, record: Record) -> Record:
         own_name, model = self._own_name(record), _model_of(record)
         host_id, params = self._host_id(record), _settings(record.params or {})
+        if shape := stored_shape(record.params or {}):  # it holds only numbers
+            params["model_shape"] = msgspec.json.decode(msgspec.json.encode(shape))
         subject = self._label(record.subject, own_name)
         if model:
             params["model"] = self._model_name(model, record)
@@ -76,6 +82,7 @@ class Anonymiser:
                 for finding in record.findings or ()
                 if _FIELD.fullmatch(finding.code) and _FIELD.fullmatch(finding.severity)
             ],
+            limit=_limit_without_texts(record),
         )
 
     def _own_name(self, record: Record) -> re.Pattern[str]:
@@ -125,6 +132,13 @@ class Anonymiser:
         if name != model and len(self._full_names[name]) > 1:
             return f"{name} {self._pseudonyms.of(model)}"
         return name
+
+
+def _limit_without_texts(record: Record) -> Any:
+    if (limit := limit_of(record)) is None:
+        return None
+    advice = [msgspec.structs.replace(own, change="") for own in limit.advice]
+    return msgspec.to_builtins(msgspec.structs.replace(limit, message="", advice=advice))
 
 
 def _model_of(record: Record) -> str | None:

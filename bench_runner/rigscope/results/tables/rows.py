@@ -6,6 +6,7 @@ import msgspec
 
 from rigscope.results.facts import figure_of, host_id_of, parameter_label
 from rigscope.results.views import Inventory, Params, inventory_of, params_of
+from rigscope_exporter.records.limit import limit_of
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import GIBIBYTE, MEBIBYTE
 
@@ -35,6 +36,7 @@ def row_of(record: Record) -> dict[str, Any]:
         "error_message": record.error,
         "verified": not params.unverified,
         "findings": ",".join(sorted({finding.code for finding in record.findings or ()})) or None,
+        "limit": limit.resource if (limit := limit_of(record)) else None,
         **_ollama_columns(record, params),
         **_hardware_columns(inventory_of(record)),
         **{f"tag_{key}": str(value) for key, value in (record.tags or {}).items()},

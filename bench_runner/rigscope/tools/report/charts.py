@@ -101,6 +101,37 @@ def stacked_bars(
     return Chart(*about, _inline(out), list(zip(parts, COLOURS, strict=False)))
 
 
+def roofline(
+    about: tuple[str, str], bytes_per_second: float, flops: float, series: Sequence[Series]
+) -> Chart:
+    """Each point has its FLOPs per byte as x, and its FLOPs per second as y."""
+    out, ridge = io.StringIO(), flops / bytes_per_second
+    intensities = [ridge, *(x for own in series for x in own.x)]
+    left, right = min(intensities) / 3, max(intensities) * 4
+    with _drawing(out, (5.4, 3.0)) as axes:
+        axes.loglog([left, ridge, right], [left * bytes_per_second, flops, flops], color="#1c2128")
+        labelled = set()
+        for own, colour in zip(series, COLOURS, strict=False):
+            axes.plot(own.x, own.y, "o", color=colour, markersize=6)
+            for label, x, y in zip(own.labels, own.x, own.y, strict=True):
+                if label not in labelled:  # neighbouring labels would overlap
+                    labelled.add(label)
+                    axes.annotate(label, (x, y), (6, -10), textcoords="offset points", fontsize=8)
+        speeds = [left * bytes_per_second, *(y for own in series for y in own.y)]
+        axes.set(xlim=(left, right), ylim=(min(min(speeds) / 2, flops / 30), 3 * flops))
+        axes.set_xlabel("Floating-point operations for each byte read")
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+        axes.yaxis.set_major_formatter(lambda value, _: _round_flops(value))
+        axes.minorticks_off()
+    legend = [(own.name, colour) for own, colour in zip(series, COLOURS, strict=False)]
+    return Chart(*about, _inline(out), legend)
+
+
+def _round_flops(value: float) -> str:
+    name, size = scale_of(value, "flop/s")
+    return f"{value / size:g} {name}"
+
+
 @contextmanager
 def _drawing(out: io.StringIO, inches: tuple[float, float]) -> Iterator[Axes]:
     # Each chart needs its own SVG ids, because the charts share a page.

@@ -14,7 +14,7 @@ from rigscope.results.views import Inventory, inventory_of
 from rigscope.stats.repeats import summarise
 from rigscope.terminal.tables import is_estimated, margin
 from rigscope.tools.inventory.view import inventory_rows
-from rigscope.tools.report import results
+from rigscope.tools.report import limits, results
 from rigscope.tools.report.hardware import telemetry_charts
 from rigscope.tools.report.naming import repeats, setup_of, short_names
 from rigscope.workloads.headlines import columns
@@ -26,7 +26,7 @@ from rigscope_exporter.records.units import format_metric
 
 _EXTRA_METRICS = ("gpu_utilization_ratio", "output_token_energy_joules")
 _SEVERITIES = ("error", "warning", "info")
-_MOST_TELEMETRY_RUNS, _MOST_MACHINES, _MOST_FINDINGS = 4, 16, 30
+_MOST_TELEMETRY_RUNS, _MOST_MACHINES, _MOST_FINDINGS, _MOST_LIMITS = 4, 16, 30, 8
 
 
 class _Table(NamedTuple):
@@ -48,6 +48,7 @@ def render(title: str, runs: Sequence[FoundRun], pool: Sequence[Record]) -> str:
         "History": list(results.histories(records, pool)),
     }
     findings, machines = _findings(records), list(_machines(records))
+    limited = limits.latest_limits(figures)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -59,6 +60,9 @@ def render(title: str, runs: Sequence[FoundRun], pool: Sequence[Record]) -> str:
         title=title,
         records=records,
         hosts=sorted({record.hostname for record in records}),
+        limits=list(limits.entries(limited[:_MOST_LIMITS])),
+        more_limits=len(limited[_MOST_LIMITS:]),
+        rooflines=list(limits.rooflines(limited)),
         tables=list(_tables(figures)),
         findings=findings[:_MOST_FINDINGS],
         more_findings=len(findings[_MOST_FINDINGS:]),

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 import msgspec
 
 from rigscope.run.context import PlanContext
+from rigscope.run.options import parse_path
 from rigscope.run.workload import Job
 from rigscope.servers.locality import remote_host
 from rigscope.servers.ollama.address import server_url
-from rigscope.servers.ollama.api import Listed
+from rigscope.servers.ollama.api import Listed, Shown
 from rigscope.servers.ollama.client import Client, OllamaError
 from rigscope.servers.ollama.describe import find_installed
+from rigscope.speed.sources import read_shape
+from rigscope.workloads.ollama.limit import take_ceilings
 from rigscope.workloads.ollama.settings import DEFAULT_PROMPT_TOKENS, OllamaSettings
 from rigscope_exporter.common.errors import UsageError
 
@@ -33,7 +36,8 @@ def plan(asked: Sequence[OllamaSettings], context: PlanContext) -> list[Job[Olla
             ) from None
         wanted = {s.model: _choose(s.model, installed) for s in asked}
         models = {model.name: model for chosen in wanted.values() for model in chosen}
-        skipped = {name: why for name, m in models.items() if (why := _why_skipped(client, m))}
+        shown = {name: _show(client, model) for name, model in models.items()}
+    skipped = {name: why for name, m in models.items() if (why := _why_skipped(m, shown[name]))}
     for name, why in skipped.items():
         context.note(f"Skipping {name}: {why}.")
     if host := remote_host(url):
@@ -51,6 +55,12 @@ def plan(asked: Sequence[OllamaSettings], context: PlanContext) -> list[Job[Olla
             f"There is no local model to measure at {url}. "
             f"Get one with `ollama pull {_SUGGESTED_MODEL}`."
         )
+    if first.model_config:
+        if len({job.subject for job in jobs}) > 1:
+            raise UsageError("--model-config describes one model. Name that model.")
+        read_shape(parse_path(first.model_config))
+    if not host and (known := [facts for job in jobs if (facts := shown[job.subject])]):
+        take_ceilings(known, context)
     return list(dict.fromkeys(jobs))
 
 
@@ -59,14 +69,21 @@ def _choose(name: str | None, installed: list[Listed]) -> list[Listed]:
     return installed if name is None else [find_installed(name, installed) or Listed(name)]
 
 
-def _why_skipped(client: Client, model: Listed) -> str | None:
-    if model.remote_host or model.name.endswith((":cloud", "-cloud")):
-        return "it is a cloud model, which runs on another machine"
+def _is_cloud_model(model: Listed) -> bool:
+    return bool(model.remote_host) or model.name.endswith((":cloud", "-cloud"))
+
+
+def _show(client: Client, model: Listed) -> Shown | None:
     try:
-        shown = client.show(model.name)
+        return None if _is_cloud_model(model) else client.show(model.name)
     except OllamaError:
         return None  # the model's run will fail, and record the reason
-    if shown.can_generate:
+
+
+def _why_skipped(model: Listed, shown: Shown | None) -> str | None:
+    if _is_cloud_model(model):
+        return "it is a cloud model, which runs on another machine"
+    if shown is None or shown.can_generate:
         return None
     if "embedding" in (shown.capabilities or ["embedding"]):
         return "it is an embedding model, which cannot generate"

@@ -60,6 +60,10 @@ class OllamaSettings(Settings, frozen=True, kw_only=True):
             "Context length. Default: 4096, doubled until the case fits.", "N", also="--context"
         ),
     ] = None
+    model_config: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Option("The model's config.json or GGUF, if Ollama does not report its layers.", "FILE"),
+    ] = None
     repeats: Annotated[
         int, Meta(ge=1, le=10_000), Option("Valid samples to take after the warm-up.", "N")
     ] = 5

@@ -2,6 +2,7 @@
 
 from rigscope.run.workload import Figures, Workload
 from rigscope.workloads.ollama.findings import RULES, check_gpu_claim
+from rigscope.workloads.ollama.limit import find_limit
 from rigscope.workloads.ollama.measure import measure
 from rigscope.workloads.ollama.plan import plan
 from rigscope.workloads.ollama.settings import OllamaSettings
@@ -26,6 +27,7 @@ WORKLOAD = Workload(
     _FIGURES,
     plan=plan,
     review=check_gpu_claim,
+    limit=find_limit,
     rules=RULES,
     advice={"gpu_starved": _LOW_UTILISATION_ADVICE},
 )

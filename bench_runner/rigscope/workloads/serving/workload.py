@@ -3,6 +3,7 @@
 from rigscope.run.workload import Figures, Workload
 from rigscope.workloads.serving.conduct import conduct
 from rigscope.workloads.serving.findings import RULES
+from rigscope.workloads.serving.limit import find_limit
 from rigscope.workloads.serving.measure import measure
 from rigscope.workloads.serving.plan import checked, plan
 from rigscope.workloads.serving.settings import ServingSettings
@@ -31,6 +32,7 @@ WORKLOAD = Workload(
     check=checked,
     conduct=conduct,
     view=report,
+    limit=find_limit,
     rules=RULES,
     advice={"gpu_starved": "Raise the load, or look at the server's CPU."},
 )

@@ -1,0 +1,1 @@
+"""The limit of a run that generates tokens. `ollama` and `serving` share it."""

@@ -17,6 +17,7 @@ from rigscope.workloads.serving.load.limits import most_streams
 from rigscope.workloads.serving.load.schedule import expected_requests, measured_schedule
 from rigscope.workloads.serving.load.target import list_models, make_target
 from rigscope.workloads.serving.models import notes_on_models, subject_of, with_model
+from rigscope.workloads.serving.server_model import check_model_config
 from rigscope.workloads.serving.settings import (
     DEFAULT_OUTPUT_TOKENS,
     MOST_REQUESTS,
@@ -64,6 +65,7 @@ def checked(settings: ServingSettings) -> ServingSettings:
     """Checks the settings and fills in their defaults. Contacts no server."""
     check_dataset_settings(settings)
     check_request_settings(settings)
+    check_model_config(settings)
     for is_wrong, message in (*_load_faults(settings), *_request_faults(settings)):
         if is_wrong:
             raise UsageError(message)

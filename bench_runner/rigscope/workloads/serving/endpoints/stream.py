@@ -1,7 +1,6 @@
 """Parses one streamed reply from its bytes and their arrival times, for any server's format."""
 
 import json
-import re
 from array import array
 from collections.abc import Iterable
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 import msgspec
 
 from rigscope.workloads.serving.endpoints.base import Piece
+from rigscope.workloads.serving.endpoints.text_amount import TextAmount
 
 _MOST_EVENT_BYTES = 16 << 20
 _MOST_OTHER_BYTES = 16_384
 _BAD_ENDINGS = {"abort", "error"}
-# Text that is rarely more than one token: a short word, any other byte, or a repeated space.
-_FRAGMENT = re.compile(rb"[A-Za-z]{1,8}|[^ \t]|[ \t](?=[ \t]{2})")
+_NEWLINE = ord("\n")
 
 
 class _Struct(msgspec.Struct, gc=False):
@@ -68,8 +67,7 @@ class Stream:
         # With `texts`: the chunks that held more than the answer's text, by their index.
         self.mixed_chunks: dict[int, Delta] = {}
         self.other = b""  # the start of any text outside events, such as an HTTP error's body
-        # The amount of text, which is used to check the server's token count.
-        self.words = self.fragments = self.first_words = 0
+        self.amount = TextAmount()
         self.blank_chunks = 0  # after the first output
         self.has_reasoning = False
         self._uncounted: list[str] = []
@@ -78,36 +76,65 @@ class Stream:
         self._is_error_event = False
 
     def read(self, pieces: Iterable[Piece]) -> None:
+        """Nearly every piece is one whole event with only text, so that case makes no call."""
+        now, times, texts = self._now, self.chunk_times, self._uncounted
+        is_between_events = self._is_between_events()
         for piece in pieces:
             if isinstance(piece, float):
-                self._now = piece
+                now = piece
                 continue
-            lines = (self._partial_line + piece).splitlines(keepends=True)
-            self._partial_line = lines.pop() if lines and lines[-1][-1] not in b"\r\n" else b""
-            for line in lines:
-                if line.startswith(b"data:"):
-                    self._read_data(line[5:])
-                elif len(line) > 2:
-                    self._read_other(line)
-            if len(self._partial_line) + len(self._partial_data) > _MOST_EVENT_BYTES:
-                self.error = self.error or "an event is over 16 MiB"
-                self._partial_line = self._partial_data = b""
-        if self._uncounted:
-            self._count_text()
+            event = None
+            if is_between_events and piece[:5] == b"data:" and piece[-1] == _NEWLINE:
+                try:  # noqa: SIM105 - `suppress` would cost three calls
+                    event = _decode(piece[5:])
+                except (ValueError, RecursionError):
+                    pass
+            if event is None:
+                self._now = now
+                self._read_lines(piece)
+                is_between_events = self._is_between_events()
+                continue
+            if event.choices and not (event.usage or event.error):
+                choice = event.choices[0]
+                delta = choice.delta
+                text = delta.content if delta else choice.text
+                is_mixed = delta and (
+                    delta.reasoning_content or delta.reasoning or delta.tool_calls
+                )
+                if text and type(text) is str and not (is_mixed or choice.finish_reason):
+                    times.append(now)
+                    texts.append(text)
+                    continue
+            self._now = now
+            self._read_event(event)
+        self._now = now
+        self._count_text()
+
+    def _is_between_events(self) -> bool:
+        return not (self._partial_line or self._partial_data or self._is_error_event)
+
+    def _read_lines(self, piece: bytes) -> None:
+        lines = (self._partial_line + piece).splitlines(keepends=True)
+        self._partial_line = lines.pop() if lines and lines[-1][-1] not in b"\r\n" else b""
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._read_data(line[5:])
+            elif len(line) > 2:
+                self._read_other(line)
+        if len(self._partial_line) + len(self._partial_data) > _MOST_EVENT_BYTES:
+            self.error = self.error or "an event is over 16 MiB"
+            self._partial_line = self._partial_data = b""
 
     def _count_text(self) -> None:
-        texts, self._uncounted = self._uncounted, []
-        if self.texts is not None:
-            self.texts += texts
-        if len(texts) == len(self.chunk_times):
-            self.first_words = len(texts[0].split())
-        data = " ".join(texts).encode(errors="replace")
-        self.words += len(data.split())
-        self.fragments += len(_FRAGMENT.findall(data))
+        if texts := self._uncounted:
+            self._uncounted = []
+            self.amount.add(texts)
+            if self.texts is not None:
+                self.texts += texts
 
     def close(self, *, is_whole: bool) -> None:
         """Reads a last line that has no line end, unless the connection failed."""
-        if is_whole:
+        if is_whole and not self._is_between_events():
             self.read([b"\n"])
             if self._partial_data:
                 self.error = (
@@ -126,6 +153,9 @@ class Stream:
                 return
             event = unusual
         self._partial_data = b""
+        self._read_event(event)
+
+    def _read_event(self, event: _Event) -> None:
         if event.error or (event.message and event.choices is None):
             self.error = self.error or _message_in(event.error or event.message)
         if event.usage and event.usage.completion_tokens:  # Ollama sends zeros until the end

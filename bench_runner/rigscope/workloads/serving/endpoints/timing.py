@@ -29,7 +29,7 @@ class _Bursts(NamedTuple):
 
 
 def has_several_tokens_per_chunk(stream: Stream) -> bool:
-    return stream.words > (1 + _SMALL_SHARE) * len(stream.chunk_times)
+    return stream.amount.words > (1 + _SMALL_SHARE) * len(stream.chunk_times)
 
 
 def time_tokens(
@@ -67,9 +67,13 @@ def time_tokens(
 
 
 def _bursts(times: NDArray[np.float64]) -> _Bursts:
-    gaps = np.diff(times)
-    last_chunks = np.append(np.flatnonzero(gaps >= _TOGETHER_SECONDS), len(gaps))
-    return _Bursts(gaps, last_chunks, np.diff(times[last_chunks]), np.diff(last_chunks))
+    """Uses slices, because np.diff and np.append cost several times as much for short arrays."""
+    gaps = times[1:] - times[:-1]
+    ends_burst = np.ones(len(times), np.bool_)
+    ends_burst[:-1] = gaps >= _TOGETHER_SECONDS
+    (last_chunks,) = ends_burst.nonzero()
+    ends = times[last_chunks]
+    return _Bursts(gaps, last_chunks, ends[1:] - ends[:-1], last_chunks[1:] - last_chunks[:-1])
 
 
 def _time_streamed_tokens(
@@ -77,7 +81,7 @@ def _time_streamed_tokens(
 ) -> Timing:
     """The tokens of the first burst were generated before it arrived, so they are not timed."""
     gaps, waits, end_of_first = bursts.chunk_gaps, bursts.waits, int(bursts.last_chunks[0])
-    in_first_chunk = max(1, min(stream.first_words, streamed - len(gaps)))
+    in_first_chunk = max(1, min(stream.amount.first_words, streamed - len(gaps)))
     silent = max(0, min(silent, streamed - in_first_chunk - len(gaps)))
     per_chunk = (streamed - in_first_chunk - silent) / len(gaps) if len(waits) else 1.0
     first = in_first_chunk + end_of_first * per_chunk
@@ -87,7 +91,7 @@ def _time_streamed_tokens(
     seconds = last_at - stream.chunk_times[end_of_first]
     if later <= 0 or is_buffered or seconds / later < _LEAST_TOKEN_SECONDS:
         return Timing(BUFFERED)
-    counts = bursts.sizes.astype(np.float64) * per_chunk
+    counts = np.multiply(bursts.sizes, per_chunk, dtype=np.float64)
     if silent or not len(waits):
         waits = np.append(waits, last_at - stream.chunk_times[-1])
         counts = np.append(counts, silent or later)
@@ -103,7 +107,7 @@ def _streamed_tokens(
     if details and details.reasoning_tokens and not stream.has_reasoning:
         answer = tokens - details.reasoning_tokens
         # More text than that means that the reasoning was streamed as ordinary text.
-        if answer > 0 and not _exceeds(max(chunks, stream.words), answer):
+        if answer > 0 and not _exceeds(max(chunks, stream.amount.words), answer):
             return answer
     textless = stream.blank_chunks + silent
     if not _exceeds(tokens, chunks + textless):
@@ -111,7 +115,7 @@ def _streamed_tokens(
     if count_tokens and stream.texts:
         counted = count_tokens("".join(stream.texts)) + textless
         return round(counted) if _exceeds(tokens, counted) else tokens
-    most = float(max(chunks, stream.fragments))
+    most = float(max(chunks, stream.amount.fragments))
     if not _has_one_token_per_chunk(stream):
         most *= _MOST_TOKENS_PER_FRAGMENT
     return None if _exceeds(tokens, most * (1 + textless / chunks)) else tokens
@@ -120,7 +124,10 @@ def _streamed_tokens(
 def _has_one_token_per_chunk(stream: Stream) -> bool:
     """Text without spaces, such as Chinese, has few words and many fragments."""
     chunks = len(stream.chunk_times)
-    return stream.words <= chunks and stream.fragments <= _MOST_TOKENS_PER_FRAGMENT * chunks
+    return (
+        stream.amount.words <= chunks
+        and stream.amount.fragments <= _MOST_TOKENS_PER_FRAGMENT * chunks
+    )
 
 
 def _exceeds(tokens: float, limit: float) -> bool:

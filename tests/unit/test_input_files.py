@@ -15,7 +15,7 @@ from rigscope.results.tables.reading import read_table
 from rigscope.system import files, json_stream
 from rigscope.system.dates import parse_moment
 from rigscope.system.input_files import json_items, line_blocks
-from rigscope.workloads.serving.inputs.dataset import read_dataset
+from rigscope.workloads.serving.inputs.settings import DatasetSettings
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.config.file import read_config_file, read_document, read_yaml_nodes
 
@@ -84,7 +84,7 @@ def test_a_value_past_the_limit_is_refused(tmp_path, monkeypatch, start):
 @pytest.mark.parametrize(
     "read",
     [
-        lambda path: read_dataset(str(path)),
+        lambda path: DatasetSettings(dataset=str(path)).open_dataset(),
         lambda path: list(read_table(path, pytest.fail)),
         read_config_file,
         read_document,

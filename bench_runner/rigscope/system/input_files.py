@@ -17,7 +17,7 @@ _LONGEST_LINE_BYTES = 4 << 20
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Callable[[], int]]]:
+def open_bytes(path: Path) -> Iterator[tuple[Any, Callable[[], int]]]:
     """The file's bytes, unzipped if needed, and a function that gives the position in it."""
     try:
         with path.open("rb") as raw:
@@ -34,7 +34,7 @@ def _not_utf8(path: Path) -> UsageError:
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
     """UTF-8 with any line ends, gzipped or not."""
-    with _opened(path) as (file, _), io.TextIOWrapper(file, "utf-8-sig") as text:
+    with open_bytes(path) as (file, _), io.TextIOWrapper(file, "utf-8-sig") as text:
         try:
             yield text
         except UnicodeDecodeError:
@@ -43,7 +43,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 def line_blocks(path: Path, progress: Callable[[int], None] | None = None) -> Iterator[bytes]:
     """A log's whole lines, a megabyte at a time. A longer line than 4 MiB loses its start."""
-    with _opened(path) as (file, position):
+    with open_bytes(path) as (file, position):
         pending = bytearray(file.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8))
         # A log may hold stray bytes, so it is not decoded. In UTF-16, it would only seem empty.
         if pending.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -72,12 +72,19 @@ def json_items(
     With `damaged`, which is given the line and the fault, a bad line is skipped.
     NaN is read as None.
     """
+    with open_text(path) as file:
+        yield from json_items_in(file, path, damaged)
+
+
+def json_items_in(
+    file: IO[str], path: Path, damaged: Callable[[int, str], None] | None = None
+) -> Iterator[tuple[int, Any]]:
+    """The same, for a file that is already open."""
 
     def refuse(line: int, fault: str) -> None:
         raise UsageError(f"{path}, line {line}: {fault}. Fix or remove it.") from None
 
-    with open_text(path) as file:
-        try:
-            yield from json_stream.read_items(file, damaged or refuse)
-        except json_stream.TooLargeError as error:
-            raise UsageError(f"{path}, line {error} is over 64 MiB. Is it JSON?") from None
+    try:
+        yield from json_stream.read_items(file, damaged or refuse)
+    except json_stream.TooLargeError as error:
+        raise UsageError(f"{path}, line {error} is over 64 MiB. Is it JSON?") from None

@@ -5,6 +5,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from rigscope.run.settings import Option, Settings
+from rigscope.workloads.serving.inputs.field_values import parse_time_unit
+from rigscope.workloads.serving.inputs.fields import parse_column
+from rigscope.workloads.serving.inputs.formats import Choices
 from rigscope.workloads.serving.inputs.opening import Dataset, open_dataset
 from rigscope_exporter.common.errors import UsageError
 
@@ -15,8 +18,19 @@ _Text = Annotated[str, Meta(min_length=1)]
 class DatasetSettings(Settings, frozen=True, kw_only=True):
     dataset: Annotated[
         _Text | None,
-        Option("A JSONL or ShareGPT file of prompts. With timestamps, it is replayed as a trace.",
+        Option("A JSON, CSV or Parquet file of prompts or conversations, or a trace to replay.",
                "FILE"),
+    ] = None
+    column: Annotated[
+        tuple[str, ...],
+        Option("Which field of the data set holds a part of a request, such as prompt=question. "
+               "With no name, as in model=, that part is left out.", "PART=NAME",
+               parse=parse_column),
+    ] = ()
+    time_unit: Annotated[
+        str | None,
+        Option("The unit of the data set's timestamps and delays: s, ms, us or ns. "
+               "Default: the unit of its format", "UNIT", parse=parse_time_unit),
     ] = None
     trace_speed: Annotated[
         Annotated[float, Meta(ge=1e-6, le=1e9)] | None,
@@ -25,7 +39,13 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
 # fmt: on
 
     def open_dataset(self) -> Dataset | None:
-        return open_dataset(self.dataset) if self.dataset else None
+        if not self.dataset:
+            return None
+        columns = tuple((part, name) for part, _, name in (c.partition("=") for c in self.column))
+        return open_dataset(self.dataset, Choices(columns, self.time_unit, bool(self.trace_speed)))
+
+    def params(self) -> dict[str, Any]:
+        return {name: value for name, value in super().params().items() if name != "column" or value}
 
     def load(self) -> dict[str, Any]:
         if not (dataset := self.open_dataset()):
@@ -34,6 +54,11 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
 
 
 def check_dataset_settings(settings: DatasetSettings) -> None:
+    if (settings.column or settings.time_unit) and not settings.dataset:
+        raise UsageError("--column and --time-unit need a --dataset.")
+    parts = [column.partition("=")[0] for column in settings.column]
+    if twice := [part for part in parts if parts.count(part) > 1]:
+        raise UsageError(f"--column names {twice[0]} twice. Keep one.")
     dataset = settings.open_dataset()
     if settings.trace_speed and not (dataset and dataset.description.is_trace):
         raise UsageError("--trace-speed needs a --dataset with timestamps.")

@@ -19,7 +19,7 @@ class Turn(msgspec.Struct, kw_only=True, gc=False):
     block_ids: tuple[int, ...] = ()  # equal ids stand for equal parts of generated prompts
     block_tokens: int = DEFAULT_BLOCK_TOKENS
     documents: tuple[str, ...] = ()  # to rerank
-    inputs: tuple[str, ...] = ()  # several texts to embed in one request. `text` is the first.
+    inputs: tuple[str, ...] = ()  # several texts to embed in one request. `text` joins them.
     output_tokens: int | None = None
     model: str | None = None
     extra_fields: Mapping[str, Any] = {}  # for the request's body, such as `tools`

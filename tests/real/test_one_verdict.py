@@ -66,8 +66,12 @@ def play(scenario, node, patch):
 
     def has_all(scrape):
         samples = scrape.find("health_problem") + scrape.find("health_notice")
-        is_started = scrape.find("health_status") and not scrape.find("probe_status", reason="starting")
-        return is_started and {sample.labels["check"] for sample in samples} >= scenario.found.keys()
+        is_started = scrape.find("health_status") and not scrape.find(
+            "probe_status", reason="starting"
+        )
+        return (
+            is_started and {sample.labels["check"] for sample in samples} >= scenario.found.keys()
+        )
 
     def watch():
         flags = ("--no-push", "--json", "--interval=0.05", "--fail-on=never")

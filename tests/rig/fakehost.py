@@ -21,7 +21,7 @@ _MACHINES = {  # vendor, product, DMI's chassis type
     "vm": ("Amazon EC2", "g4dn.xlarge", 1),
 }
 _MEMORY_GIB = {
-    **{"MemTotal": 64, "MemFree": 48, "MemAvailable": 56, "Cached": 8, "Active": 8, "Inactive": 4},
+    "MemTotal": 64, "MemFree": 48, "MemAvailable": 56, "Cached": 8, "Active": 8, "Inactive": 4,
     **dict.fromkeys(("Buffers", "Shmem", "SReclaimable", "Slab", "SwapTotal", "SwapFree"), 0),
 }
 _MI300X = {

@@ -62,7 +62,9 @@ def test_amds_variables_compose(variables, indexes, reason):
         (1, 0, GpuSelection((), {ROCR: "0", CUDA: "0"}), "nvidia0"),
     ],
 )
-def test_a_card_and_an_integrated_gpu_are_never_averaged(apu, card_busy, apu_busy, selection, expected):
+def test_a_card_and_an_integrated_gpu_are_never_averaged(
+    apu, card_busy, apu_busy, selection, expected
+):
     gpus = [a_gpu("amd", 0, apu_busy, **apu), a_gpu("nvidia", 0, card_busy)]
 
     assert chosen(gpus, *selection)[0] == [expected]

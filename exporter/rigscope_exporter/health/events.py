@@ -31,21 +31,25 @@ def lasting_problems(
     return [e.problem for e in ledger.events.standing.values() if e.problem.check == check.code]
 
 
-def clear(check: Check, faults: Iterable[Fault], wall_time: float, ledger: Ledger) -> None:
+def clear(check: Check, faults: list[Fault], wall_time: float, ledger: Ledger) -> None:
     """Ends the stored events, those in `faults`, and all that a driver reported until now."""
     until = Mark(max((_mark(fault).sequence for fault in faults), default=-1), wall_time)
 
     def edit(events: Events) -> None:
         events.end(check.code, until)
+        for fault in faults:
+            if fault.count:
+                events.end(f"{check.code} {fault.component}", _mark(fault))
         for key, entry in list(events.standing.items()):
             if entry.problem.check == check.code:
-                events.end(check.code, events.standing.pop(key).newest)
+                events.end(key, events.standing.pop(key).newest)
 
     ledger.change(edit)
 
 
 def _mark(fault: Fault) -> Mark:
-    return Mark(-1 if fault.sequence is None else fault.sequence, fault.wall_time or 0.0)
+    sequence = -1 if fault.sequence is None else fault.sequence
+    return Mark(sequence, fault.wall_time or 0.0, fault.count)
 
 
 def _store(ledger: Ledger, new: Entry) -> None:

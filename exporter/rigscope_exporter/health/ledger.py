@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple
 
 from rigscope_exporter.health.verdict import Problem
 from rigscope_exporter.probes.base import ProbeSettings
@@ -24,16 +25,17 @@ log = logging.getLogger(__name__)
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """A point in time, in the kernel log and on the clock."""
+    """A point in time, in the kernel log, on the clock and on one component's counter."""
 
     sequence: int = -1
     wall_time: float = 0.0
+    count: int = 0
 
     def includes(self, other: "Mark") -> bool:
-        return other.sequence <= self.sequence and other.wall_time <= self.wall_time
+        return self.joined(other) == self
 
     def joined(self, other: "Mark") -> "Mark":
-        return Mark(max(self.sequence, other.sequence), max(self.wall_time, other.wall_time))
+        return Mark(*map(max, astuple(self), astuple(other)))
 
 
 class Entry(msgspec.Struct):

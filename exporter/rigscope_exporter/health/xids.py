@@ -51,7 +51,7 @@ def _gpu_at(look: Look, address: str) -> tuple[str, Labels]:
     component, labels = at_pci_address(look, address)
     if labels:
         return component, labels
-    candidates = []
+    candidates: list[Reading] = []
     for gpu in _gpus(look):
         known = look.label(gpu, "gpu_info", "pci_address")
         if known > address:

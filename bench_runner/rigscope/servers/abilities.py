@@ -37,8 +37,11 @@ def ask_abilities(session: requests.Session, url: str, model: str) -> Abilities:
 def _ollama_abilities(client: Client, model: str) -> Abilities:
     shown = client.show(model)
     names = {model.lower(), f"{model.lower()}:latest"}
-    limits = [loaded.context_length for loaded in client.loaded() if loaded.name.lower() in names]
-    limits += [shown.context_setting, shown.info("{architecture}.context_length")]
+    limits = [
+        *(loaded.context_length for loaded in client.loaded() if loaded.name.lower() in names),
+        shown.context_setting,
+        shown.info("{architecture}.context_length"),
+    ]
     return Abilities(
         can_see=None if shown.capabilities is None else "vision" in shown.capabilities,
         can_rerank=False,

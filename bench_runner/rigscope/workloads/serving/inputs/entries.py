@@ -124,7 +124,7 @@ class EntryReader:
         if "prompt_tokens" in parts:
             turns = [self._length_turn(parts)]
         else:
-            turns = self._text_turns(parts, fields, is_request=is_request)
+            turns = self._text_turns(parts, is_request=is_request)
         if "model" in parts or not _EXTRA_PARTS.isdisjoint(parts):
             self._add_request_fields(turns, parts)
         if "timestamp" in parts:
@@ -149,7 +149,7 @@ class EntryReader:
             turn.block_ids = field_values.block_ids_of(parts["hash_ids"])
         return turn
 
-    def _text_turns(self, parts: Row, fields: dict[str, str], *, is_request: bool) -> list[Turn]:
+    def _text_turns(self, parts: Row, *, is_request: bool) -> list[Turn]:
         folder = self._source.path.parent
         if _lists_messages(parts.get("prompt")):
             parts = parts | {"request": parts["prompt"]}

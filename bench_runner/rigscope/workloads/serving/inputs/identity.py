@@ -24,7 +24,7 @@ def identity_of_load(sessions: Iterable[Session]) -> str:
 
 def _encoded(turn: Turn, *, follows: bool) -> bytes:
     prompt = turn.messages or turn.text
-    fields = [
+    fields: list[object] = [
         msgspec.json.encode(prompt) if prompt else b"",
         turn.prompt_tokens,
         turn.output_tokens,

@@ -44,7 +44,7 @@ def prompt_turn(parts: Row, folder: Path) -> Turn:
 
 
 def _listed_texts(items: list[Any]) -> Turn:
-    """aiperf lists plain texts, or named lists of texts. For a rerank, one is `passages`."""
+    """Plain texts, or aiperf's named lists of texts. For a rerank, one list is `passages`."""
     texts: list[str] = []
     documents: list[str] = []
     for item in items:

@@ -45,7 +45,7 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
         return open_dataset(self.dataset, Choices(columns, self.time_unit, bool(self.trace_speed)))
 
     def params(self) -> dict[str, Any]:
-        return {name: value for name, value in super().params().items() if name != "column" or value}
+        return {k: v for k, v in super().params().items() if k != "column" or v}
 
     def load(self) -> dict[str, Any]:
         if not (dataset := self.open_dataset()):

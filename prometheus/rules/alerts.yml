@@ -437,7 +437,7 @@ groups:
         {{ $labels.xid }}{{ end }}).
       description: The counter no longer rises, so the checks that use it cannot fail. Find out why the
         counter filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.
-  - alert: AmdGpuResetFailed
+  - alert: RigscopeAmdGpuResetFailed
     expr: rigscope_health_problem{check="amd_reset_failed"}
     labels:
       severity: critical
@@ -448,7 +448,7 @@ groups:
       description: The amdgpu driver logged a failed reset, and no successful one after it. Drain the
         node and reboot it. If the GPU is missing, turn the power off and on. This problem lasts until
         a reboot, a reset that rigscope sees, or `rigscope check --clear amd_reset_failed`.
-  - alert: AmdGpuReset
+  - alert: RigscopeAmdGpuReset
     expr: rigscope_health_problem{check="amd_reset"}
     labels:
       severity: warning
@@ -459,7 +459,7 @@ groups:
       description: The amdgpu driver logged a ring timeout or a GPU reset in the last 15 minutes. Restart
         the programs that used the GPU. If this happens with different programs, update the driver and
         check the GPU's cooling and power.
-  - alert: AmdGpuUncorrectableError
+  - alert: RigscopeAmdGpuUncorrectableError
     expr: rigscope_health_problem{check="amd_uncorrectable_error"}
     labels:
       severity: critical
@@ -471,7 +471,7 @@ groups:
       description: The amdgpu driver logged an uncorrectable error that the GPU's ECC count lacks. Drain
         the node and reboot it. If the error returns, have the GPU replaced. This problem lasts until
         a reboot, a reset that rigscope sees, or `rigscope check --clear amd_uncorrectable_error`.
-  - alert: AmdGpuPageRetirementFailed
+  - alert: RigscopeAmdGpuPageRetirementFailed
     expr: rigscope_health_problem{check="amd_page_retirement_failed"}
     labels:
       severity: critical
@@ -482,7 +482,7 @@ groups:
         }}{{ end }}).
       description: The amdgpu driver could not take a faulty memory page out of use. Drain the node and
         reboot it. If the page is still listed as failed, replace the GPU.
-  - alert: AmdGpuPageRetirementPending
+  - alert: RigscopeAmdGpuPageRetirementPending
     expr: rigscope_health_problem{check="amd_page_retirement_pending"}
     labels:
       severity: warning
@@ -493,7 +493,7 @@ groups:
         }}{{ end }}).
       description: A faulty memory page is still in use, and is taken out of use once it is free. Let
         the jobs on the GPU end. If the page is still pending then, reset the GPU.
-  - alert: NvswitchFatalError
+  - alert: RigscopeNvswitchFatalError
     expr: rigscope_health_problem{check="nvswitch_fatal"}
     labels:
       severity: critical
@@ -504,7 +504,7 @@ groups:
       description: The kernel log has a fatal SXid. Drain the node and reboot it. If the error returns,
         have the GPU board repaired. This problem lasts until a reboot, a reset that rigscope sees, or
         `rigscope check --clear nvswitch_fatal`.
-  - alert: NvswitchError
+  - alert: RigscopeNvswitchError
     expr: rigscope_health_problem{check="nvswitch_error"}
     labels:
       severity: warning
@@ -514,7 +514,7 @@ groups:
         }}{{ end }} on {{ $labels.instance }}{{ if $labels.xid }}, XID {{ $labels.xid }}{{ end }}).
       description: The kernel log has a non-fatal SXid in the last 15 minutes. The harmless 22013 is left
         out. Look the SXid up in NVIDIA's Fabric Manager guide. If it keeps returning, reboot.
-  - alert: HcaFailed
+  - alert: RigscopeHcaFailed
     expr: rigscope_health_problem{check="hca_failed"}
     labels:
       severity: critical
@@ -525,7 +525,7 @@ groups:
       description: The mlx5 driver logged that an adapter's health is compromised, and no recovery. Drain
         the node and reboot it. If the fault returns, update the adapter's firmware or replace the adapter.
         This problem lasts until a reboot, a reset that rigscope sees, or `rigscope check --clear hca_failed`.
-  - alert: HcaHardwareWarning
+  - alert: RigscopeHcaHardwareWarning
     expr: rigscope_health_problem{check="hca_hardware_warning"}
     labels:
       severity: warning
@@ -537,7 +537,7 @@ groups:
       description: The mlx5 driver logged a high temperature, a cable error or too little power in the
         last 15 minutes. Read the message in `dmesg`. Then check the airflow, the cable and its transceiver,
         or the slot's power rating.
-  - alert: HostOutOfMemory
+  - alert: RigscopeHostOutOfMemory
     expr: rigscope_health_problem{check="host_out_of_memory"}
     labels:
       severity: warning
@@ -548,7 +548,7 @@ groups:
       description: The kernel killed a process in the last 15 minutes because the whole host was out of
         memory. A job that reached its own limit does not count. Find the process in `dmesg`. Give jobs
         memory limits that add up to less than the host's memory.
-  - alert: FilesystemFull
+  - alert: RigscopeFilesystemFull
     expr: rigscope_health_problem{check="filesystem_full"}
     labels:
       severity: critical
@@ -559,7 +559,7 @@ groups:
       description: A writable local filesystem has less than 1% and less than 1 GiB free, or less than
         1% and fewer than 1,000 of its inodes free. Delete files. `df -h` and `df -i` show whether space
         or inodes have run out.
-  - alert: FilesystemNearlyFull
+  - alert: RigscopeFilesystemNearlyFull
     expr: rigscope_health_problem{check="filesystem_nearly_full"}
     for: 5m
     labels:
@@ -572,7 +572,7 @@ groups:
       description: A writable filesystem has less than 5% and less than 50 GiB free, or less than 5% and
         fewer than 1,000,000 of its inodes free. A full network filesystem or tmpfs is also reported here.
         Delete files. `df -h` and `df -i` show whether space or inodes have run out.
-  - alert: FilesystemReadOnly
+  - alert: RigscopeFilesystemReadOnly
     expr: rigscope_health_problem{check="filesystem_read_only"}
     labels:
       severity: critical
@@ -583,7 +583,7 @@ groups:
         }}{{ end }}).
       description: The kernel stopped the writes to a filesystem that was mounted for writing. Drain the
         node. Look for disk errors in `dmesg`, repair the filesystem with `fsck`, and mount it again.
-  - alert: FilesystemHung
+  - alert: RigscopeFilesystemHung
     expr: rigscope_health_problem{check="filesystem_hung"}
     for: 1m
     labels:
@@ -594,7 +594,7 @@ groups:
         }}{{ end }} on {{ $labels.instance }}{{ if $labels.xid }}, XID {{ $labels.xid }}{{ end }}).
       description: A filesystem did not report its free space in time, or gave an error such as `Stale
         file handle`. Check the file server and the network, or the disk. Then mount the filesystem again.
-  - alert: HostMemoryUncorrected
+  - alert: RigscopeHostMemoryUncorrected
     expr: rigscope_health_problem{check="host_memory_uncorrected"}
     labels:
       severity: critical
@@ -607,7 +607,7 @@ groups:
         Drain the node. Find the memory module or CPU in `dmesg` or in the BMC's event log, and replace
         it. This problem lasts until a reboot, a reset that rigscope sees, or `rigscope check --clear
         host_memory_uncorrected`.
-  - alert: HostMemoryErrors
+  - alert: RigscopeHostMemoryErrors
     expr: rigscope_health_problem{check="host_memory_corrected"}
     labels:
       severity: warning
@@ -619,7 +619,7 @@ groups:
       description: A memory controller corrected 20 or more errors in the last 15 minutes, or has averaged
         that rate since the boot. Find the memory module with `ras-mc-ctl --error-count`, and plan to
         replace it.
-  - alert: PcieFatalError
+  - alert: RigscopePcieFatalError
     expr: rigscope_health_problem{check="pcie_fatal"}
     labels:
       severity: critical
@@ -631,7 +631,7 @@ groups:
         `lspci -tv` shows which card is at or below the address. If the error returns, have the card and
         its slot checked. This problem lasts until a reboot, a reset that rigscope sees, or `rigscope
         check --clear pcie_fatal`.
-  - alert: PcieErrors
+  - alert: RigscopePcieErrors
     expr: rigscope_health_problem{check="pcie_errors"}
     labels:
       severity: warning

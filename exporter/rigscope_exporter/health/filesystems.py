@@ -118,7 +118,7 @@ CHECKS = (
         cause=f"A writable local filesystem has {_limit_text(_FULL)}.",
         fix=_FREE_SPACE,
         judge=_full,
-        alert="FilesystemFull",
+        alert="RigscopeFilesystemFull",
         probes=("host",),
     ),
     Check(
@@ -129,7 +129,7 @@ CHECKS = (
         "or tmpfs is also reported here.",
         fix=_FREE_SPACE,
         judge=_nearly_full,
-        alert="FilesystemNearlyFull",
+        alert="RigscopeFilesystemNearlyFull",
         alert_for="5m",
         probes=("host",),
     ),
@@ -141,7 +141,7 @@ CHECKS = (
         fix="Drain the node. Look for disk errors in `dmesg`, repair the filesystem with `fsck`, "
         "and mount it again.",
         judge=_read_only,
-        alert="FilesystemReadOnly",
+        alert="RigscopeFilesystemReadOnly",
         probes=("host",),
     ),
     Check(
@@ -152,7 +152,7 @@ CHECKS = (
         "`Stale file handle`.",
         fix="Check the file server and the network, or the disk. Then mount the filesystem again.",
         judge=_hung,
-        alert="FilesystemHung",
+        alert="RigscopeFilesystemHung",
         alert_for="1m",
         probes=("host",),
     ),

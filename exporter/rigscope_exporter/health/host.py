@@ -123,7 +123,7 @@ CHECKS = (
         fix="Drain the node. Find the memory module or CPU in `dmesg` or in the BMC's event log, "
         "and replace it.",
         judge=_memory_uncorrected,
-        alert="HostMemoryUncorrected",
+        alert="RigscopeHostMemoryUncorrected",
         is_event=True,
         probes=("host", "kernel"),
     ),
@@ -135,7 +135,7 @@ CHECKS = (
         "or has averaged that rate since the boot.",
         fix="Find the memory module with `ras-mc-ctl --error-count`, and plan to replace it.",
         judge=_memory_corrected,
-        alert="HostMemoryErrors",
+        alert="RigscopeHostMemoryErrors",
         probes=("host",),
     ),
     Check(
@@ -146,7 +146,7 @@ CHECKS = (
         fix="Drain the node and reboot it. `lspci -tv` shows which card is at or below the "
         "address. If the error returns, have the card and its slot checked.",
         judge=_pcie_fatal,
-        alert="PcieFatalError",
+        alert="RigscopePcieFatalError",
         is_event=True,
         probes=("host", "kernel"),
     ),
@@ -159,7 +159,7 @@ CHECKS = (
         fix="`lspci -tv` shows which card is at or below the address. Have the card, its slot and "
         "its riser or cable checked.",
         judge=_pcie_errors,
-        alert="PcieErrors",
+        alert="RigscopePcieErrors",
         probes=("host", "kernel"),
     ),
 )

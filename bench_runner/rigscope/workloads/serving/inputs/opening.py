@@ -150,6 +150,7 @@ def _described(
         unused_fields=unused,
         is_trace=layout.is_trace,
         has_sessions=has_sessions,
+        has_texts=any(turn.prompt_tokens is None for turn in turns),
         has_messages=any(turn.messages for turn in turns),
         has_images=any(has_image(message) for turn in turns for message in turn.messages),
         has_documents=any(turn.documents for turn in turns),

@@ -9,6 +9,7 @@ import numpy as np
 from rigscope.workloads.prompts import PromptLength, random_words
 from rigscope.workloads.serving.endpoints.base import Prompt, Request
 from rigscope.workloads.serving.endpoints.writer import RequestWriter
+from rigscope.workloads.serving.inputs.marks import marked_turn, new_mark
 from rigscope.workloads.serving.inputs.turns import Turn
 from rigscope.workloads.serving.load.sessions import PlannedSession
 from rigscope.workloads.serving.settings import DEFAULT_OUTPUT_TOKENS, ServingSettings
@@ -19,7 +20,7 @@ _ENDING, _ENDING_TOKENS = b" Write a very long story with all these words", 9
 _LEAST_WORDS = 8  # enough to make every prompt different
 _MOST_KEPT_BLOCKS = 512
 # Each has its own random numbers. load/sessions.py has the keys before these.
-_PREFIX_KEY, _BLOCK_KEY, _SESSION_KEY, _IMAGES_KEY = 3, 4, 5, 6
+_PREFIX_KEY, _BLOCK_KEY, _SESSION_KEY, _IMAGES_KEY, _MARK_KEY = 3, 4, 5, 6, 7
 
 
 class PromptSource:
@@ -30,9 +31,12 @@ class PromptSource:
         self._prefix_words = settings.shared_prefix_tokens or 0
         self._prefix = random_words(np.random.default_rng([seed, _PREFIX_KEY]), self._prefix_words)
         self._block = functools.lru_cache(_MOST_KEPT_BLOCKS)(self._make_block)
+        self._mark = new_mark(np.random.default_rng([seed, _MARK_KEY]))
 
     def prompt(self, turn: Turn, random: np.random.Generator, *, has_history: bool) -> Prompt:
         settings, prompt_tokens = self._settings, None
+        if settings.marks_prompts and not has_history:
+            turn = marked_turn(turn, self._mark)
         output_tokens = None if settings.output_tokens else turn.output_tokens
         lengths = settings.output_tokens or DEFAULT_OUTPUT_TOKENS
         output_tokens = output_tokens or _draw(lengths, random)

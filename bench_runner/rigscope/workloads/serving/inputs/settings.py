@@ -12,6 +12,7 @@ from rigscope.workloads.serving.inputs.opening import Dataset, open_dataset
 from rigscope_exporter.common.errors import UsageError
 
 _Text = Annotated[str, Meta(min_length=1)]
+_STORED_IF_GIVEN = {"column", "exact_prompts"}
 
 
 # fmt: off
@@ -36,6 +37,12 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=1e-6, le=1e9)] | None,
         Option("Replay a trace this many times as fast.", "X", case_key="speed", sweep=True),
     ] = None
+    exact_prompts: Annotated[
+        bool,
+        Option("Send the data set's prompts unchanged in every run of a sweep or a search, "
+               "although later runs may find them in the server's cache."),
+    ] = False
+    marks_prompts: bool | None = None  # see marks.py
 # fmt: on
 
     def open_dataset(self) -> Dataset | None:
@@ -45,7 +52,7 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
         return open_dataset(self.dataset, Choices(columns, self.time_unit, bool(self.trace_speed)))
 
     def params(self) -> dict[str, Any]:
-        return {k: v for k, v in super().params().items() if k != "column" or v}
+        return {k: v for k, v in super().params().items() if v or k not in _STORED_IF_GIVEN}
 
     def load(self) -> dict[str, Any]:
         if not (dataset := self.open_dataset()):
@@ -54,8 +61,8 @@ class DatasetSettings(Settings, frozen=True, kw_only=True):
 
 
 def check_dataset_settings(settings: DatasetSettings) -> None:
-    if (settings.column or settings.time_unit) and not settings.dataset:
-        raise UsageError("--column and --time-unit need a --dataset.")
+    if (settings.column or settings.time_unit or settings.exact_prompts) and not settings.dataset:
+        raise UsageError("--column, --time-unit and --exact-prompts need a --dataset.")
     parts = [column.partition("=")[0] for column in settings.column]
     if twice := [part for part in parts if parts.count(part) > 1]:
         raise UsageError(f"--column names {twice[0]} twice. Keep one.")

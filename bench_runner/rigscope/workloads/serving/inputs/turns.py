@@ -64,6 +64,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     unused_fields: tuple[str, ...] = ()
     is_trace: bool = False  # each session has a time, and they come in that order
     has_sessions: bool = False  # of more than one turn
+    has_texts: bool = False  # and not only lengths
     has_messages: bool = False  # so it needs the chat endpoint
     has_images: bool = False
     has_documents: bool = False

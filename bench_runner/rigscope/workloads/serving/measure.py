@@ -69,7 +69,7 @@ class _Run:
         collector, result = self._send_warmup()
         if _is_refused(collector) and (other := accepted_settings(self._settings, self._target)):
             self._settings = other
-            self._results.params["refused_fields"] = list(other.refused_fields)
+            self._results.params["refused_fields"] = list(other.refused_fields or ())
             collector, result = self._send_warmup()
         self._check_warmup(collector, result)
         self._learn(sorted(collector.recent, key=lambda row: row.request))

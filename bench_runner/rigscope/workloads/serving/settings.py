@@ -123,7 +123,6 @@ class ServingSettings(RequestSettings, frozen=True, kw_only=True):
     max_error_rate: Annotated[
         _Share, Option("The share of requests that may fail before the run fails.", "SHARE")
     ] = 0
-    timeout: Annotated[_Seconds, Option("Seconds that one request may take.", "S")] = 300
     tokenizer: Annotated[
         _Text | None,
         Option("The tokenizer to count with if the server reports no counts: a tokenizer.json, "

@@ -65,6 +65,9 @@ class RequestSettings(DatasetSettings, frozen=True, kw_only=True):
                "JSON", parse=parse_extra_body),
     ] = None
     insecure: Annotated[bool, Option("Do not verify the server's certificate.")] = False
+    timeout: Annotated[
+        float, Meta(gt=0, le=604_800), Option("Seconds that one request may take.", "S")
+    ] = 300
     # These are learned from the server.
     refused_fields: tuple[str, ...] | None = None
     input_limit_tokens: int | None = None

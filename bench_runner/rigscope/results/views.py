@@ -58,6 +58,10 @@ class Params(msgspec.Struct, frozen=True):
     kv_bytes_per_token: Positive = None
     read_share: Positive = None  # the share of the weights that is read for each token
     longest_context: Positive = None
+    # The cost
+    price_per_hour: float | None = None
+    price_per_kwh: float | None = None
+    energy_covers: str | None = None
     # ollama
     num_ctx: Positive = None
     claimed_on_gpu_ratio: float | None = None  # set only if the telemetry contradicts Ollama

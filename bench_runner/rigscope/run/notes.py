@@ -7,6 +7,7 @@ from rich.text import Text
 
 from rigscope.findings import missed_gates
 from rigscope.results.views import params_of, telemetry_of
+from rigscope.run.cost import COST, cost_basis
 from rigscope.telemetry.summary import NodeSummary
 from rigscope.terminal.console import plain
 from rigscope.terminal.tables import CLIENT_CLOCK, INTEGRATED_POWER, figure
@@ -48,7 +49,18 @@ def notes(records: Sequence[Record]) -> Iterator[Text]:
                 yield finding_note(finding, prefix)
             elif latest[finding.code] is record:
                 yield finding_note(finding, f"{common[finding.code]} runs, the last being {prefix}")
+    yield from cost_notes(records)
     yield from _closing_notes(records)
+
+
+def cost_notes(records: Sequence[Record]) -> Iterator[Text]:
+    """The cost of one run, or the lowest of several."""
+    if priced := [record for record in records if COST in record.metrics]:
+        best = min(priced, key=lambda record: record.metrics[COST].value)
+        title = "Lowest cost" if len(priced) > 1 else "Cost"
+        where = f", for {_name(best)}" if len(records) > 1 else ""
+        amount = f"{title}: {figure(best, COST)} per million output tokens"
+        yield plain(amount, "bold") + plain(f"{where}. {cost_basis(best)}")
 
 
 def limit_notes(record: Record, prefix: str = "") -> Iterator[Text]:

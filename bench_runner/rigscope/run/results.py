@@ -29,6 +29,7 @@ class Results:
     params: dict[str, Any] = field(default_factory=dict)
     gpus: GpuUse = field(default_factory=GpuUse)
     output_tokens: int = 0  # generated in the measured part, for the energy per token
+    useful_tokens_per_second: float | None = None  # those that met the objective, for the cost
     node_count: int = 1  # on which the workload ran
     other_nodes: Sequence[str] = ()  # their names, where known
     status: Status = "ok"

@@ -9,7 +9,8 @@ from rigscope_exporter.records.catalogue import CATALOGUE
 from rigscope_exporter.records.record import Record
 
 _ANALYSIS = Figures(headlines=("time_to_decode_seconds",), untested=("other_stages_seconds",))
-_NEVER_TESTED = ("mean_vram_bytes", "peak_gpu_memory_bytes")  # they repeat `peak_vram_bytes`
+# Two repeat `peak_vram_bytes`. The cost repeats the speed, and a new price is no regression.
+_NEVER_TESTED = ("mean_vram_bytes", "peak_gpu_memory_bytes", "cost_per_million_output_tokens")
 _MOST_HEADLINES = 3
 
 

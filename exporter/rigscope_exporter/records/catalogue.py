@@ -181,6 +181,8 @@ _ROWS = (
                  "Energy of the machine's CPU packages over the measured part."),
     ResultMetric("output_token_energy_joules", "Energy/token", "joules", "lower",
                  "GPU energy for each token generated, reading the prompts included."),
+    ResultMetric("cost_per_million_output_tokens", "Cost/1M tokens", "number", "lower",
+                 "Cost of a million output tokens that met the objectives, at the prices given."),
     ResultMetric("reply_tokens", "Reply length", "number", None,
                  "Tokens in one reply, as the server counted them."),
     ResultMetric("request_tokens", "Prompt length", "number", None,

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from rigscope.run.cost import PricePerHour, PricePerKwh
 from rigscope.run.settings import Option, Settings
 from rigscope.servers.ollama.address import server_url
 
@@ -70,6 +71,8 @@ class OllamaSettings(Settings, frozen=True, kw_only=True):
     timeout: Annotated[
         float, Meta(gt=0, le=86_400), Option("Seconds that one request may take.", "S")
     ] = 300.0
+    price_per_hour: PricePerHour = None
+    price_per_kwh: PricePerKwh = None
 
     def load(self) -> dict[str, Any]:
         if self.prompt is None:

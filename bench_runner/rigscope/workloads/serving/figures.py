@@ -42,10 +42,13 @@ def add_figures(
     gaps = {"itl_seconds": load.token_gaps.stat(), "chunk_gap_seconds": load.chunk_gaps.stat()}
     results.add({metric: stat for metric, stat in gaps.items() if stat})
     _remove_unknown(results, tally)
+    useful_tokens = results.output_tokens
     if tally.slo:
         met = tally.met if "tpot" not in tally.slo or "tpot_seconds" in results.metrics else 0
+        useful_tokens = min(useful_tokens, tally.met_output_tokens) if met else 0
         results.add({"goodput_requests_per_second": met / seconds})
         results.add({"slo_attainment_ratio": met / (tally.count + load.unsent + load.abandoned)})
+    results.useful_tokens_per_second = useful_tokens / seconds
     _add_token_source(results, tally)
     results.params["measured_seconds"] = seconds
     if tally.models:

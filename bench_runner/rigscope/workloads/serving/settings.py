@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from rigscope.run.cost import PricePerHour, PricePerKwh
 from rigscope.run.settings import Option
 from rigscope.workloads.serving.endpoints.settings import RequestSettings
 from rigscope.workloads.serving.inputs.turns import Turn
@@ -132,6 +133,8 @@ class ServingSettings(RequestSettings, frozen=True, kw_only=True):
         _Text | None,
         Option("A config.json or GGUF of the model, to work out what limits its speed.", "FILE"),
     ] = None
+    price_per_hour: PricePerHour = None
+    price_per_kwh: PricePerKwh = None
     ignores_row_models: bool | None = None  # --model replaces the models that the data set names
 # fmt: on
 

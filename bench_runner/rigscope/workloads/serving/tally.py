@@ -68,7 +68,7 @@ class Concurrency:
 class Tally:
     def __init__(self, slo: Mapping[str, float]) -> None:
         self.slo = slo
-        self.count = self.ok = self.met = 0
+        self.count = self.ok = self.met = self.met_output_tokens = 0
         self.last_end_seconds = 0.0
         self.failures: Counter[str] = Counter()  # by cause
         self.failure_examples: dict[str, str] = {}  # each cause's first message
@@ -106,6 +106,7 @@ class Tally:
         self.endpoint.add(row)
         if self.slo and meets(row, self.slo):
             self.met += 1
+            self.met_output_tokens += row.output_tokens or 0
         if row.doubt:
             self.doubts[row.doubt] += 1
         if row.tpot_seconds is not None:

@@ -44,6 +44,7 @@ _COLUMNS = (
     ("TPOT\np99", "tpot_seconds", "p99"),
     ("E2E\np50", "e2e_latency_seconds", "p50"),
     ("E2E\np99", "e2e_latency_seconds", "p99"),
+    ("Cost\n/1M tok", "cost_per_million_output_tokens", "value"),
     ("Failed", "requests_failed", "value"),
 )
 _SPEEDS = ("output_tokens_per_second", "requests_per_second")

@@ -1,5 +1,6 @@
 """`rigscope serving`."""
 
+from rigscope.run.cost import add_cost
 from rigscope.run.workload import Figures, Workload
 from rigscope.workloads.serving.conduct import conduct
 from rigscope.workloads.serving.findings import RULES
@@ -31,6 +32,7 @@ WORKLOAD = Workload(
     plan=plan,
     check=checked,
     conduct=conduct,
+    review=add_cost,
     view=report,
     limit=find_limit,
     rules=RULES,

@@ -168,4 +168,3 @@ class RunOptions(Settings, frozen=True, kw_only=True):
 
 
 NODE_FIELDS = tuple(field for field in fields(RunOptions) if field.option.group == _NODE)
-ROOTS: tuple[str, ...] = ()

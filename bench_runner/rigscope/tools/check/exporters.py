@@ -70,7 +70,7 @@ def ask_all(urls: Sequence[str], ask: Callable[[str], Call[T]]) -> dict[str, T |
     import rigscope.servers.http  # noqa: F401, PLC0415 - before any time limit starts
 
     raise_file_limit(len(urls) + 2 * _AT_ONCE)  # a request that timed out keeps its socket
-    answers = {}
+    answers: dict[str, T | NoAnswer] = {}
     for start in range(0, len(urls), _AT_ONCE):
         calls = {url: ask(url) for url in urls[start : start + _AT_ONCE]}
         answers |= {url: call.answer() for url, call in calls.items()}

@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
             for url, node in nodes.items()
             for problem in node["problems"]
         ]
-        return (next(iter(nodes.values())) if len(nodes) == 1 else {}) | {  # type: ignore[no-any-return]
+        return (next(iter(nodes.values())) if len(nodes) == 1 else {}) | {
             "status": self.status,
             "problems": sorted(problems, key=lambda problem: problem["severity"] != "critical"),
             "nodes": [{"url": url} | node for url, node in nodes.items()],

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from rigscope.results.folders import RunFolders
 from rigscope.run import flags
-from rigscope.run.options import NEVER, ROOTS, parse_path
+from rigscope.run.options import NEVER, NODE_FIELDS, parse_path
 from rigscope.run.verdict import exit_status
 from rigscope.system import interrupts
 from rigscope.system.exits import EXIT_FAILED, EXIT_OK, EXIT_USAGE
@@ -117,7 +117,7 @@ def _passed_on(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     """The suite's own options, which every step gets too."""
     names = ("push", "no_push", "name", "variant", "hostname", "fail_on", "data_dir", "debug")
     given = {name.replace("_", "-"): vars(options)[name] for name in names}
-    given |= {f"path.{name}": vars(options)[name] for name in ROOTS}
+    given |= {field.flag: vars(options)[field.name] for field in NODE_FIELDS}
     for flag, value in given.items():
         if value:
             yield flag, "true" if value is True else str(value)

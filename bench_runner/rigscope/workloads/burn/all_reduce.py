@@ -3,6 +3,7 @@
 import statistics
 import time
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -18,14 +19,14 @@ _TIMEOUT = timedelta(seconds=120)
 
 
 def connect(order: Connect, device: torch.device) -> None:
-    store: dist.Store
+    stores: Any = dist  # PyTorch documents its stores, but its type hints do not export them
     if isinstance(order.store, str):
-        store = dist.FileStore(order.store, order.size)
+        store = stores.FileStore(order.store, order.size)
     else:
-        store = dist.TCPStore(*order.store, is_master=False, timeout=_TIMEOUT)
+        store = stores.TCPStore(*order.store, is_master=False, timeout=_TIMEOUT)
     dist.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=dist.PrefixStore(order.prefix, store),
+        store=stores.PrefixStore(order.prefix, store),
         rank=order.rank,
         world_size=order.size,
         timeout=_TIMEOUT,

@@ -51,7 +51,7 @@ class DeviceTests:
         operations.multiply(self._left, self._right, self._reference)
         self._unreported_wrong_values = self._count_inexact(self._reference)
         self._words = self._allocate(start.memory_bytes)
-        self._chunks = self._words.split(_CHUNK_BYTES[device.type] // 8)
+        self._chunks = torch.split(self._words, _CHUNK_BYTES[device.type] // 8)
         self._patterns = itertools.cycle((None, 0, _ALTERNATING_BITS))
 
     def describe(self) -> Ready:

@@ -27,13 +27,17 @@ _EVIDENCE = ("check", "severity", "component", "message", "fix")
 _Found = tuple[str, str]  # the component, and the message
 
 
+def _has_speeds(report: BurnReport) -> bool:
+    return any(device.speeds for device in report.devices)
+
+
 class BurnCheck(NamedTuple):
     code: str
     severity: Severity
     when: str
     fix: str
     find: Callable[[BurnReport], Iterator[_Found]]
-    can_tell: Callable[[BurnReport], object] = lambda report: any(d.speeds for d in report.devices)
+    can_tell: Callable[[BurnReport], object] = _has_speeds
     why_not: str = "No device completed a test."
 
     def rule(self) -> Rule:

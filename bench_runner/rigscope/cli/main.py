@@ -27,6 +27,7 @@ _TOOLS = {
     "compare": ("tools.compare.command", "Tell whether results got worse, or which host is slow."),
     "report": ("tools.report.command", "Make an HTML report of some runs."),
     "export": ("tools.export.command", "Write runs as Parquet, CSV or JSON lines."),
+    "import": ("tools.importing.command", "Read other benchmark tools' results as runs."),
     "recommend": (
         "tools.recommend.command",
         "Tell which Ollama models fit a machine, and how fast they run.",

@@ -11,7 +11,7 @@ _WORDS = frozenset((
     "old", "new", "base", "before", "after", "dqn", "ppo", "tft", "mamba", "python", "torchrun",
     "prefill", "decode", "vllm", "sglang", "ollama", "llama", "cpp", "imported", "unverified",
     "chat", "completions", "poisson", "constant", "gamma", "uniform", "trace", "inf", "random",
-    "ids", "sharegpt", "ttft", "tpot", "itl", "e", "el", "latency",
+    "ids", "sharegpt", "ttft", "tpot", "itl", "e", "el", "latency", "guidellm", "aiperf", "bench",
 ))
 # Settings whose value is the name or version of a product.
 NAMING_SETTINGS = frozenset((

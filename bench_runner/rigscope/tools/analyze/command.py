@@ -19,8 +19,8 @@ from rigscope.tools.analyze.output_files import choose_outputs, write_summary
 from rigscope.tools.analyze.records import records_of, supersedes
 from rigscope.tools.analyze.summary import summarise_experiment
 from rigscope.tools.analyze.timeline import parse_window_time
+from rigscope.tools.importing.relabelling import relabel
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.common.redact import redact
 from rigscope_exporter.records.record import Record
 
 
@@ -72,20 +72,11 @@ def run(options: argparse.Namespace) -> int:
     earlier = {
         run_id.partition("-")[2]: run_id for run_id in RunFolders(options.data_dir).run_ids()
     }
-    given = {
-        "subject": options.name,
-        "variant": options.variant,
-        "hostname": options.hostname,
-        "group_id": options.group,
-    }
-    given = {name: value for name, value in given.items() if value} | {
-        "tags": redact(dict(options.tag or ())) or None
-    }
     last_time = _records_in(outputs.records)
     for record in records_of(experiment, summary):
         run_id = earlier.get(record.run_id.partition("-")[2], record.run_id)
         run_id = next((old.run_id for old in last_time if supersedes(record, old)), run_id)
-        writer.keep(msgspec.structs.replace(record, run_id=run_id, **given))
+        writer.keep(relabel(msgspec.structs.replace(record, run_id=run_id), options))
     records = [msgspec.Raw(document.json) for document in writer.kept.values()]
     write_output(outputs.records, msgspec.json.encode(records))
     writer.push()

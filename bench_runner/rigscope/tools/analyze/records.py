@@ -12,12 +12,13 @@ import numpy as np
 from rigscope.findings import BOTTLENECK
 from rigscope.stats.distributions import distribution
 from rigscope.telemetry.summary import Telemetry
-from rigscope.tools.analyze.benchmarks import LATENCIES, STATS, Benchmark
+from rigscope.tools.analyze.benchmarks import Benchmark
 from rigscope.tools.analyze.common import Json
 from rigscope.tools.analyze.experiment import Experiment
 from rigscope.tools.analyze.stages import OTHER, STAGES, TOTAL
 from rigscope.tools.analyze.summary import logged_requests
 from rigscope.tools.analyze.timeline import Span
+from rigscope.tools.importing.bench_serving import case_of, metrics_of
 from rigscope_exporter import __version__
 from rigscope_exporter.records.record import MAX_FINDINGS, SCHEMA_VERSION, Finding, Record, Stat
 from rigscope_exporter.records.validation import MAX_LABEL_CHARACTERS
@@ -27,18 +28,6 @@ STAGE_METRICS = {name: f"{name}_seconds" for name in STAGES} | {
     TOTAL: "time_to_decode_seconds",
 }
 
-_FIGURES = {
-    "output_tokens_per_second": "output_throughput",
-    "input_tokens_per_second": "input_throughput",
-    "requests_per_second": "request_throughput",
-    "requests_ok": "completed",
-    "requests_failed": "failed",
-    "output_tokens": "total_output_tokens",
-    "offered_concurrency": "max_concurrency",
-    "offered_requests_per_second": "request_rate",
-    "accept_length": "accept_length",
-    "duration_seconds": "duration",
-}
 _MOST_NODE_SUMMARIES, _MOST_WARNINGS = 64, 20
 _LATEST_EPOCH = 3e10
 _LEAST_OWN_SHARE = 0.9  # a server's own warm-up requests are in its log too
@@ -125,7 +114,7 @@ def _stages_record(
 
 def _stages_case(found: Experiment, benchmarks: list[Benchmark], requests: int) -> str:
     """The benchmarks' case, unless the logs also contain other loads."""
-    cases = {_case(benchmark.fields) for benchmark in benchmarks}
+    cases = {case_of(benchmark.fields) for benchmark in benchmarks}
     sizes = sorted((load.requests for load in found.loads), reverse=True)
     are_theirs = sum(sizes[: len(benchmarks)]) >= _LEAST_OWN_SHARE * sum(sizes)
     return cases.pop() if len(cases) == 1 and are_theirs else f"requests={requests}"
@@ -133,18 +122,6 @@ def _stages_case(found: Experiment, benchmarks: list[Benchmark], requests: int) 
 
 def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Record:
     fields = benchmark.fields
-    metrics = {
-        m: Stat(fields[key]) for m, key in _FIGURES.items() if isinstance(fields[key], int | float)
-    }
-    for latency in LATENCIES:
-        stats = {ours: fields[f"{theirs}_{latency}_ms"] for theirs, ours in STATS.items()}
-        seconds = {stat: ms / 1000 for stat, ms in stats.items() if ms}
-        name = "chunk_gap" if latency == "itl" else latency  # their ITL is per chunk
-        if "value" in seconds:
-            metrics[f"{name}_seconds"] = Stat(**seconds)
-        else:  # a distribution's value is its mean, so each percentile is a figure of its own
-            seconds.pop("stdev", None)
-            metrics |= {f"{name}_{stat}_seconds": Stat(value) for stat, value in seconds.items()}
     has_failed = fields["completed"] == 0
     return _record(
         found,
@@ -152,30 +129,11 @@ def _serving_record(found: Experiment, benchmark: Benchmark, span: Span) -> Reco
         span,
         kind="serving",
         subject=fields["model_id"] or fields["backend"] or "imported",
-        case=_case(fields),
-        metrics=metrics,
+        case=case_of(fields),
+        metrics=metrics_of(fields),
         error="No request was completed." if has_failed else None,
         params={"file": benchmark.name, "backend": fields["backend"], "server": fields["server"]},
     )
-
-
-def _case(fields: Json) -> str:
-    """The load's settings. If the file has none, the number of requests is used."""
-    parts = {
-        "concurrency": fields["max_concurrency"],
-        "rate": fields["request_rate"],
-        "dataset": fields["dataset_name"],
-    }
-    parts["burstiness"] = fields["burstiness"] != 1 and fields["burstiness"]
-    if any(parts.values()) and fields["dataset_name"] in {None, "random", "random-ids"}:
-        for side, key in (("input", "prompt"), ("output", "output")):
-            mean = (fields[f"total_{side}_tokens"] or 0) / (fields["completed"] or math.inf)
-            parts[key] = fields[f"random_{side}_len"] or float(f"{mean:.2g}")
-        parts["range"] = fields["random_range_ratio"]
-    if not any(parts.values()):
-        parts["requests"] = fields["num_prompts"] or fields["completed"]
-    texts = {k: v if isinstance(v, str) else f"{v:.10g}" for k, v in parts.items() if v}
-    return ",".join(f"{key}={value}" for key, value in sorted(texts.items()))[:MAX_LABEL_CHARACTERS]
 
 
 def _record(found: Experiment, identity: Any, span: Span, **fields: Any) -> Record:

@@ -1,0 +1,1 @@
+"""`rigscope import`: other tools' results as runs."""

@@ -222,6 +222,7 @@ def test_the_notes_say_what_was_recognised_and_left_out(tmp_path):
 
     assert opened(path).description.notes == (
         "Reading burst.csv as a BurstGPT trace: 3 requests in 2 sessions over 40.0 s.",
+        "Requests are sent at the file's times. To ignore those, add --column timestamp=.",
         "The times in the file are read as seconds.",
         "These fields are not used: Elapsed time, Model, Total tokens, Log Type.",
         "Skipping requests that failed when the trace was recorded: 1.",
@@ -235,6 +236,7 @@ def test_the_notes_say_what_was_recognised_and_left_out(tmp_path):
         ("timestamp", (5, 2005), "--time-unit Seconds", 2000),
         ("timestamp_ms", (5, 2005), "", 2),
         ("timestamp_ms", (999_999_000, 1_000_001_000), "", 2),
+        ("timestamp_ms", (1_500_000_000, 1_500_002_000), "", 2),
         ("sent", (0, 2_000_000), "--column timestamp=sent --time-unit us", 2),
         *(("timestamp", (1_790_000_000 * u, 1_790_000_002 * u), "", 2) for u in (1, 10**3, 10**9)),
         ("timestamp", ("2026-09-01T11:00:00+02:00", "1 Sep 2026 09:00:02"), "", 2),
@@ -285,6 +287,7 @@ def test_columns_settle_what_the_names_do_not(tmp_path):
         ([{"prompt": 5}], "", "must be text"),
         ([{"prompt": "a", "max_tokens": -1}], "", "line 1: a length must be"),
         ([{"prompt": "a", "timestamp": 1500}], "", "seconds or milliseconds. Add --time-unit"),
+        ([{"input_length": 9, "timestamp": 34 * 10**12}], "", "--time-unit"),
         ([{"input_length": 9, "timestamp": 1500}], "", "seconds or milliseconds"),
         ([{"prompt": "a", "session_id": 1, "delay": 2}], "", "`delay` may be seconds or milli"),
         ([{"turns": [{"text": "a", "delay": -1}]}], "", "delay must be 0 or more"),

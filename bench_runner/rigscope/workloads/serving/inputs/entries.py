@@ -198,9 +198,12 @@ class EntryReader:
         if not isinstance(time, float):
             return time.timestamp() if isinstance(time, datetime) else time.total_seconds()
         if part == "timestamp" and layout.has_epoch_times:
-            if time < field_values.EARLIEST_EPOCH_SECONDS:
-                raise ValueError(f"the timestamp {time:g} is not a date, as the first one is")
-            return field_values.epoch_seconds(time)
+            if (seconds := field_values.epoch_seconds(time)) is None:
+                raise ValueError(
+                    f"the timestamp {time:g} is not a date, as the first one is. "
+                    "If none of them is a date, add --time-unit"
+                )
+            return seconds
         if not (unit := self._units.get(title := fields[part]) or layout.unit_of(title)):
             raise ValueError(
                 f"the numbers in `{listed([title])}` may be seconds or milliseconds. "

@@ -16,9 +16,8 @@ from rigscope_exporter.common.text import valid_text
 
 UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
-EARLIEST_EPOCH_SECONDS = 1e9  # the year 2001
 
-_LATEST_EPOCH_SECONDS = 1e11  # after the year 5000, so a larger timestamp is in ms, µs or ns
+_EARLIEST_EPOCH_SECONDS, _LATEST_EPOCH_SECONDS = 1e9, 2.5e9  # the years 2001 and 2049
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*")
 _NUMBER = re.compile(r"[-+]?[\d\s'_]*(?:[.,]\d*)?(?:[eE][-+]?\d+)?|\d{1,3}(?:[.,]\d{3})+[.,]\d+")
 
@@ -115,8 +114,10 @@ def _number_in(text: str, part: str, decimal_marks: set[str]) -> float:
     return math.nan if number is None else number
 
 
-def epoch_seconds(number: float) -> float:
-    """A time since 1970 shows its unit by its size."""
-    if number <= _LATEST_EPOCH_SECONDS:
-        return number
-    return number / math.pow(1000, math.ceil(math.log(number / _LATEST_EPOCH_SECONDS, 1000)))
+def epoch_seconds(number: float, unit: str | None = None) -> float | None:
+    """A time since 1970 shows its unit by its size. None if the number is no such time."""
+    divisors = [UNITS_PER_SECOND[unit]] if unit else UNITS_PER_SECOND.values()
+    for divisor in divisors:
+        if _EARLIEST_EPOCH_SECONDS <= (seconds := number / divisor) < _LATEST_EPOCH_SECONDS:
+            return seconds
+    return None

@@ -84,9 +84,11 @@ class Layout(NamedTuple):
 
     def unit_of(self, title: str) -> str | None:
         """The unit of bare numbers in a field. A name such as `timestamp_ms` may tell it."""
-        suffix = plain_name(title).removeprefix("timestamp").removeprefix("delay")
-        named = None if self.is_unit_given else _UNITS_IN_NAMES.get(suffix)
-        return named or self.time_unit
+        return (None if self.is_unit_given else _unit_in_name(title)) or self.time_unit
+
+
+def _unit_in_name(title: str) -> str | None:
+    return _UNITS_IN_NAMES.get(plain_name(title).removeprefix("timestamp").removeprefix("delay"))
 
 
 def request_body(row: Row) -> Row | None:
@@ -106,7 +108,9 @@ def recognise(source: Source, first_rows: list[tuple[int, Row]], choices: Choice
     if not found.block_tokens and block_tokens != DEFAULT_BLOCK_TOKENS:  # so it is not Mooncake's
         found = found._replace(name=f"lengths with blocks of {block_tokens} tokens", time_unit=None)
     marks = decimal_marks(part.get(name) for _, part in parts for name in ("timestamp", "delay"))
-    times = [_date_seconds(part["timestamp"], marks) for _, part in parts if "timestamp" in part]
+    time_field = choose_fields(titles.values(), (*columns, ("prompt", ""))).get("timestamp", "")
+    unit = _unit_in_name(time_field)
+    times = [_date_seconds(p["timestamp"], marks, unit) for _, p in parts if "timestamp" in p]
     layout = Layout(
         found,
         columns,
@@ -119,7 +123,7 @@ def recognise(source: Source, first_rows: list[tuple[int, Row]], choices: Choice
     )
     is_asked_for = choices.wants_trace or choices.time_unit or "timestamp" in dict(columns)
     if not (is_asked_for or found.time_unit) and _is_chat_log(parts, set(titles), times):
-        return _as_chat_log(layout, choose_fields(titles.values(), (*columns, ("prompt", ""))))
+        return _as_chat_log(layout, time_field)
     return layout
 
 
@@ -172,14 +176,14 @@ def _block_tokens(rows: list[Row]) -> int:
 def _is_chat_log(parts: list[tuple[int, Row]], names: set[str], times: list[float | None]) -> bool:
     """Dated texts are a log if they come with their answers, or are too sparse to be a load."""
     rows, dates = [row for _, row in parts], [time for time in times if time is not None]
-    if not dates or any("prompt_tokens" in row for row in rows):
+    if not (times and times[0]) or any("prompt_tokens" in row for row in rows):
         return False
     mean_gap_seconds = (max(dates) - min(dates)) / max(1, len(dates) - 1)
     has_answers = bool(names & _ANSWER_FIELDS) or any(map(_ends_with_reply, rows))
     return has_answers or not 0 < mean_gap_seconds <= _LONGEST_MEAN_GAP_SECONDS
 
 
-def _date_seconds(value: Any, marks: set[str]) -> float | None:
+def _date_seconds(value: Any, marks: set[str], unit: str | None) -> float | None:
     """None for a time that counts from the start of a trace."""
     try:
         time = field_values.time_of(value, "timestamp", marks)
@@ -187,9 +191,7 @@ def _date_seconds(value: Any, marks: set[str]) -> float | None:
         return None
     if isinstance(time, datetime):
         return time.timestamp()
-    if isinstance(time, float) and time >= field_values.EARLIEST_EPOCH_SECONDS:
-        return field_values.epoch_seconds(time)
-    return None
+    return field_values.epoch_seconds(time, unit) if isinstance(time, float) else None
 
 
 def _ends_with_reply(row: Row) -> bool:
@@ -198,9 +200,7 @@ def _ends_with_reply(row: Row) -> bool:
     return False
 
 
-def _as_chat_log(layout: Layout, fields: dict[str, str]) -> Layout:
+def _as_chat_log(layout: Layout, time_field: str) -> Layout:
     """A log's `model` is the one that answered then, so it is not sent either."""
     columns = {"timestamp": "", "model": ""} | dict(layout.columns)
-    return layout._replace(
-        columns=tuple(columns.items()), is_trace=False, log_dates=fields["timestamp"]
-    )
+    return layout._replace(columns=tuple(columns.items()), is_trace=False, log_dates=time_field)

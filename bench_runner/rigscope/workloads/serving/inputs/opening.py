@@ -178,6 +178,8 @@ def _counted(number: int, noun: str) -> str:
 def _notes(
     layout: Layout, reader: EntryReader, unused: tuple[str, ...], *, is_whole: bool
 ) -> Iterator[str]:
+    if layout.is_trace:
+        yield "Requests are sent at the file's times. To ignore those, add --column timestamp=."
     if reader.time_unit:
         yield f"The times in the file are read as {UNIT_NAMES[reader.time_unit]}."
     if unused:

@@ -17,7 +17,7 @@ _SIGNATURES = {
     "webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
 _URL = re.compile(r"https?://|data:image/", re.IGNORECASE)
-_BASE64_STARTS = ("iVBORw0KGgo", "/9j/")  # of PNG and JPEG
+_BASE64_STARTS = ("iVBORw0KGg", "/9j/")  # of PNG and JPEG
 _PLACEHOLDER = re.compile(r"\n?<image>\n?")
 
 

@@ -10,6 +10,7 @@ from rigscope.servers.locality import remote_host
 from rigscope.workloads.serving.endpoints.fit import fit_to_server
 from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
 from rigscope.workloads.serving.endpoints.settings import check_request_settings
+from rigscope.workloads.serving.inputs.marks import notes_on_marks, with_marks
 from rigscope.workloads.serving.inputs.settings import check_dataset_settings
 from rigscope.workloads.serving.inputs.tokenizer import token_counter
 from rigscope.workloads.serving.load.credentials import key_variable
@@ -37,7 +38,7 @@ def plan(asked: Sequence[ServingSettings], context: PlanContext) -> list[Job[Ser
         context.note(f"Sending the key in OPENAI_API_KEY to {target.url}.")
     listed = list_models(target)
     host = remote_host(target.url)
-    complete = [fit_to_server(with_model(s, listed, target.url), target) for s in asked]
+    complete = with_marks([fit_to_server(with_model(s, listed, target.url), target) for s in asked])
     for note in dict.fromkeys(_notes(complete, listed, host)):
         context.note(note)
     return [Job(subject_of(settings), settings, host) for settings in complete]
@@ -127,6 +128,7 @@ def _notes(
     for settings in complete:
         if dataset := settings.open_dataset():
             yield from dataset.description.notes
+        yield from notes_on_marks(settings)
         yield from notes_on_models(settings, listed)
         yield from _notes_on_streams(settings)
 

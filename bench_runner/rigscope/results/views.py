@@ -44,6 +44,12 @@ class ServerFacts(msgspec.Struct, frozen=True):
     slots: Count = None  # how many requests it runs at once
 
 
+class Search(msgspec.Struct, frozen=True):
+    """The loads between which a --find-max search ended."""
+
+    missed: float | None = None
+
+
 class Params(msgspec.Struct, frozen=True):
     """The entries of `params` that are read outside the workload that wrote them."""
 
@@ -68,6 +74,8 @@ class Params(msgspec.Struct, frozen=True):
     invalid_samples: dict[str, int] = {}  # by reason
     # serving
     find_max: bool = False
+    search: Search = Search()
+    dataset: str | None = None
     rate: float | list[float] | str | None = None
     slo: str | None = None
     slo_attainment: float | None = None

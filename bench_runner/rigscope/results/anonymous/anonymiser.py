@@ -83,6 +83,7 @@ class Anonymiser:
                 if _FIELD.fullmatch(finding.code) and _FIELD.fullmatch(finding.severity)
             ],
             limit=_limit_without_texts(record),
+            accepted_as_base=record.accepted_as_base,
         )
 
     def _own_name(self, record: Record) -> re.Pattern[str]:

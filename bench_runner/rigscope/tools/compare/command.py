@@ -10,6 +10,7 @@ from rigscope.terminal.console import Terminal
 from rigscope.tools import filters
 from rigscope.tools.compare.outcomes import Comparison
 from rigscope.tools.compare.rendering import as_markdown, for_terminal
+from rigscope.tools.compare.sides import DEFAULT_THRESHOLD
 from rigscope_exporter.common.errors import UsageError
 
 
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold",
         type=flags.flag_type(_threshold),
-        default=0.05,
+        default=DEFAULT_THRESHOLD,
         metavar="PERCENT",
         help="Ignore changes that are smaller than this. Default: 5%%",
     )

@@ -17,8 +17,9 @@ from rigscope.tools.compare.fleet import HostFailure, failures_of, rank_hosts
 from rigscope.tools.compare.gate import detectable_slowdown, objections
 from rigscope.tools.compare.history import against_history
 from rigscope.tools.compare.latest import doubts_about_latest, is_in_future
-from rigscope.tools.compare.pairs import Pair, pair_up
+from rigscope.tools.compare.pairs import Pair
 from rigscope.tools.compare.rendering import Section
+from rigscope.tools.compare.sides import compare_sides, names_subject
 from rigscope.tools.compare.verdicts import judge
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact_text
@@ -38,9 +39,11 @@ class Comparison:
         self._may_be_misspelt = False  # a side matched no run, but a similar name exists
 
     def of_two_sides(self) -> Outcome:
-        base, new = map(self._side, self._options.sides)
-        pairs = pair_up(base, new, parse_wanted(self._options.metric, new))
-        self._judge(pairs)
+        options = self._options
+        base, new = map(self._side, options.sides)
+        wanted = parse_wanted(options.metric, new)
+        is_across = all(map(names_subject, options.sides, (base, new)))
+        pairs = compare_sides(base, new, wanted, options.threshold, across_subjects=is_across)
         return self._outcome(pairs, [], [])
 
     def of_history(self) -> Outcome:
@@ -50,7 +53,7 @@ class Comparison:
         pool = [run.record for run in merge_runs([*self._sources.local, *map(FoundRun, new)])]
         wanted = parse_wanted(options.metric, new)
         pairs = against_history(new, pool, wanted, options.threshold, each_case=bool(options.sides))
-        self._judge(pairs)
+        judge([change for pair in pairs for change in pair.metrics], options.threshold)
         return self._outcome(pairs, self._doubts(records, new[-1:]), _how_to_accept(pairs, new))
 
     def of_fleet(self) -> Outcome:
@@ -100,9 +103,6 @@ class Comparison:
                 reason = "None of its runs passes the filters."
                 failures.append(HostFailure(redact_text(text), "", reason))
         return self._filtered(merge_runs(found)), failures
-
-    def _judge(self, pairs: list[Pair]) -> None:
-        judge([change for pair in pairs for change in pair.metrics], self._options.threshold)
 
     def _doubts(self, records: list[Record], judged: list[Record]) -> list[str]:
         until = self._options.until

@@ -21,6 +21,7 @@ Key = tuple[str, str, str]  # kind, subject and case
 class Pair(msgspec.Struct, kw_only=True):
     kind: str
     subject: str
+    base_subject: str | None = None  # if two subjects are compared
     case: str
     within: str = ""  # the host or variant, where both sides have several
     status: Literal["compared", "failed", "vanished", "new", "interrupted", "accepted"]

@@ -44,7 +44,7 @@ def pair_sections(pairs: Sequence[Pair]) -> Iterator[Section]:
             lines.append(f"{more} more things differed; --json lists them.")
         if pair.status == "accepted":
             lines.append("These runs were accepted as the new base, so they pass.")
-        rows = [heading, *map(_change_row, pair.metrics)] if pair.metrics else []
+        rows = [heading, *map(change_row, pair.metrics)] if pair.metrics else []
         yield Section(_name(pair), rows, lines + pair.notes)
 
 
@@ -55,7 +55,7 @@ def conclusion(
     last_lines: Sequence[str],
 ) -> Section:
     judged = [pair for pair in pairs if pair.status != "accepted"]
-    counts = Counter(_verdict(change) for pair in judged for change in pair.metrics)
+    counts = Counter(verdict_of(change) for pair in judged for change in pair.metrics)
     parts = [f"{counts[verdict]} {verdict}" for verdict in VERDICT_COLOURS if counts[verdict]]
     lost = Counter(pair.status for pair in pairs if pair.status != "compared")
     parts += [counted(count, f"{status} case") for status, count in lost.items()]
@@ -63,32 +63,32 @@ def conclusion(
         f"{verdict.title()} in {_name(pair)}: {', '.join(own)}"
         for verdict in ("worse", "suspect")
         for pair in judged
-        if (own := [_brief(change) for change in pair.metrics if _verdict(change) == verdict])
+        if (own := [_brief(change) for change in pair.metrics if verdict_of(change) == verdict])
     ]
     if counts["suspect"]:
         lines.append("A suspect figure looks worse, but more runs are needed to be sure.")
     has_renamed = len({pair.subject for pair in pairs}) > 1 and {"new", "vanished"} <= lost.keys()
     if has_renamed and not counts:
         lines.append(
-            "Only runs of one subject and case are paired. --name gives a renamed model its old "
-            "name, and `rigscope report` shows different subjects side by side."
+            "Only runs of one subject and case are paired. To compare two models, give their "
+            "names as BASE and NEW. --name gives a renamed model its old name."
         )
     if not objections and detectable is not None:
-        lines.append(_sensitivity(detectable))
-    lines += _disturbances(judged)
+        lines.append(sensitivity(detectable))
+    lines += disturbance_lines(judged)
     outcome = f"Failed: {'; '.join(objections)}." if objections else "Passed."
     title = f"{outcome} {', '.join(parts)}." if parts else outcome
     return Section(title, lines=[*lines, *last_lines])
 
 
-def _sensitivity(detectable: float) -> str:
+def sensitivity(detectable: float) -> str:
     return (
         "The smallest slowdown that these runs could have shown in every headline figure is "
         f"about {_percent(detectable, 0).replace('+', '')}."
     )
 
 
-def _disturbances(pairs: Sequence[Pair]) -> list[str]:
+def disturbance_lines(pairs: Sequence[Pair]) -> list[str]:
     lines = [
         f"Disturbed runs in {_name(pair)}: {' '.join(pair.disturbances)}"
         for pair in pairs
@@ -99,7 +99,7 @@ def _disturbances(pairs: Sequence[Pair]) -> list[str]:
     return lines
 
 
-def _verdict(change: Change) -> str:
+def verdict_of(change: Change) -> str:
     return "suspect" if change.is_suspect else change.verdict
 
 
@@ -158,12 +158,13 @@ def fleet_conclusion(
         verdict = "No case has a result on two hosts, so nothing could be compared."
     lines = [f"{f.hostname} failed {f.case}".strip() + f": {f.why}" for f in failures]
     if has_passed:
-        lines.append(_sensitivity(max(sizes)))
+        lines.append(sensitivity(max(sizes)))
     return Section(f"{'Passed' if has_passed else 'Failed'}. {verdict}", lines=[*lines, *doubts])
 
 
 def _name(pair: Pair) -> str:
-    return " ".join(filter(None, (pair.kind, pair.subject, pair.case, pair.within)))
+    subject = " → ".join(filter(None, (pair.base_subject, pair.subject)))
+    return " ".join(filter(None, (pair.kind, subject, pair.case, pair.within)))
 
 
 def _stat_name(stat: str) -> str:
@@ -178,7 +179,7 @@ def _percent(share: float | None, digits: int = 1) -> str:
     return f"{share:+.{digits}%}" if share < 99.99 else ">+9999%"
 
 
-def _change_row(change: Change) -> tuple[str, ...]:
+def change_row(change: Change) -> tuple[str, ...]:
     digits = 1 if (change.ci_high or 0) - (change.ci_low or 0) < 0.1 else 0
     interval = " to ".join(_percent(end, digits) for end in (change.ci_low, change.ci_high))
     return (
@@ -186,5 +187,5 @@ def _change_row(change: Change) -> tuple[str, ...]:
         *(format_metric(change.metric, value) for value in (change.base, change.new)),
         _percent(change.change),
         "-" if change.ci_low is None else interval.replace("% to", " to"),
-        _verdict(change),
+        verdict_of(change),
     )

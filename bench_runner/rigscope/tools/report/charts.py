@@ -17,6 +17,8 @@ from rigscope_exporter.records.units import format_quantity, scale_of
 
 # The Okabe-Ito palette, whose colours colour-blind readers can also tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")
+_OBJECTIVE, _FRONT, _OTHERS = "#cf222e", "#cdeccf", "#aab1b8"
+_FARTHEST_OBJECTIVE = 3  # times the axis; to show one that is further would flatten the series
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -45,6 +47,16 @@ class Series(NamedTuple):
     labels: Sequence[str] = ()  # of its points
 
 
+class Marks(NamedTuple):
+    """What is drawn beside the series."""
+
+    objective_x: float | None = None
+    objective_y: float | None = None
+    front: Sequence[tuple[float, float]] = ()
+    missed: Sequence[tuple[float, float]] = ()  # points that missed the objective
+    others: Sequence[tuple[float, float]] = ()  # points for which no colour is left
+
+
 class Chart(NamedTuple):
     title: str
     caption: str
@@ -53,13 +65,19 @@ class Chart(NamedTuple):
 
 
 def lines(
-    about: tuple[str, str], x: Axis, y: Axis, series: Sequence[Series], *, dots: bool = False
+    about: tuple[str, str],
+    x: Axis,
+    y: Axis,
+    series: Sequence[Series],
+    *,
+    dots: bool = False,
+    marks: Marks | None = None,
 ) -> Chart:
     shown, out = series[: len(COLOURS)], io.StringIO()
     with _drawing(out, (5.4, 3.0)) as axes:
         for own, colour in zip(shown, COLOURS, strict=False):
             axes.plot(
-                own.x, own.y, color=colour, marker="o" if dots else "", markersize=4, linewidth=1.6
+                own.x, own.y, color=colour, marker="o" if dots else "", markersize=5, linewidth=1.6
             )
             for label, *point in zip(own.labels, own.x, own.y, strict=False):
                 axes.annotate(
@@ -72,13 +90,47 @@ def lines(
                 )
         values = [value for own in shown for value in own.y]
         axes.set_ylim(min(0, *values), 1.12 * max(0, *values) or 1)
+        notes, keys = _draw_marks(axes, marks or Marks(), x, y)
         _label(axes.xaxis, x)
         _label(axes.yaxis, y)
-    title, caption = about
+    title, caption = about[0], " ".join([about[1], *notes])
     if hidden := len(series) - len(shown):
         caption += f" {hidden} more series are not drawn."
     legend = [(own.name, colour) for own, colour in zip(shown, COLOURS, strict=False) if own.name]
-    return Chart(title, caption, _inline(out), legend)
+    return Chart(title, caption, _inline(out), legend + keys)
+
+
+def _draw_marks(
+    axes: Axes, marks: Marks, x: Axis, y: Axis
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """Returns sentences for the caption, and entries for the legend."""
+    notes, keys = [], []
+    if marks.others:
+        axes.plot(*zip(*marks.others, strict=True), "o", color=_OTHERS, markersize=4, zorder=1.8)
+        axes.set_ylim(top=max(axes.get_ylim()[1], *(1.12 * point[1] for point in marks.others)))
+        keys.append(("Other set-ups", _OTHERS))
+    if marks.front:
+        style: dict[str, Any] = {"linewidth": 7, "markersize": 13, "zorder": 1.7}
+        axes.plot(*zip(*marks.front, strict=True), "o-", color=_FRONT, **style)
+        axes.set_xlim(0, 1.04 * axes.get_xlim()[1])
+        keys.append(("Pareto front", _FRONT))
+    if marks.missed:
+        axes.plot(*zip(*marks.missed, strict=True), "o", color="white", markersize=2.6)
+        notes.append("A hollow point missed the objective.")
+    for limit, unit, ends, set_ends, draw in (
+        (marks.objective_x, x.unit, axes.get_xlim(), axes.set_xlim, axes.axvline),
+        (marks.objective_y, y.unit, axes.get_ylim(), axes.set_ylim, axes.axhline),
+    ):
+        if limit is None:
+            continue
+        text = format_quantity(limit, unit or "number")
+        if limit > _FARTHEST_OBJECTIVE * ends[1]:
+            notes.append(f"The objective, {text}, is far beyond this chart.")
+        else:
+            draw(limit, color=_OBJECTIVE, linestyle="--", linewidth=1.1)
+            set_ends(ends[0], max(ends[1], 1.1 * limit))
+            keys.append((f"Objective: {text}", _OBJECTIVE))
+    return notes, keys
 
 
 def stacked_bars(

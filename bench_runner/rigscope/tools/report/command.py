@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from rigscope.system.exits import EXIT_OK
 from rigscope.system.files import has_content, write_output
 from rigscope.terminal.console import Terminal
 from rigscope.tools import filters
-from rigscope.tools.report.naming import setup_of
+from rigscope.tools.report.naming import dataset_namer, setup_of
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.text import valid_text
@@ -68,21 +69,28 @@ def run(options: argparse.Namespace) -> int:
         )
     terminal = Terminal()
     sources = Sources(options.data_dir, terminal.warn, options.token_env)
-    runs = _select_runs(sources, options)
-    from rigscope.tools.report.page import render  # noqa: PLC0415 - matplotlib is slow to load
+    by_source = _read_sources(sources, options)
+    runs = _select_runs(sources, by_source, options)
+    # matplotlib and SciPy are slow to load.
+    from rigscope.tools.compare.sides import names_subject  # noqa: PLC0415
+    from rigscope.tools.report.changes import Sides  # noqa: PLC0415
+    from rigscope.tools.report.page import render  # noqa: PLC0415
 
-    cases = {run.record.case_key[1:4] for run in runs}  # only their history is drawn
-    hosts = {run.record.hostname for run in runs}  # a page names no host that was not chosen
-    pool = merge_runs(
-        run
-        for run in (*runs, *sources.local)
-        if run.record.case_key[1:4] in cases and run.record.hostname in hosts
-    )
+    run_ids, pool = [run.record.run_id for run in runs], _with_history(runs, sources)
     if options.anonymous:
         records = (run.record for run in pool)
         anonymiser = Anonymiser(records, options.data_dir, environment.own_names())
         runs, pool = _anonymous(runs, anonymiser), _anonymous(pool, anonymiser)
-    page = render(options.title, runs, [run.record for run in pool])
+    name_datasets = dataset_namer(run.record for run in pool)
+    runs = [run._replace(record=name_datasets(run.record)) for run in runs]
+    sides = None
+    if _are_two_sides(by_source):
+        shown = {run_id: run.record for run_id, run in zip(run_ids, runs, strict=True)}
+        given = [[run.record for run in own] for own in by_source.values()]
+        base, new = ([shown[record.run_id] for record in own] for own in given)
+        names = () if options.anonymous else _source_names(list(by_source))
+        sides = Sides(base, new, names, all(map(names_subject, by_source, given)))
+    page = render(options.title, runs, [name_datasets(run.record) for run in pool], sides)
     write_output(options.output, valid_text(page).encode())
     terminal.note(f"Wrote {counted(len(runs), 'run')} to {options.output}.")
     if options.anonymous and anonymiser.model_names:
@@ -90,9 +98,22 @@ def run(options: argparse.Namespace) -> int:
     return EXIT_OK
 
 
-def _select_runs(sources: Sources, options: argparse.Namespace) -> list[FoundRun]:
-    if options.runs:
-        runs = _tag_by_source(_read_sources(sources, options))
+def _with_history(runs: Sequence[FoundRun], sources: Sources) -> list[FoundRun]:
+    """Adds local runs of the same cases. A page names no host that was not chosen."""
+    cases = {run.record.case_key[1:4] for run in runs}
+    hosts = {run.record.hostname for run in runs}
+    return merge_runs(
+        run
+        for run in (*runs, *sources.local)
+        if run.record.case_key[1:4] in cases and run.record.hostname in hosts
+    )
+
+
+def _select_runs(
+    sources: Sources, by_source: dict[str, list[FoundRun]], options: argparse.Namespace
+) -> list[FoundRun]:
+    if by_source:
+        runs = _tag_by_source(by_source)
     else:
         runs = [run for run in sources.local if filters.is_wanted(run.record, options)]
         runs = runs[-_LATEST_RUNS:]
@@ -133,24 +154,40 @@ def _anonymous(runs: Sequence[FoundRun], anonymiser: Anonymiser) -> list[FoundRu
     """Drops the folders, whose telemetry names the hosts. Each set of tags becomes a number."""
     tags = [str(sorted((run.record.tags or {}).items())) for run in runs]
     numbers = {text: str(number) for number, text in enumerate(dict.fromkeys(tags), 1)}
+    if len(numbers) == 1:
+        return [FoundRun(anonymiser.record(run.record)) for run in runs]
     return [
         FoundRun(_tagged(anonymiser.record(run.record), "set", numbers[text]))
         for run, text in zip(runs, tags, strict=True)
     ]
 
 
-def _tag_by_source(sides: dict[str, list[FoundRun]]) -> list[FoundRun]:
+def _tag_by_source(sources: dict[str, list[FoundRun]]) -> list[FoundRun]:
     """Two sources with the same case are usually a before and an after, so are not averaged."""
     several = [
-        text for text, runs in sides.items() if len(runs) > 1 or any(not run.folder for run in runs)
+        text
+        for text, runs in sources.items()
+        if _are_two_sides(sources) or len(runs) > 1 or any(not run.folder for run in runs)
     ]
-    setups = [{(run.record.case, *setup_of(run.record)) for run in sides[text]} for text in several]
+    setups = [{(run.record.case, *setup_of(run.record)) for run in sources[t]} for t in several]
+    tagged = dict(sources)
     if sum(map(len, setups)) > len(set().union(*setups)):
-        for text in several:
-            sides[text] = [
-                run._replace(record=_tagged(run.record, "from", text)) for run in sides[text]
+        for text, name in zip(several, _source_names(several), strict=True):
+            tagged[text] = [
+                run._replace(record=_tagged(run.record, "from", name)) for run in sources[text]
             ]
-    return merge_runs(itertools.chain(*sides.values()))
+    return merge_runs(itertools.chain(*tagged.values()))
+
+
+def _source_names(texts: Sequence[str]) -> list[str]:
+    """A path is shortened to its last part, if that tells the sources apart."""
+    names = [Path(text).name or text if os.path.exists(text) else text for text in texts]  # noqa: PTH110 - a long text is no error
+    return names if len(set(names)) == len(names) else list(texts)
+
+
+def _are_two_sides(sources: dict[str, list[FoundRun]]) -> bool:
+    run_ids = [{run.record.run_id for run in runs} for runs in sources.values()]
+    return len(run_ids) == 2 and all(run_ids) and run_ids[0].isdisjoint(run_ids[1])
 
 
 def _tagged(record: Record, key: str, value: str) -> Record:

@@ -1,9 +1,16 @@
 """Short names for runs, made of what tells them apart."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
 
+from msgspec.structs import replace
+
+from rigscope.results.views import params_of
 from rigscope.terminal.console import plain
 from rigscope_exporter.records.record import Record
+
+_LOADS = ("concurrency=", "rate=")
 
 
 def setup_of(record: Record) -> tuple[str, ...]:
@@ -19,6 +26,26 @@ def _threads(record: Record) -> list[str]:
         return []
     names = sorted(name for name in params if name == "threads" or name.endswith("_NUM_THREADS"))
     return [f"{name}={params[name]}" for name in names]
+
+
+def without_load(record: Record) -> tuple[str, ...]:
+    """The parts of a case that the runs of a sweep share."""
+    return tuple(part for part in record.case.split(",") if not part.startswith(_LOADS))
+
+
+def dataset_namer(records: Iterable[Record]) -> Callable[[Record], Record]:
+    """Puts a data set's file name in place of its digest. Different data keep different names."""
+    files = {}
+    for record in records:
+        for part in record.case.split(","):
+            if part.startswith("dataset=") and (path := params_of(record).dataset):
+                files[part] = PurePath(path).name.replace(",", " ")
+    uses = Counter(files.values())
+    names = {
+        part: f"dataset={name}" + (f" ({part.partition('=')[2]})" if uses[name] > 1 else "")
+        for part, name in files.items()
+    }
+    return lambda r: replace(r, case=",".join(names.get(p, p) for p in r.case.split(",")))
 
 
 def repeats(records: Sequence[Record]) -> list[list[Record]]:

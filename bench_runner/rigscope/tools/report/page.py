@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -11,22 +11,31 @@ import jinja2
 from rigscope.results.facts import figure_of
 from rigscope.results.folders import TELEMETRY_FILE, FoundRun
 from rigscope.results.views import Inventory, inventory_of
+from rigscope.run.cost import COST
 from rigscope.stats.repeats import summarise
 from rigscope.terminal.tables import is_estimated, margin
+from rigscope.tools.compare.view import disturbance_lines, pair_sections
 from rigscope.tools.inventory.view import inventory_rows
-from rigscope.tools.report import limits, results
+from rigscope.tools.report import limits, results, summary
+from rigscope.tools.report.answer import Answer
+from rigscope.tools.report.changes import Changes, Sides, change_answer, find_changes
+from rigscope.tools.report.findings import grouped_findings
 from rigscope.tools.report.hardware import telemetry_charts
 from rigscope.tools.report.naming import repeats, setup_of, short_names
+from rigscope.tools.report.tradeoffs import tradeoffs
 from rigscope.workloads.headlines import columns
 from rigscope_exporter import __version__
-from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record, Stat
-from rigscope_exporter.records.units import format_metric
+from rigscope_exporter.records.units import counted, format_metric
 
-_EXTRA_METRICS = ("gpu_utilization_ratio", "output_token_energy_joules")
-_SEVERITIES = ("error", "warning", "info")
-_MOST_TELEMETRY_RUNS, _MOST_MACHINES, _MOST_FINDINGS, _MOST_LIMITS = 4, 16, 30, 8
+_EXTRA_METRICS = (
+    "slo_attainment_ratio",
+    COST,
+    "gpu_utilization_ratio",
+    "output_token_energy_joules",
+)
+_MOST_TELEMETRY_RUNS, _MOST_MACHINES, _MOST_FINDINGS, _MOST_PAIRS = 4, 16, 30, 30
 
 
 class _Table(NamedTuple):
@@ -36,19 +45,23 @@ class _Table(NamedTuple):
     rows: list[tuple[str, int, list[tuple[str, str]]]]  # a name, its runs, and figures with margins
 
 
-def render(title: str, runs: Sequence[FoundRun], pool: Sequence[Record]) -> str:
+def render(
+    title: str, runs: Sequence[FoundRun], pool: Sequence[Record], sides: Sides | None
+) -> str:
     records = [run.record for run in runs]
     good = [run for run in runs if run.record.status == "ok"]
     figures = [run.record for run in good]
     sections = {
-        "Throughput against latency": list(results.sweeps(figures)),
+        "Throughput against latency": list(tradeoffs(figures)),
         "Latency distributions": list(results.latencies(good)),
         "Prefill and decode stages": list(results.stages(figures)),
         "Training": list(results.training(figures)),
         "History": list(results.histories(records, pool)),
     }
-    findings, machines = _findings(records), list(_machines(records))
+    findings, machines = grouped_findings(records), list(_machines(records))
     limited = limits.latest_limits(figures)
+    changes = find_changes(records, pool, sides)
+    pair_tables = list(pair_sections(changes.pairs))[::-1] if changes else []
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -60,8 +73,13 @@ def render(title: str, runs: Sequence[FoundRun], pool: Sequence[Record]) -> str:
         title=title,
         records=records,
         hosts=sorted({record.hostname for record in records}),
-        limits=list(limits.entries(limited[:_MOST_LIMITS])),
-        more_limits=len(limited[_MOST_LIMITS:]),
+        answers=list(_answers(records, changes)),
+        counted=counted,
+        changes=changes,
+        disturbances=disturbance_lines(changes.pairs) if changes else [],
+        pairs=pair_tables[:_MOST_PAIRS],
+        more_pairs=len(pair_tables[_MOST_PAIRS:]),
+        limits=_by_title(limits.entries(limited)),
         rooflines=list(limits.rooflines(limited)),
         tables=list(_tables(figures)),
         findings=findings[:_MOST_FINDINGS],
@@ -72,6 +90,30 @@ def render(title: str, runs: Sequence[FoundRun], pool: Sequence[Record]) -> str:
         more_machines=len(machines[_MOST_MACHINES:]),
         made=f"rigscope {__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
+
+
+def _answers(records: Sequence[Record], changes: Changes | None) -> Iterator[Answer]:
+    """The cost and the limit are those of the runs that the answers before them are about."""
+    good = [record for record in records if record.status == "ok"]
+    subjects = good
+    if changes:
+        yield change_answer(changes, records)
+        new_ids = {run_id for pair in changes.pairs for run_id in pair.new_runs}
+        subjects = [record for record in good if record.run_id in new_ids]
+    yield from summary.failures(records)
+    yield from (searches := list(summary.highest_loads(records)))
+    if not (changes or searches):
+        yield from summary.speed(good)
+    featured = summary.featured_runs(good, subjects)
+    yield from summary.cost(good, featured)
+    yield from summary.limit(good, featured)
+
+
+def _by_title(entries: Iterable[limits.Entry]) -> list[list[limits.Entry]]:
+    alike = defaultdict(list)
+    for entry in entries:
+        alike[entry.title].append(entry)
+    return list(alike.values())
 
 
 def _tables(records: Sequence[Record]) -> Iterator[_Table]:
@@ -104,30 +146,6 @@ def _cell(group: Sequence[Record], metric: str) -> tuple[str, str]:
         notes.append(f"p99 {format_metric(metric, statistics.fmean(tails))}")
     mark = "~" if any(is_estimated(record, metric) for record in group) else ""
     return mark + format_metric(metric, stat.value), ", ".join(notes)
-
-
-def _findings(records: Sequence[Record]) -> list[dict[str, Any]]:
-    """One entry for each code and set-up, with the messages of the latest run."""
-    found: dict[tuple[str, ...], list[tuple[str, str, Record]]] = defaultdict(list)
-    for record in records:
-        own = [(f.code, f.severity, f.message) for f in record.findings or ()]
-        if record.status != "ok":
-            own.append((record.status, "error", record.error or "The run did not finish."))
-        for code, severity, message in own:
-            found[code, record.kind, *setup_of(record)].append((severity, message, record))
-    rows = [
-        {
-            "code": key[0],
-            "severity": own[0][0] if own[0][0] in _SEVERITIES else "info",
-            "messages": [
-                redact_text(message) for _, message, record in own if record is own[-1][2]
-            ],
-            "where": " ".join(filter(None, (*setup_of(own[-1][2]), own[-1][2].case))),
-            "runs": len({record.run_id for *_, record in own}),
-        }
-        for key, own in found.items()
-    ]
-    return sorted(rows, key=lambda row: _SEVERITIES.index(str(row["severity"])))
 
 
 def _telemetry_sections(runs: Sequence[FoundRun]) -> Iterator[tuple[Record, list[Any]]]:

@@ -1,6 +1,5 @@
 """The charts about results."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,8 +12,9 @@ from rigscope.results.folders import SAMPLES_FILE, FoundRun
 from rigscope.results.views import Positive, StageTimes, params_of, read_view
 from rigscope.system.input_files import json_items
 from rigscope.tools.analyze.stages import OTHER, STAGES
-from rigscope.tools.report.charts import COLOURS, Axis, Chart, Series, lines, stacked_bars
+from rigscope.tools.report.charts import COLOURS, Axis, Chart, Marks, Series, lines, stacked_bars
 from rigscope.tools.report.naming import names_of, repeats, setup_of, short_names
+from rigscope.tools.report.objectives import limit_seconds
 from rigscope.workloads.headlines import headlines
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.catalogue import describe
@@ -22,8 +22,6 @@ from rigscope_exporter.records.record import Record
 
 _LATENCIES = ("ttft_seconds", "tpot_seconds", "e2e_latency_seconds")
 _PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "max": 1}
-_LOADS = ("concurrency=", "rate=")
-_SPEED = "output_tokens_per_second"
 _MOST_POINTS, _MOST_BARS, _MOST_HISTORIES, _LEAST_HISTORY = 200, 12, 6, 3
 
 
@@ -36,8 +34,8 @@ class _Request(msgspec.Struct):
     e2e_latency_seconds: Positive = None
 
 
-def _axis(metric: str, more: str = "") -> Axis:
-    return Axis(describe(metric).title + more, describe(metric).unit)
+def _axis(metric: str) -> Axis:
+    return Axis(describe(metric).title, describe(metric).unit)
 
 
 def latencies(runs: Sequence[FoundRun]) -> Iterator[Chart]:
@@ -73,12 +71,14 @@ def latencies(runs: Sequence[FoundRun]) -> Iterator[Chart]:
                 describe(metric).title,
                 "The share of requests that took at most this long. Further left is better.",
             )
+            limits = {limit_seconds(group[0]).get(metric) for group in groups} - {None}
             yield lines(
                 about,
                 _axis(metric),
                 Axis("Requests", "ratio"),
                 series,
                 dots=all(len(s.x) < 7 for s in series),
+                marks=Marks(objective_x=limits.pop() if len(limits) == 1 else None),
             )
 
 
@@ -89,44 +89,6 @@ def _requests(run: FoundRun) -> Iterator[_Request]:
         for _, row in json_items(run.folder / SAMPLES_FILE, lambda *_: None):
             if (request := read_view(row, _Request)).phase == "measured":
                 yield request
-
-
-def sweeps(records: Sequence[Record]) -> Iterator[Chart]:
-    curves: dict[tuple[str, ...], list[list[Record]]] = defaultdict(list)
-    for group in repeats([r for r in records if r.kind == "serving" and _SPEED in r.metrics]):
-        rest = (part for part in group[0].case.split(",") if not part.startswith(_LOADS))
-        curves[*setup_of(group[0]), *rest].append(group)
-    curves = {key: groups for key, groups in curves.items() if len(groups) > 1}
-    has_ttft = any("ttft_seconds" in record.metrics for record in records)
-    metrics = ("ttft_seconds", "tpot_seconds") if has_ttft else ("e2e_latency_seconds",)
-    for metric in metrics:
-        series = []
-        for name, groups in zip(short_names(list(curves)), curves.values(), strict=True):
-            known = [g for g in groups if all(metric in r.metrics for r in g)]
-            points = sorted(
-                (
-                    _load(g[0]),
-                    *(statistics.fmean(r.metrics[m].value for r in g) for m in (_SPEED, metric)),
-                )
-                for g in known
-            )
-            if points:
-                loads, speeds, times = zip(*points, strict=True)
-                series.append(Series(name, speeds, times, [f"{load:g}" for load in loads]))
-        if series:
-            about = (
-                f"Throughput against {describe(metric).title.lower()}",
-                "Each point is labelled with its concurrency or rate. Lower right is better.",
-            )
-            yield lines(about, _axis(_SPEED), _axis(metric, ", mean"), series, dots=True)
-
-
-def _load(record: Record) -> float:
-    return (
-        figure_of(record, "offered_requests_per_second")
-        or figure_of(record, "offered_concurrency")
-        or 0
-    )
 
 
 def stages(records: Sequence[Record]) -> Iterator[Chart]:

@@ -48,6 +48,7 @@ class Search(msgspec.Struct, frozen=True):
     """The loads between which a --find-max search ended."""
 
     missed: float | None = None
+    note: str = ""  # what makes its answer less certain
 
 
 class Params(msgspec.Struct, frozen=True):

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="store_true", help=help_text)
     parser.add_argument(
         "--threshold",
-        type=flags.flag_type(_threshold),
+        type=flags.flag_type(parse_threshold),
         default=DEFAULT_THRESHOLD,
         metavar="PERCENT",
         help="Ignore changes that are smaller than this. Default: 5%%",
@@ -93,7 +93,7 @@ def _check(options: argparse.Namespace) -> None:
         )
 
 
-def _threshold(text: str) -> float:
+def parse_threshold(text: str) -> float:
     """A bare 0.05 could mean 5% or 0.05%, so it is refused."""
     expected = ValueError("a percentage, such as 5 or 0.5%")
     try:

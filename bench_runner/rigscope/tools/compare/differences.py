@@ -25,6 +25,7 @@ _NOT_SETTINGS = {
     *("measured_seconds", "asked_prompt_tokens", "asked_output_tokens", "failures", "search"),
     *("failure_examples", "resent_requests", "epoch_times", "ranks", "attribution", "warnings"),
     *("invalid_samples", "result_root", "output", "pid", "exit_status", "file"),
+    *("tuning", "withheld"),
 }
 _LEAST_CLOCK_CHANGE = 0.02
 _MOST_VALUES = 4

@@ -10,3 +10,4 @@ class Answer(NamedTuple):
     lines: Sequence[str] = ()
     note: str = ""  # how it was found, or what it covers
     tone: str = "info"  # or good, warning or error
+    command: str = ""  # to copy

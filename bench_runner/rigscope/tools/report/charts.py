@@ -50,11 +50,15 @@ class Series(NamedTuple):
 class Marks(NamedTuple):
     """What is drawn beside the series."""
 
+    dots: bool = False  # on their points
     objective_x: float | None = None
     objective_y: float | None = None
     front: Sequence[tuple[float, float]] = ()
     missed: Sequence[tuple[float, float]] = ()  # points that missed the objective
     others: Sequence[tuple[float, float]] = ()  # points for which no colour is left
+
+
+_NO_MARKS = Marks()
 
 
 class Chart(NamedTuple):
@@ -69,15 +73,18 @@ def lines(
     x: Axis,
     y: Axis,
     series: Sequence[Series],
-    *,
-    dots: bool = False,
-    marks: Marks | None = None,
+    marks: Marks = _NO_MARKS,
 ) -> Chart:
     shown, out = series[: len(COLOURS)], io.StringIO()
     with _drawing(out, (5.4, 3.0)) as axes:
         for own, colour in zip(shown, COLOURS, strict=False):
             axes.plot(
-                own.x, own.y, color=colour, marker="o" if dots else "", markersize=5, linewidth=1.6
+                own.x,
+                own.y,
+                color=colour,
+                marker="o" if marks.dots else "",
+                markersize=5,
+                linewidth=1.6,
             )
             for label, *point in zip(own.labels, own.x, own.y, strict=False):
                 axes.annotate(
@@ -90,7 +97,7 @@ def lines(
                 )
         values = [value for own in shown for value in own.y]
         axes.set_ylim(min(0, *values), 1.12 * max(0, *values) or 1)
-        notes, keys = _draw_marks(axes, marks or Marks(), x, y)
+        notes, keys = _draw_marks(axes, marks, x, y)
         _label(axes.xaxis, x)
         _label(axes.yaxis, y)
     title, caption = about[0], " ".join([about[1], *notes])

@@ -8,9 +8,41 @@ from msgspec.structs import replace
 
 from rigscope.results.views import params_of
 from rigscope.terminal.console import plain
+from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
 
 _LOADS = ("concurrency=", "rate=")
+_MODEL_KINDS = {"ollama", "serving"}
+# For the metrics whose title makes sense only above a column.
+_PHRASES = {
+    "output_tokens_per_second": "output speed",
+    "prompt_tokens_per_second": "prompt speed",
+    "ttft_seconds": "time to first token",
+    "tpot_seconds": "time per token",
+    "e2e_latency_seconds": "response time",
+    "requests_per_second": "request rate",
+    "inputs_per_second": "input rate",
+    "requests_failed": "number of failed requests",
+    "max_concurrency_meeting_slo": "highest concurrency",
+    "step_seconds": "step time",
+    "epoch_seconds": "epoch time",
+    "load_seconds": "load time",
+    "tokens_per_second": "training speed",
+    "projected_training_seconds": "projected time",
+    "time_to_decode_seconds": "time until decoding",
+}
+
+
+def phrase_of(metric: str, stat: str = "value") -> str:
+    """A figure's name inside a sentence."""
+    title = describe(metric).title
+    phrase = _PHRASES.get(metric, title[0].lower() + title[1:] if title[1:2].islower() else title)
+    return phrase if stat == "value" else f"{stat} {phrase}"
+
+
+def field_of(record: Record) -> tuple[str, str]:
+    """Equal for runs that compete. Two models do, but two devices or two commands do not."""
+    return record.kind, "" if record.kind in _MODEL_KINDS else record.subject
 
 
 def setup_of(record: Record) -> tuple[str, ...]:

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from rigscope.results.facts import figure_of
 from rigscope.results.views import params_of
+from rigscope.tools.report.naming import phrase_of
 from rigscope.workloads.serving.settings import DEFAULT_SLO_ATTAINMENT
 from rigscope.workloads.serving.values import parse_slo
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import format_metric
 
@@ -35,7 +35,7 @@ def has_missed(record: Record) -> bool:
 
 def objective_text(record: Record) -> str:
     limits = " and ".join(
-        f"{describe(metric).title.lower()} within {format_metric(metric, seconds)}"
+        f"{phrase_of(metric)} within {format_metric(metric, seconds)}"
         for metric, seconds in limit_seconds(record).items()
     )
     return limits and f"{limits}, for {100 * required_share(record):g}% of the requests"

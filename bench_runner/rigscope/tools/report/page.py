@@ -10,6 +10,7 @@ import jinja2
 
 from rigscope.results.facts import figure_of
 from rigscope.results.folders import TELEMETRY_FILE, FoundRun
+from rigscope.results.tuning import Tuning, tunings_of
 from rigscope.results.views import Inventory, inventory_of
 from rigscope.run.cost import COST
 from rigscope.stats.repeats import summarise
@@ -23,6 +24,7 @@ from rigscope.tools.report.findings import grouped_findings
 from rigscope.tools.report.hardware import telemetry_charts
 from rigscope.tools.report.naming import repeats, setup_of, short_names
 from rigscope.tools.report.tradeoffs import tradeoffs
+from rigscope.tools.report.tunings import ranking_rows, tuning_answer
 from rigscope.workloads.headlines import columns
 from rigscope_exporter import __version__
 from rigscope_exporter.records.catalogue import describe
@@ -60,7 +62,8 @@ def render(
     }
     findings, machines = grouped_findings(records), list(_machines(records))
     limited = limits.latest_limits(figures)
-    changes = find_changes(records, pool, sides)
+    tunings = tunings_of(records)[::-1]
+    changes = find_changes(_untuned(records, tunings), _untuned(pool, tunings), sides)
     pair_tables = list(pair_sections(changes.pairs))[::-1] if changes else []
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -73,7 +76,9 @@ def render(
         title=title,
         records=records,
         hosts=sorted({record.hostname for record in records}),
-        answers=list(_answers(records, changes)),
+        answers=list(_answers(records, tunings, changes)),
+        rankings=[(tuning, ranking_rows(tuning)) for tuning in tunings],
+        subjects=list(dict.fromkeys(record.subject for record in records)),
         counted=counted,
         changes=changes,
         disturbances=disturbance_lines(changes.pairs) if changes else [],
@@ -92,21 +97,32 @@ def render(
     )
 
 
-def _answers(records: Sequence[Record], changes: Changes | None) -> Iterator[Answer]:
-    """The cost and the limit are those of the runs that the answers before them are about."""
+def _answers(
+    records: Sequence[Record], tunings: Sequence[Tuning], changes: Changes | None
+) -> Iterator[Answer]:
+    """The cost and the limit are those of the runs that the first answer is about."""
     good = [record for record in records if record.status == "ok"]
-    subjects = good
+    untuned, subject_ids = _untuned(records, tunings), []
     if changes:
         yield change_answer(changes, records)
-        new_ids = {run_id for pair in changes.pairs for run_id in pair.new_runs}
-        subjects = [record for record in good if record.run_id in new_ids]
-    yield from summary.failures(records)
-    yield from (searches := list(summary.highest_loads(records)))
-    if not (changes or searches):
+        subject_ids = [run_id for pair in changes.pairs for run_id in pair.new_runs]
+    elif tunings and (winner := tunings[0].winner):
+        subject_ids = winner.run_ids
+    yield from map(tuning_answer, tunings)
+    yield from summary.failures(untuned)
+    yield from (searches := list(summary.highest_loads(untuned)))
+    if not (changes or tunings or searches):
         yield from summary.speed(good)
+    subjects = [record for record in good if record.run_id in subject_ids or not subject_ids]
     featured = summary.featured_runs(good, subjects)
     yield from summary.cost(good, featured)
     yield from summary.limit(good, featured)
+
+
+def _untuned(records: Sequence[Record], tunings: Sequence[Tuning]) -> list[Record]:
+    """A tuning has judged its own runs, the failed ones too."""
+    group_ids = {tuning.group_id for tuning in tunings}
+    return [record for record in records if record.group_id not in group_ids]
 
 
 def _by_title(entries: Iterable[limits.Entry]) -> list[list[limits.Entry]]:

@@ -77,8 +77,10 @@ def latencies(runs: Sequence[FoundRun]) -> Iterator[Chart]:
                 _axis(metric),
                 Axis("Requests", "ratio"),
                 series,
-                dots=all(len(s.x) < 7 for s in series),
-                marks=Marks(objective_x=limits.pop() if len(limits) == 1 else None),
+                Marks(
+                    dots=all(len(s.x) < 7 for s in series),
+                    objective_x=limits.pop() if len(limits) == 1 else None,
+                ),
             )
 
 
@@ -126,7 +128,7 @@ def training(records: Sequence[Record]) -> Iterator[Chart]:
             bars[f"{name} {record.case}" if names.count(name) > 1 else name] = [seconds]
     if series:
         about = ("Epoch times", "If the epochs get slower, the projected time is too short.")
-        yield lines(about, Axis("Epoch"), Axis("Time", "seconds"), series, dots=True)
+        yield lines(about, Axis("Epoch"), Axis("Time", "seconds"), series, marks=Marks(dots=True))
     if bars:
         about = (
             "Projected training time",
@@ -165,5 +167,5 @@ def histories(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[Cha
             Axis("UTC", None),
             _axis(metric),
             series,
-            dots=True,
+            marks=Marks(dots=True),
         )

@@ -1,19 +1,29 @@
 """What a report says first, beside a change: the highest load, the speed, the cost, the limit."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from rigscope.results.views import params_of
 from rigscope.run.cost import COST, cost_basis
 from rigscope.terminal.tables import is_estimated
 from rigscope.tools.report import limits
 from rigscope.tools.report.answer import Answer
-from rigscope.tools.report.naming import names_of, repeats, setup_of, short_names, without_load
+from rigscope.tools.report.naming import (
+    field_of,
+    names_of,
+    phrase_of,
+    repeats,
+    setup_of,
+    short_names,
+    without_load,
+)
 from rigscope.tools.report.objectives import has_missed, objective_text
 from rigscope.workloads.headlines import better, headlines
 from rigscope_exporter.common.redact import redact_text
-from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import counted, format_metric
 
@@ -52,7 +62,7 @@ def _highest_load(name: str, steps: Sequence[Record]) -> Answer:
     best, metric = answers[-1]
     load = _mean([best], metric) + _SEARCH_ANSWERS[metric]
     lines = [f"At that load: {_figures([best])}."]
-    missed = params_of(best).search.missed
+    missed, caveat = msgspec.structs.astuple(params_of(best).search)
     if missed is None and not any(map(has_missed, steps)):
         load += " or more"
         lines.append("The search ended before a load missed the objective.")
@@ -63,7 +73,9 @@ def _highest_load(name: str, steps: Sequence[Record]) -> Answer:
         lines.append("At a higher load, the load generator itself was saturated.")
     elif missed is not None:
         lines.append(f"A load of {missed:g} missed the objective.")
-    return Answer("Highest load", f"{name} carries {load} within the objective", lines, note)
+    return Answer(
+        "Highest load", f"{name} carries {load} within the objective", lines, f"{note} {caveat}"
+    )
 
 
 def leaders(records: Sequence[Record]) -> list[list[Record]]:
@@ -71,8 +83,7 @@ def leaders(records: Sequence[Record]) -> list[list[Record]]:
     rivals = defaultdict(list)
     for group in repeats(records):
         if own := headlines(group[-1]):
-            subject = "" if group[0].kind in {"ollama", "serving"} else group[0].subject
-            rivals[group[0].kind, subject, own[0], *without_load(group[0])].append(group)
+            rivals[*field_of(group[0]), own[0], *without_load(group[0])].append(group)
     latest_first = sorted(
         rivals.values(), key=lambda own: max(group[-1].ended_at for group in own), reverse=True
     )
@@ -98,7 +109,7 @@ def speed(records: Sequence[Record]) -> Iterator[Answer]:
     first, names = best[0], _names(records)
     metric, is_missed = headlines(first[-1])[0], any(map(has_missed, first))
     title = f"{names[first[-1].run_id]}: {_figure(first, metric)}"
-    lines = [f"{_figures(first, skip=1)}."] if headlines(first[-1])[1:] else []
+    lines = [f"With {_figures(first, skip=1)}."] if headlines(first[-1])[1:] else []
     lines += [f"{names[own[-1].run_id]}: {_figures(own)}." for own in best[1:_MOST_LINES]]
     notes = []
     if objective := objective_text(first[-1]):
@@ -111,22 +122,38 @@ def speed(records: Sequence[Record]) -> Iterator[Answer]:
 
 def cost(records: Sequence[Record], featured: Sequence[Record]) -> Iterator[Answer]:
     """That of the featured runs first, and then the lowest of each other set-up."""
-    names, lowest = _names(records), dict[tuple[str, ...], list[Record]]()
-    priced = [group for group in repeats(records) if COST in group[-1].metrics]
-    priced = [[r for r in own if cost_basis(r) == cost_basis(own[-1])] for own in priced]
-    priced.sort(key=lambda own: (own[-1] not in featured, _value(own, COST)))
+    priced = [
+        [record for record in group if cost_basis(record) == cost_basis(group[-1])]
+        for group in repeats(records)
+        if COST in group[-1].metrics or COST in params_of(group[-1]).withheld
+    ]
+    featured_ids = {record.run_id for record in featured}
+    priced.sort(
+        key=lambda own: (
+            own[-1].run_id not in featured_ids,
+            math.inf if _why_no_cost(own) else _value(own, COST),
+        )
+    )
+    lowest: dict[tuple[str, ...], list[Record]] = {}
     for group in priced:
         lowest.setdefault((*setup_of(group[0]), *without_load(group[0])), group)
-    if lowest:
-        first, *others = list(lowest.values())[:_MOST_LINES]
-        lines = [f"{names[own[-1].run_id]}: {_mean(own, COST)}." for own in others]
-        note = cost_basis(first[-1])
-        if any(cost_basis(own[-1]) != note for own in others):
-            note += " The other figures have other prices, or cover other things."
-        title = f"{_mean(first, COST)} per million output tokens"
-        yield Answer("Cost", title, [f"For {names[first[-1].run_id]}.", *lines], note)
-    elif reasons := [why for r in records if (why := params_of(r).withheld.get(COST))]:
-        yield Answer("Cost", "The cost is not known", reasons[-1:], tone="warning")
+    if not lowest:
+        return
+    names, (first, *others) = _names(records), list(lowest.values())[:_MOST_LINES]
+    why, note = _why_no_cost(first), cost_basis(first[-1])
+    lines = [f"For {names[first[-1].run_id]}. {why}"] + [
+        f"{names[own[-1].run_id]}: {_why_no_cost(own) or _mean(own, COST) + '.'}" for own in others
+    ]
+    if any(cost_basis(own[-1]) != note for own in others):
+        note += " The other figures have other prices, or cover other things."
+    title = "No figure" if why else f"{_mean(first, COST)} per million output tokens"
+    yield Answer("Cost", title, lines, note, "warning" if why else "info")
+
+
+def _why_no_cost(group: Sequence[Record]) -> str:
+    """A mean that left out the repeats in which nothing met the objective would be too low."""
+    lacking = [record for record in group if COST not in record.metrics]
+    return params_of(lacking[-1]).withheld.get(COST, "Not known.") if lacking else ""
 
 
 def limit(records: Sequence[Record], featured: Sequence[Record]) -> Iterator[Answer]:
@@ -157,7 +184,7 @@ def _figures(group: Sequence[Record], skip: int = 0) -> str:
 
 
 def _figure(group: Sequence[Record], metric: str) -> str:
-    return f"{describe(metric).title} {_mean(group, metric)}"
+    return f"{phrase_of(metric)} {_mean(group, metric)}"
 
 
 def _mean(group: Sequence[Record], metric: str) -> str:

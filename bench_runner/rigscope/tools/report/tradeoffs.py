@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rigscope.results.facts import figure_of
 from rigscope.tools.report.charts import COLOURS, Axis, Chart, Marks, Series, lines
-from rigscope.tools.report.naming import repeats, setup_of, short_names, without_load
+from rigscope.tools.report.naming import phrase_of, repeats, setup_of, short_names, without_load
 from rigscope.tools.report.objectives import has_missed, limit_seconds, required_share
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
@@ -64,6 +64,7 @@ def _chart(case: str, metric: str, groups: Sequence[Sequence[Record]]) -> Chart:
         series.append(Series(name, speeds, times, labels))
     series.sort(key=lambda own: set(front).isdisjoint(zip(own.x, own.y, strict=True)))
     marks = Marks(
+        dots=True,
         objective_y=limit,
         front=front,
         missed=[point(group) for group in groups if any(map(has_missed, group))],
@@ -74,12 +75,11 @@ def _chart(case: str, metric: str, groups: Sequence[Sequence[Record]]) -> Chart:
     if has_loads:
         caption += " Each point is labelled with its concurrency or rate."
     return lines(
-        (f"Throughput against {about.title.lower()}" + (f": {case}" if case else ""), caption),
+        (f"Throughput against {phrase_of(metric)}" + (f": {case}" if case else ""), caption),
         Axis(describe(_SPEED).title, "tokens/s"),
         Axis(f"{about.title}, {'mean' if stat == 'value' else stat}", about.unit),
         series[: len(COLOURS)],
-        dots=True,
-        marks=marks,
+        marks,
     )
 
 

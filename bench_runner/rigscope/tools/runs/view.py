@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rigscope.findings import missed_gates
+from rigscope.results import tuning
 from rigscope.results.facts import flatten
 from rigscope.run.notes import finding_note, hardware_notes, limit_notes
 from rigscope.terminal.console import plain
@@ -73,7 +74,8 @@ def run_details(record: Record) -> Iterator[RenderableType]:
         )
     yield ""
     yield table
-    sections = {"Tags": record.tags, "Parameters": record.params, "Inventory": record.inventory}
+    params = {key: value for key, value in (record.params or {}).items() if key != tuning.PARAM}
+    sections = {"Tags": record.tags, "Parameters": params, "Inventory": record.inventory}
     for title, section in sections.items():
         if section:
             yield Text(f"\n{title}", "bold")

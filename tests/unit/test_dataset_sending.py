@@ -11,12 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rigscope.run.context import RunContext
+from rigscope.run.options import RunOptions
 from rigscope.workloads.serving.inputs import opening
 from rigscope.workloads.serving.inputs.grouping import Amount
+from rigscope.workloads.serving.workload import WORKLOAD
 from rigscope_exporter.common.errors import UsageError
 from tests.rig.datasets import load_of, opened, said, written
 from tests.rig.routed_server import RoutedServer, listing
-from tests.rig.serving import measure, planned, rows_of, serve_all
+from tests.rig.serving import measure, planned, rows_of
 from tests.unit.test_dataset_formats import CALL, FORMATS, PNG, PNG_PART, TOOLS, shared
 
 OK = said("assistant", "ok")  # the server's own reply
@@ -137,7 +140,6 @@ def test_json_csv_and_parquet_give_one_load_and_one_case(tmp_path):
     ]
 
 
-# fmt: off
 # The digests are those that the first release computed for these files.
 @pytest.mark.parametrize(
     ("rows", "flags", "digest", "is_same_load"),
@@ -165,8 +167,7 @@ def test_json_csv_and_parquet_give_one_load_and_one_case(tmp_path):
         (FORMATS["adapters"][0], "", "35824f5f", False),
         (FORMATS["chat log"][0], "", "0dcdf96a", False),
     ],
-)
-# fmt: on
+)  # fmt: skip
 def test_a_file_keeps_its_released_case_only_if_its_load_is_the_same(
     tmp_path, rows, flags, digest, is_same_load
 ):
@@ -217,8 +218,10 @@ def test_a_file_that_changes_during_the_run_is_an_error(tmp_path):
 
 def test_no_run_of_a_sweep_can_use_the_cache_of_another(server, tmp_path):
     path = written(tmp_path, [shared(("human", "q"), ("gpt", "a"), ("human", "r"), system="s")] * 2)
+    flags = f"--url {server.url} --warmup 0 --concurrency 1 2 3 --seed 1 --dataset {path}"
 
-    serve_all(server, "--concurrency 1 2 3 --seed 1 --dataset", path)
+    for settings in planned(*flags.split()):
+        WORKLOAD.measure(settings, RunContext.unrecorded(RunOptions()))
 
     requests = [body["messages"] for body in server.bodies()]
     starts = [{m[0]["content"] for m in requests[run : run + 4]} for run in (0, 4, 8)]

@@ -1,6 +1,7 @@
 """Embeddings, rerank, images, tool calls and JSON: what is sent, and how replies are judged."""
 
 import base64
+import itertools
 import json
 import random
 import struct
@@ -93,7 +94,7 @@ def test_vectors_are_counted_wherever_the_reads_cut_them():
         cuts = [0, *sorted(rng.choices(range(len(body)), k=20)), len(body)]
         reply = ENDPOINTS["embeddings"].new_reply(None, Expected(inputs=count, results=count))
 
-        reply.read(body[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+        reply.read(body[start:end] for start, end in itertools.pairwise(cuts))
 
         assert reply.failure(None) is None
 

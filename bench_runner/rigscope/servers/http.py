@@ -3,9 +3,11 @@
 import os
 import re
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from rigscope_exporter import __version__
 from rigscope_exporter.common.addresses import is_loopback
@@ -13,8 +15,19 @@ from rigscope_exporter.common.addresses import is_loopback
 _EXPORTER_TIMEOUT_SECONDS = (3, 15)  # to connect, to answer
 
 
+class _Adapter(HTTPAdapter):
+    def send(self, request: requests.PreparedRequest, *args: Any, **more: Any) -> requests.Response:
+        # A server that is asked to close need not confirm it. urllib3 would then send the next
+        # request on that connection, and lose it.
+        if request.headers.get("Connection") == "close":
+            self.poolmanager.clear()
+        return super().send(request, *args, **more)
+
+
 def session_for(url: str) -> requests.Session:
     session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, _Adapter())
     session.headers["User-Agent"] = f"rigscope/{__version__}"
     # Otherwise even requests to 127.0.0.1 would go through HTTP_PROXY.
     session.trust_env = not is_loopback(urlsplit(url).hostname or "")

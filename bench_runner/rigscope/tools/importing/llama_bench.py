@@ -74,15 +74,24 @@ def _repeats(item: Json, unit: str, scale: float) -> Stat | None:
     return Stat(mean * scale) if mean else None
 
 
-def _settings(item: Json) -> dict[str, Any]:
-    return {
-        name.removeprefix("n_"): text(str(value).lower())
+def _settings(item: Json) -> dict[str, str | None]:
+    values = {
+        name: _plain(value)
         for name, value in item.items()
-        if not name.startswith(_NO_SETTINGS)
-        and name not in _LOAD.values()
-        and isinstance(value, str | int | float)
-        and (value != _USUAL[name] if name in _USUAL else value)
+        if not name.startswith(_NO_SETTINGS) and name not in _LOAD.values()
     }
+    return {
+        name.removeprefix("n_"): value
+        for name, value in values.items()
+        if value != _plain(_USUAL.get(name, 0))
+    }
+
+
+def _plain(value: Any) -> str | None:
+    """One spelling for 1, 1.0, "1" and true."""
+    with suppress(ValueError, TypeError, OverflowError):
+        return f"{float(value):.10g}"
+    return (name := text(value)) and name.lower()
 
 
 def _started_at(item: Json) -> float | None:

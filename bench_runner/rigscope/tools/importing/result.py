@@ -51,7 +51,7 @@ def epoch(seconds: Any) -> float | None:
 
 def text(value: Any) -> str | None:
     printable = "".join(filter(str.isprintable, value)) if isinstance(value, str) else ""
-    return redact_text(printable)[:_MOST_CHARACTERS] or None
+    return redact_text(printable.strip())[:_MOST_CHARACTERS] or None
 
 
 def figures(values: Mapping[str, Any]) -> dict[str, Stat]:

@@ -1,9 +1,9 @@
 """Shows how far `recommend` is from real speeds.
 
-    python -m benchmarks.recommend_accuracy TABLE.csv   # against published GPU speeds
-    python -m benchmarks.recommend_accuracy             # against the real Ollama on this CPU
+    python -m benchmarks.recommend_accuracy TABLE.csv     # against published GPU speeds
+    python -m benchmarks.recommend_accuracy --ollama      # against the real Ollama on this CPU
 
-The table has the columns gpu, bandwidth_gb_s, params_b, quant and decode_tok_s, and may have
+A table has the columns gpu, bandwidth_gb_s, params_b, quant and decode_tok_s, and may have
 active_params_b and context_tokens. Each class of device is fitted again for each GPU, without
 that GPU's rows. The fits on all rows are the figures for `rigscope/speed/delivery.py`.
 """
@@ -107,9 +107,13 @@ def judge(rows: Sequence[Row], class_of: Callable[[Row], DeviceClass], least: fl
     return 100 * float(np.median([abs(ratio - 1) for _, ratio in pairs]))
 
 
-def against_table(path: Path) -> bool:
+def read_table(path: Path) -> list[Row]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [read_row(cells) for cells in csv.DictReader(file)]
+        return [read_row(cells) for cells in csv.DictReader(file)]
+
+
+def against_table(path: Path) -> bool:
+    rows = read_table(path)
     print(f"{len({row.chip for row in rows})} chips, each left out of the fit. With the GPU named:")
     named = judge(rows, lambda row: gpu_class(row.gpu, row.bytes_per_second))
     print("From the bandwidth alone:")
@@ -143,9 +147,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("table", nargs="?", type=Path)
-    if table := parser.parse_args().table:
-        sys.exit(not against_table(table))
+    against = parser.add_mutually_exclusive_group(required=True)
+    against.add_argument("table", nargs="?", type=Path)
+    against.add_argument("--ollama", action="store_true")
+    options = parser.parse_args()
+    if not options.ollama:
+        sys.exit(not against_table(options.table))
     against_ollama()
 
 

@@ -1,70 +1,69 @@
-"""Projects each reference model from a short run, then trains it ten times as long.
+"""Projects each reference model from a short run, and then trains it ten times as long.
 
-    python -m benchmarks.training_projection [MODEL...]
+    python -m benchmarks.training_projection [MODEL...] [--trials N] [--shorten FACTOR]
 
-It takes about twenty minutes on two cores, and needs a quiet machine.
+One trial of the four models takes about twenty minutes on two cores. A busy machine tests the
+range, and a quiet one tests the error.
 """
 
 import argparse
-import json
-import subprocess
+import math
+import os
+import statistics
 import sys
 import tempfile
-import time
 import timeit
 from typing import Any
 
 from benchmarks.rig import check
 from rigscope import measure
 from rigscope.workloads.train.settings import MODELS
-from tests.rig.processes import COMMANDS
+from tests.rig.workloads import records_in_process
 
-_FACTOR = 10
+_SHORT_EPOCHS, _LONG_EPOCHS = 5, 50
 
 
-def train(model: str, epochs: int, target_epochs: int) -> tuple[dict[str, Any], float]:
-    """The run's record, and how long the whole command took by our own clock."""
-    flags = f"--models={model} --epochs={epochs} --target-epochs={target_epochs} --no-push --json"
-    with tempfile.TemporaryDirectory() as folder:
-        command = [str(COMMANDS / "rigscope"), "train", *flags.split(), "--data-dir", folder]
-        started = time.monotonic()
-        output = subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL)
-    return json.loads(output)[0], time.monotonic() - started
+def train(model: str, epochs: int, shorten: float) -> dict[str, Any]:
+    steps = math.ceil(MODELS[model].steps_per_epoch / shorten)
+    flags = f"--epochs={epochs} --target-epochs={_LONG_EPOCHS} --steps-per-epoch={steps}"
+    (record,) = records_in_process("train", f"--models={model}", *flags.split(), "--no-push")
+    return record
+
+
+def trial(model: str, shorten: float) -> tuple[float, bool]:
+    """The projection's error, and whether its range held the real time."""
+    projected = train(model, _SHORT_EPOCHS, shorten)["metrics"]["projected_training_seconds"]
+    long = train(model, _LONG_EPOCHS, shorten)
+    real = sum(long["params"]["epoch_times"])
+    real += sum(long["metrics"][f"{part}_seconds"]["value"] for part in ("startup", "warmup"))
+    value, low, high = (projected[key] for key in ("value", "ci_low", "ci_high"))
+    print(f"{model}: projected {value:.1f} s ({low:.1f} to {high:.1f}), took {real:.1f} s")
+    return abs(value / real - 1), low <= real <= high
 
 
 def step_cost_seconds() -> float:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        measure("empty", data_dir=folder, push=False) as run,
-    ):
+    with measure("empty", push=False) as run:
         return timeit.timeit(lambda: run.step(samples=32), number=1_000_000) / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
-    parser.add_argument("--epochs", type=int, default=5, help="Epochs of the short run.")
+    parser.add_argument("--trials", type=int, default=1, help="For each model.")
+    parser.add_argument("--shorten", type=float, default=1, help="Divides an epoch's steps.")
     options = parser.parse_args()
-    long_epochs, results = _FACTOR * options.epochs, []
-    for model in options.models:
-        short, _ = train(model, options.epochs, long_epochs)
-        long, command_seconds = train(model, long_epochs, long_epochs)
-        projected = short["metrics"]["projected_training_seconds"]
-        real, epochs = long["metrics"]["duration_seconds"]["value"], long["params"]["epoch_times"]
-        print(
-            f"{model}: projected {projected['value']:.0f} s ({projected['ci_low']:.0f} to "
-            f"{projected['ci_high']:.0f}), took {real:.0f} s; the command {command_seconds:.0f} s"
-        )
-        # A model that slows as it learns shows a trend here. An unsteady machine shows noise.
-        tenths = (
-            sum(epochs[at : at + options.epochs]) for at in range(0, long_epochs, options.epochs)
-        )
-        print(
-            "  Seconds for each tenth of the long run:", *(f"{seconds:.1f}" for seconds in tenths)
-        )
-        results.append(check(f"{model} error, %", 100 * abs(projected["value"] / real - 1), 10))
-    results.append(check("measure's step(), µs", 1e6 * step_cost_seconds(), 5))
-    sys.exit(not all(results))
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["RIGSCOPE_DATA_DIR"] = folder
+        train("DQN", 1, 1000)  # only the first run of a process pays for imports
+        models = options.trials * options.models
+        errors, held = zip(*(trial(model, options.shorten) for model in models), strict=True)
+        passed = [
+            check("Real times outside the range, %", 100 * held.count(False) / len(held), 10),
+            check("Median error, %", 100 * statistics.median(errors), 10),
+            check("measure's step(), µs", 1e6 * step_cost_seconds(), 5),
+        ]
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from rigscope import measure
+from rigscope.workloads.train import training
 from rigscope.workloads.train.models import dqn, mamba2
 from rigscope_exporter.common.errors import UsageError
 from tests.rig.commands import in_process
@@ -23,6 +24,7 @@ QUICK = "--epochs 2 --steps-per-epoch 3 --batch-size 4 --sequence-length 8 --no-
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr("rigscope.workloads.train.probes._BUDGET_SECONDS", 0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     torch.set_num_threads(1)
@@ -73,6 +75,8 @@ def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus, mon
     )
 
     set_variables(monkeypatch, fake_gpus)
+    # The model trains on the CPU, but the run is told that it used the GPU.
+    monkeypatch.setattr(training._Training, "_describe_ranks", lambda _: None)
 
     done = in_process("train", *QUICK, *flags.split())
 
@@ -90,6 +94,44 @@ def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus, mon
     assert "an epoch is 600 steps, 2,400 transitions" in done.stdout
     assert "faster than the 4 weeks planned" in done.stdout
     assert "built-in epoch only" in done.stdout
+
+
+def test_training_on_the_cpu_is_not_charged_a_named_gpu(fake_gpus, monkeypatch):
+    set_variables(monkeypatch, fake_gpus)
+
+    (record,) = records_in_process("train", *QUICK, "--models=dqn", "--device=cpu", "--gpus=0")
+
+    (node,) = record["telemetry"]["nodes"]
+    assert (len(node["gpus"]) > 0, node["workload_gpus_reason"]) == (True, "cpu_only")
+    assert not {"gpu_energy_joules", "gpu_utilization_ratio"} & record["metrics"].keys()
+
+
+def test_a_batch_that_does_not_fit_is_a_result_of_the_search(tmp_path, monkeypatch):
+    collect = dqn.Task.collect
+
+    def collect_few(task):
+        return torch.empty(1 << 45) if task.samples_per_step > 2 else collect(task)
+
+    monkeypatch.setattr(dqn.Task, "collect", collect_few)
+
+    done = in_process("train", *QUICK, "--models=dqn", "--find-batch-size")
+
+    records, summary = records_in_process("runs"), (tmp_path / "training_benchmarks.json")
+    found = json.loads(summary.read_text())["batch_sizes"]["DQN"]
+    assert {r["params"]["batch_size"] for r in records if r["status"] == "ok"} == {1, 2}
+    assert len({record["group_id"] for record in records} - {None}) == 1
+    assert found["out_of_memory"] in ([3, 4], [4])
+    assert f"--batch-size {found['best']} " in done.stdout
+    assert "out of memory" in done.stdout
+
+
+def test_another_failure_ends_the_search_without_a_winner(monkeypatch):
+    monkeypatch.setattr(dqn.Task, "learning_rate", 1e30)
+
+    done = in_process("train", *QUICK, "--models=dqn", "--find-batch-size", status=1)
+
+    assert "loss was not finite" in done.stdout
+    assert "has no result" in done.stdout
 
 
 def test_out_of_memory_and_a_bad_loss_fail_their_models_and_the_rest_go_on(tmp_path, monkeypatch):
@@ -170,6 +212,33 @@ def test_the_users_loop_is_timed_without_its_warm_up_and_pushed(exporter, monkey
         "batch=32,total_steps=1000",
     )
     assert exporter.run_ids() == [run.record["run_id"]]
+
+
+def test_a_slow_loader_is_timed_and_named_as_the_limit(monkeypatch):
+    clock = SimpleNamespace(seconds=100.0)
+    monkeypatch.setattr("rigscope.api.own_loop._clock", lambda: clock.seconds)
+
+    def loader():
+        for batch in range(10):
+            clock.seconds += 0.2
+            yield batch
+
+    seen = []
+    with measure("mine", push=False) as run:
+        for batch in run.batches(loader()):
+            clock.seconds += 0.1
+            seen.append(batch)
+            run.step(samples=3, tokens=600)
+
+    got = {name: stat["value"] for name, stat in run.record["metrics"].items()}
+    limit = run.record["limit"]
+    assert seen == list(range(10))
+    assert (got["step_data_seconds"], got["tokens_per_second"]) == pytest.approx((0.2, 2000))
+    assert (limit["resource"], "67% of each 300 ms step" in limit["message"]) == (
+        "data_loading",
+        True,
+    )
+    assert limit["advice"][-1]["gain_low"] < 3 < limit["advice"][-1]["gain_high"]
 
 
 @pytest.mark.parametrize(

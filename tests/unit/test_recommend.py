@@ -4,7 +4,9 @@ import shlex
 
 import pytest
 
+from benchmarks.recommend_accuracy import Row, ratios_left_out
 from rigscope.servers.ollama.api import Details, Listed, Shown, Tensor
+from rigscope.speed.delivery import ANY_GPU
 from rigscope.speed.ollama import model_facts_of
 from rigscope.tools.recommend.models import from_params
 from rigscope_exporter.common.errors import UsageError
@@ -175,6 +177,17 @@ def test_a_gpu_from_the_table_needs_no_data(data_dir, flags, published):
     _, row = on_a_host_without_gpu(data_dir, flags)
 
     assert row["low"] < published < row["high"] < 2 * row["low"]
+
+
+def test_the_fit_finds_a_class_from_other_gpus_and_ignores_the_one_left_out():
+    def row(gpu, bandwidth, size, slowdown=1):
+        return Row(gpu, bandwidth, size, False, 1 / (size / (0.7 * bandwidth) + 0.003) / slowdown)
+
+    rows = [row(f"{b} GB/s", b * 1e9, size) for b in (200, 900) for size in (1e9, 2e10)]
+
+    ratios = ratios_left_out([*rows, row("slow", 5e11, 5e9, 2)], lambda _: ANY_GPU)
+
+    assert ratios[-1] == pytest.approx(2, rel=0.001)
 
 
 def test_the_range_ends_at_the_physical_limit(data_dir):

@@ -1,10 +1,14 @@
 """Projections, findings and the step log of a training run."""
 
+import math
+
+import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from rigscope.findings import find, rule_inputs
 from rigscope.workloads.train.findings import RULES
-from rigscope.workloads.train.projection import Prices, pace, running_costs, verdict
+from rigscope.workloads.train.projection import Prices, pace, project, running_costs, verdict
 from rigscope.workloads.train.step_log import StepLog
 from rigscope_exporter.records.record import Stat
 
@@ -22,6 +26,21 @@ def test_the_verdicts_limits():
         "caution",
         "rent",
     ]
+
+
+@pytest.mark.parametrize("drift_steps", [1, 30, 300, 3000])
+@pytest.mark.parametrize("drift", [0.02, 0.07, 0.15])
+def test_the_range_holds_the_real_total_of_a_drifting_machine(drift, drift_steps):
+    """The speed wanders by `drift`, and forgets its past in `drift_steps`. 300 steps are seen."""
+    random, kept = np.random.default_rng(0), math.exp(-1 / drift_steps)
+    pushes = random.normal(0, drift, (200, 3300))
+    pushes[:, 1:] *= math.sqrt(1 - kept**2)
+    jobs = np.exp(lfilter([1], [1, -kept], pushes) + random.normal(0, 0.1, pushes.shape))
+
+    ranges = [(project(job[:300], 3000, 0), job[300:].sum()) for job in jobs]
+
+    assert np.mean([stat.ci_low <= real <= stat.ci_high for stat, real in ranges]) >= 0.9
+    assert np.median([stat.ci_high / stat.value for stat, _ in ranges]) < 1.15 + 2 * drift
 
 
 def test_a_cost_is_whole_or_absent():

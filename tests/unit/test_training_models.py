@@ -3,11 +3,14 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from rigscope.workloads.baseline import gpu_kernels
+from rigscope.workloads.train.devices import is_out_of_memory
 from rigscope.workloads.train.models import dqn, mamba2, ppo, tft
 from rigscope.workloads.train.models.base import Shape
 from rigscope.workloads.train.models.cartpole import CartPoles
+from rigscope.workloads.train.probes import ByteCounter
 
 CPU = torch.device("cpu")
 
@@ -160,9 +163,48 @@ def test_the_quantile_loss_is_least_at_the_quantiles():
     assert guess.detach() == pytest.approx(values.quantile(torch.tensor(tft.QUANTILES)), abs=0.02)
 
 
-def test_the_gpu_kernels_count_the_work_that_torch_counts():
-    from torch.utils.flop_counter import FlopCounterMode  # noqa: PLC0415
+@pytest.mark.parametrize("model", [dqn, mamba2, ppo, tft])
+@pytest.mark.filterwarnings("ignore:TF32")
+def test_a_model_counts_the_flops_that_torch_counts(model):
+    task = model.Task(Shape(4, 40, 1, CPU, 0))
 
+    # torch counts an LSTM only when oneDNN does not run it.
+    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+        for batch in task.collect():
+            task.module(*batch).backward()
+
+    counts = counter.get_flop_counts()["Global"]
+    # For a convolution's backward pass, torch counts as if the convolution had no groups.
+    counts[torch.ops.aten.convolution_backward] = 2 * counts.get(torch.ops.aten.convolution, 0)
+    assert task.flops_per_step == pytest.approx(sum(counts.values()), rel=0.015)
+
+
+def test_bytes_are_counted_for_operations_but_not_for_views():
+    matrix, row = torch.ones(10, 100), torch.ones(100)
+
+    with ByteCounter() as counter:
+        matrix.view(100, 10).t().t().view(10, 100) + row.expand(10, 100)
+
+    assert counter.total == 4 * (1000 + 100 + 1000)
+
+
+def test_only_a_lack_of_memory_is_taken_for_one():
+    def raised(action):
+        with pytest.raises((RuntimeError, MemoryError)) as caught:
+            action()
+        return caught.value
+
+    full, crashed = torch.AcceleratorError("CUDA error"), torch.AcceleratorError("out of memory")
+    full.error_code, crashed.error_code = 2, 700
+    lacking = [raised(lambda: torch.empty(1 << 55)), raised(lambda: torch.empty(1 << 40, 1 << 40))]
+    too_large_a_number = raised(lambda: torch.full((2,), 1e30, dtype=torch.int8))
+
+    assert "overflow" in str(too_large_a_number)
+    assert all(map(is_out_of_memory, [*lacking, full, torch.OutOfMemoryError(), MemoryError()]))
+    assert not any(map(is_out_of_memory, [crashed, too_large_a_number]))
+
+
+def test_the_gpu_kernels_count_the_work_that_torch_counts():
     with FlopCounterMode(display=False) as counter:
         work, seconds = gpu_kernels.matmul_kernel(CPU, 64, torch.float32)(0.05)
 

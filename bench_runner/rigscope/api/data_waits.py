@@ -63,10 +63,11 @@ class DataWaits:
             self._read_events(most_left=_MOST_PENDING_EVENTS)
         return fetched
 
-    def for_each_step(self, steps: int) -> list[float]:
+    def for_each_step(self, steps: int, *, is_on_cpu: bool) -> list[float]:
         """Call it after the device has finished."""
         self._read_events(most_left=0)
-        if 2 * sum(self._was_busy) > len(self._was_busy):
+        # A CPU queues no work. There, a slow probe only means that another program ran.
+        if not is_on_cpu and 2 * sum(self._was_busy) > len(self._was_busy):
             return [0.0] * steps
         return [*self._waits[:steps], *[0.0] * (steps - len(self._waits))]
 

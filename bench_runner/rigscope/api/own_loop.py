@@ -194,8 +194,10 @@ class TrainingRun:
         settings, steps = self._job.settings, len(self._step_seconds)
         evidence, loader = describe_device(settings.precision), None
         if self._waits.is_used:
-            results.add({"step_data_seconds": distribution(self._waits.for_each_step(steps))})
-            loader = self._waits.describe(is_on_cpu=evidence.device_name == "cpu")
+            is_on_cpu = evidence.device_name == "cpu"
+            waits = self._waits.for_each_step(steps, is_on_cpu=is_on_cpu)
+            results.add({"step_data_seconds": distribution(waits)})
+            loader = self._waits.describe(is_on_cpu=is_on_cpu)
         flops = (settings.flops_per_sample or 0) * float(self._samples) / steps
         results.params[EVIDENCE] = msgspec.to_builtins(
             msgspec.structs.replace(

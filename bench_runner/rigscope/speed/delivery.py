@@ -30,12 +30,12 @@ class DeviceClass(NamedTuple):
         return TokenCost(1 / (self.efficiency * bytes_per_second), self.fixed_seconds)
 
 
-NVIDIA = DeviceClass("NVIDIA without HBM", 0.84, 0.0014, 1.3)
-HBM = DeviceClass("GPU with HBM", 0.50, 0.0020, 1.4)
-RADEON = DeviceClass("AMD Radeon", 0.82, 0.0023, 1.3)
-APPLE = DeviceClass("Apple", 0.86, 0.0038, 1.2)
-APPLE_ULTRA = DeviceClass("Apple Ultra", 0.73, 0.0045, 1.35)
-ANY_GPU = DeviceClass("Unknown GPU", 0.81, 0.0019, 1.45)
+NVIDIA = DeviceClass("NVIDIA without HBM", 0.84, 0.0015, 1.3)
+HBM = DeviceClass("GPU with HBM", 0.54, 0.0025, 1.4)
+RADEON = DeviceClass("AMD Radeon", 0.86, 0.0029, 1.3)
+APPLE = DeviceClass("Apple", 0.86, 0.0040, 1.2)
+APPLE_ULTRA = DeviceClass("Apple Ultra", 0.76, 0.0048, 1.35)
+ANY_GPU = DeviceClass("Unknown GPU", 0.82, 0.0021, 1.45)
 CPU = DeviceClass("CPU", 0.6, 0.003, 2.0)  # assumed, not fitted
 
 _CLASS_OF_FAMILY = {

@@ -14,15 +14,15 @@ from rigscope.workloads.train.launcher import rank_info
 from rigscope_exporter.common.errors import UsageError
 
 _RESERVED_MEMORY_SHARE = 0.1
-# torch has an exception type for this only on CUDA. On the CPU and MPS, in cuBLAS and for a size
-# that overflows, it raises a plain RuntimeError, so the text is the only evidence.
-_OUT_OF_MEMORY_TEXTS = (
-    "out of memory",
-    "allocate memory",
-    "bad_alloc",
-    "alloc_failed",
-    "overflow",
-    "is too big",
+_CUDA_ALLOCATION_FAILED = 2  # cudaErrorMemoryAllocation, and hipErrorOutOfMemory
+# For these, torch raises a plain RuntimeError with no code, so the text is the only evidence.
+_UNTYPED_FAILURES = (
+    "DefaultCPUAllocator: ",
+    "std::bad_alloc",
+    "Storage size calculation overflowed",
+    "MPS backend out of memory",
+    "CUBLAS_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_ALLOC_FAILED",
 )
 
 
@@ -86,7 +86,9 @@ def release_memory(device: torch.device) -> None:
 def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
-    return any(text in str(error).lower() for text in _OUT_OF_MEMORY_TEXTS)
+    if isinstance(error, torch.AcceleratorError):
+        return getattr(error, "error_code", None) == _CUDA_ALLOCATION_FAILED
+    return isinstance(error, RuntimeError) and any(text in str(error) for text in _UNTYPED_FAILURES)
 
 
 @contextmanager

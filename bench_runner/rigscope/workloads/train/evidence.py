@@ -27,5 +27,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Only `rigscope train` knows the rest, because it takes extra steps to find out.
     is_reference: bool = False
     batch_size: int | None = None
+    is_batch_searched: bool = False  # the search measures other batches, so none is advised
     fixed_share: float | None = None  # of a step alone: the time that a larger batch does not raise
+    moved_bytes: float | None = None  # that its operations read and write, in memory or a cache
     alone_seconds: list[float] = []  # each rank's step without exchanging gradients

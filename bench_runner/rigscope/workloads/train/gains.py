@@ -13,6 +13,7 @@ BATCH_FACTOR = 4
 _MOST_WORKERS = 16
 _LEAST_REACHED = 0.55  # of the ideal gain
 _NOISE = 1.1  # between two runs of the same loop
+_FUSED_SHARE = 0.7  # of the memory traffic
 _MOST_SHARE = 0.95  # some part of a step always stays
 
 
@@ -39,8 +40,15 @@ def without_share(change: str, share: float) -> Advice | None:
     return near_ideal(change, 1 / (1 - min(share, _MOST_SHARE)))
 
 
+def fused_operations(traffic_share: float) -> Advice | None:
+    """Fused operations keep their intermediate results out of memory."""
+    return without_share("Add --compile, which fuses operations", _FUSED_SHARE * traffic_share)
+
+
 def larger_batch(step: Step, fixed_share: float) -> Advice | None:
     """The fixed part of a step is then spread over more samples."""
+    if step.evidence.is_batch_searched:
+        return None
     batch = step.evidence.batch_size
     change = f"Make the batch {BATCH_FACTOR} times as large, if the memory allows it"
     if batch:

@@ -11,7 +11,7 @@ from rigscope.workloads.train import gains
 from rigscope.workloads.train.evidence import EVIDENCE, Evidence
 from rigscope.workloads.train.findings import slow_ranks
 from rigscope.workloads.train.gains import Step
-from rigscope_exporter.records.limit import Limit
+from rigscope_exporter.records.limit import Advice, Limit
 from rigscope_exporter.records.units import format_quantity
 
 _LARGE_SHARE = 0.25  # of a step: waiting for data or for other ranks
@@ -125,8 +125,25 @@ def _judge_reference(step: Step) -> Limit | None:
         return Limit("overhead", message, advice)
     if threads:
         return Limit("cpu_threads", _few_threads(evidence), advice)
+    if limit := _moves_memory(step, advice):
+        return limit
     message = f"{growing:.0%} of each step is work on the samples, which grows with the batch size."
     return Limit("compute", message, advice)
+
+
+def _moves_memory(step: Step, advice: list[Advice]) -> Limit | None:
+    moved_bytes, ceiling = step.evidence.moved_bytes, step.ceiling
+    if not (moved_bytes and ceiling):
+        return None
+    share = moved_bytes / ceiling.bytes_per_second / step.seconds
+    # Above the peak, the tensors stayed in a cache.
+    if not max(_LARGE_SHARE, step.flops_ratio or 0) <= share <= 1:
+        return None
+    message = (
+        f"The operations of a step read and write {format_quantity(moved_bytes, 'bytes')}, which "
+        f"is {share:.0%} of the {ceiling.name} bandwidth. Caches may serve a part of that."
+    )
+    return Limit("memory_bandwidth", message, best_advice([gains.fused_operations(share), *advice]))
 
 
 def _few_threads(evidence: Evidence) -> str:

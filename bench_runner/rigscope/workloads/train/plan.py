@@ -17,6 +17,13 @@ from rigscope_exporter.common.errors import UsageError
 def check(settings: TrainSettings) -> None:
     if settings.feasible_weeks > settings.caution_weeks:
         raise UsageError("--feasible-weeks is above --caution-weeks. Raise --caution-weeks too.")
+    if settings.find_batch_size and settings.epochs < 2:
+        raise UsageError("--find-batch-size compares repeated trials. Give --epochs 2 or more.")
+    if settings.find_batch_size and rank_info().ranks > 1:
+        raise UsageError(
+            "--find-batch-size works on one device. Run it without torchrun, and then give each "
+            "rank the batch size that it finds."
+        )
 
 
 def plan(asked: Sequence[TrainSettings], context: PlanContext) -> list[Job[TrainSettings]]:

@@ -25,6 +25,7 @@ MODELS = {
     "TFT": ReferenceModel(80, 80, "series"),
 }
 SCALES = {"small": 1, "medium": 4, "large": 16}
+OUT_OF_MEMORY = "out_of_memory"  # in the params of a run that failed for that reason
 
 _Count = Annotated[int, Meta(ge=1, le=10**15)]
 _Price = Annotated[float, Meta(ge=0, le=1e9)]
@@ -53,6 +54,11 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
         Option("Samples in a step, or games played at once, for each rank.", "N",
                case_key="batch")
     ] = 32
+    find_batch_size: Annotated[
+        bool,
+        Option("Find the fastest batch size that fits, starting at --batch-size. Each trial is "
+               "one epoch, and close sizes get up to --epochs more.")
+    ] = False
     sequence_length: Annotated[
         _Count, Option("Steps in a sequence, an episode or a rollout.", "N", case_key="length")
     ] = 100
@@ -115,7 +121,10 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
         return Path(self.output).expanduser()
 
     def params(self) -> dict[str, Any]:
-        return super().params() | {
+        params = super().params()
+        if not self.find_batch_size:  # or `compare` would list it as a change from older runs
+            del params["find_batch_size"]
+        return params | {
             "models": self.model,
             "steps_per_epoch": self.epoch_steps,
             "target_epochs": self.projected_epochs,

@@ -2,7 +2,7 @@
 
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from rigscope.workloads.train.devices import synchronise
 from rigscope.workloads.train.launcher import rank_info
-from rigscope.workloads.train.models.base import BaseTask, Shape
+from rigscope.workloads.train.models.base import BaseTask, Batch, Shape
 from rigscope.workloads.train.settings import SCALES, TrainSettings
 
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -63,19 +63,23 @@ class Trainer:
         started = time.perf_counter()
         batches = self.task.collect()
         synchronise(self._device)
-        own_seconds = data_seconds = time.perf_counter() - started
-        losses = []
+        data_seconds = time.perf_counter() - started
+        loss, forward_seconds = self.learn(batches)
+        return Step(loss, data_seconds, data_seconds + forward_seconds)
+
+    def learn(self, batches: Sequence[Batch]) -> tuple[float, float]:
+        """One update for each batch. Gives the mean loss, and the time of the forward passes."""
+        losses, forward_seconds = [], 0.0
         for batch in batches:
             started = time.perf_counter()
             with torch.autocast(self._device.type, self._half_type, enabled=bool(self._half_type)):
                 loss = self._loss_of(*batch)
             if self._has_other_ranks:
                 synchronise(self._device)
-            own_seconds += time.perf_counter() - started
+            forward_seconds += time.perf_counter() - started
             self._update(loss)
             losses.append(loss.detach())
-        mean_loss = torch.stack(losses).mean().item()  # item() waits for the device
-        return Step(mean_loss, data_seconds, own_seconds)
+        return torch.stack(losses).mean().item(), forward_seconds  # item() waits for the device
 
     def _update(self, loss: Tensor) -> None:
         self._optimiser.zero_grad()

@@ -26,7 +26,7 @@ from rigscope.workloads.train.figures import Timings, add_figures
 from rigscope.workloads.train.launcher import rank_info
 from rigscope.workloads.train.probes import probe_steps
 from rigscope.workloads.train.ranks import join_ranks
-from rigscope.workloads.train.settings import MODELS, TrainSettings
+from rigscope.workloads.train.settings import MODELS, OUT_OF_MEMORY, TrainSettings
 from rigscope.workloads.train.step_log import StepLog
 from rigscope.workloads.train.trainer import Step, Trainer
 
@@ -115,6 +115,8 @@ class _Training:
             flops=self._trainer.task.flops_per_step,
             is_reference=True,
             batch_size=settings.batch_size,
+            is_batch_searched=settings.find_batch_size,
+            moved_bytes=probed.moved_bytes if probed else None,
             fixed_share=probed.fixed_share if probed and is_complete else None,
             alone_seconds=alone if is_complete and self._ranks.size > 1 else [],
         )
@@ -157,6 +159,7 @@ class _Training:
         context, results, host = self._context, self._results, socket.gethostname()
         members = self._ranks.gather((host, os.getpid(), devices.telemetry_name(self._device)))
         results.gpus.is_possible = self._device.type != "cpu"
+        results.gpus.reports_cpu = not results.gpus.is_possible  # so --gpus cannot add a GPU
         results.gpus.opened = tuple(gpu for hostname, _, gpu in members if hostname == host and gpu)
         context.telemetry.follow(pid for hostname, pid, _ in members if hostname == host)
         results.params |= devices.describe(self._device) | {"threads": torch.get_num_threads()}
@@ -207,6 +210,8 @@ class _Training:
             self._check_losses(known_losses)
         except (LossNotFiniteError, RuntimeError, MemoryError, ValueError) as error:
             problem = explain_error(error, self._settings)
+            if devices.is_out_of_memory(error):
+                self._results.params[OUT_OF_MEMORY] = True
         seconds = time.perf_counter() - started
         if problem and self._ranks.rank:  # NCCL may end the job before rank 0 gets the error
             sys.stderr.write(f"Rank {self._ranks.rank}: {problem}\n")

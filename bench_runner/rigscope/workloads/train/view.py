@@ -1,14 +1,18 @@
 """Training runs as tables, and the verdict on the whole plan."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import geometric_mean
 from typing import Any
 
+from msgspec import structs
 from rich.console import RenderableType
 from rich.text import Text
 
 from rigscope.run.notes import notes
 from rigscope.terminal.console import plain
 from rigscope.terminal.tables import figure, new_table
+from rigscope.workloads.train.settings import OUT_OF_MEMORY
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import format_quantity
 
@@ -42,6 +46,9 @@ _VERDICTS = {
 
 def report(records: Sequence[Record], _: int) -> Iterator[RenderableType]:
     """A column for each model."""
+    if len(records) > 1 and all((r.params or {}).get("find_batch_size") for r in records):
+        yield from _trials(records)
+        return
     shown = [r for r in records if r.status != "failed" and "step_seconds" in r.metrics]
     rows = {title: [figure(r, metric) for r in shown] for title, metric in _MEASURED.items()}
     rows["Target epochs"] = [str((r.params or {}).get("target_epochs", "-")) for r in shown]
@@ -60,6 +67,31 @@ def report(records: Sequence[Record], _: int) -> Iterator[RenderableType]:
         yield table
         yield from map(_what_was_projected, (r for r in shown if _PROJECTED in r.metrics))
     yield from notes(records)
+
+
+def _trials(records: Sequence[Record]) -> Iterator[RenderableType]:
+    """A row for each batch size that `--find-batch-size` tried."""
+    by_batch = defaultdict(list)
+    for record in records:
+        by_batch[record.subject, (record.params or {})["batch_size"]].append(record)
+    memory = "Peak VRAM" if any("peak_vram_bytes" in r.metrics for r in records) else "Peak RAM"
+    table = new_table("Model", "Batch", "Trials", "Samples/s", "Range", memory, numbers=True)
+    for (model, batch), own in sorted(by_batch.items()):
+        speeds = [r.metrics["samples_per_second"].value for r in own if r.status == "ok"]
+        cells = ["out of memory" if _ran_out(own[-1]) else own[-1].status]
+        if len(speeds) == len(own):
+            mean, least, most = (
+                format_quantity(find(speeds), "number") for find in (geometric_mean, min, max)
+            )
+            spread = f"{least}-{most}" if len(own) > 1 else "-"
+            cells = [mean, spread, figure(own[0], _MEASURED[memory])]
+        table.add_row(plain(model), str(batch), str(len(own)), *cells)
+    yield table
+    yield from notes([structs.replace(r, limit=None) for r in records if not _ran_out(r)])
+
+
+def _ran_out(record: Record) -> bool:
+    return OUT_OF_MEMORY in (record.params or {})
 
 
 def _what_was_projected(record: Record) -> Text:

@@ -1,6 +1,8 @@
 """`rigscope train`. PyTorch is loaded only once the settings are known to be valid."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from rigscope.run.context import PlanContext, RunContext
 from rigscope.run.results import Results
@@ -8,6 +10,7 @@ from rigscope.run.workload import Figures, Job, Outcome, Runs, Workload
 from rigscope.workloads.pytorch import require_torch
 from rigscope.workloads.train import view
 from rigscope.workloads.train.figures import add_running_costs
+from rigscope.workloads.train.find_batch import outcome_of, search_each
 from rigscope.workloads.train.findings import RULES
 from rigscope.workloads.train.launcher import rank_info
 from rigscope.workloads.train.limit import training_limit
@@ -39,16 +42,27 @@ def _conduct(
     jobs: Sequence[Job[TrainSettings]], runs: Runs[TrainSettings], context: PlanContext
 ) -> Outcome:
     """Trains each model, and then writes one summary for all of them."""
+    planned = [job.settings for job in jobs]
+    if planned[0].find_batch_size:
+        searches = list(search_each(jobs, runs))
+        planned[: len(searches)] = [search.settings for search in searches]
+        summary = summarise_training(planned, [search.record for search in searches])
+        summary["batch_sizes"] = {search.settings.model: search.summary() for search in searches}
+        _write(summary, planned[0].output_path, context)
+        return outcome_of(searches)
     try:
         runs.run_all(jobs)
     finally:
-        summary = summarise_training([job.settings for job in jobs], runs.records)
-        # A command that measured nothing does not replace an earlier summary.
-        path = jobs[0].settings.output_path
-        if any(record.status == "ok" for record in runs.records) or not path.exists():
-            write_summary(path, summary)
-            context.note(f"Wrote {path}.")
+        summary = summarise_training(planned, runs.records)
+        _write(summary, planned[0].output_path, context)
     return Outcome(runs.records, conclusion=list(view.conclusion(summary)))
+
+
+def _write(summary: dict[str, Any], path: Path, context: PlanContext) -> None:
+    """A command that measured nothing does not replace an earlier summary."""
+    if summary["benchmarks"] or not path.exists():
+        write_summary(path, summary)
+        context.note(f"Wrote {path}.")
 
 
 WORKLOAD = Workload(

@@ -10,6 +10,7 @@ import os
 import re
 import socket
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,10 @@ class Ledger:
         self._seen: tuple[object, ...] = ()
         self._unsaved: list[Callable[[Events], None]] = []
         self._path = ""
+        # The events and line numbers of a saved log must not mix with those of the running kernel.
+        log_path = os.path.realpath(settings.kmsg)
+        is_saved = Path(log_path).is_file()
+        self._suffix = f"-{zlib.crc32(os.fsencode(log_path)):08x}" if is_saved else ""
         self._uptime_seconds = 0.0
         self.events = Events()
         self.error: OSError | None = None  # why the last change is not in the file
@@ -73,7 +78,7 @@ class Ledger:
         boot_id = read_text(f"{self._settings.procfs}/sys/kernel/random/boot_id")
         name = re.sub(r"[^\w.-]", "_", boot_id or socket.gethostname())[:100]
         folder = self._settings.health_dir
-        path = f"{folder}/health-{name}.json" if folder else ""
+        path = f"{folder}/health-{name}{self._suffix}.json" if folder else ""
         went_back = (uptime_seconds or 0) < self._uptime_seconds and uptime_seconds is not None
         if path != self._path or went_back:
             self._path, self._seen, self._unsaved, self.events = path, (), [], Events()

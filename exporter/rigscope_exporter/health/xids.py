@@ -35,7 +35,7 @@ class _Xid(NamedTuple):
 
     def fault(self, fix: str = "") -> Fault:
         name = f"GPU {self.labels.get('gpu', self.component)}"
-        meaning = ": it has fallen off the bus" if self.number == 79 else f" ({self.action})"
+        meaning = ": it has fallen off the bus" if self.number == 79 else ""
         labels = self.labels | {"xid": str(self.number), "action": self.action}
         message = f"{name} reported XID {self.number}{meaning}."
         return Fault(self.component, message, labels, fix, self.sequence, self.wall_time)

@@ -454,7 +454,7 @@ spec:
           }}{{ else }}{{ $labels.component }}{{ end }} on {{ $labels.instance }}{{ if $labels.xid }},
           XID {{ $labels.xid }}{{ end }}).
         description: The counter no longer rises, so the checks that use it cannot fail. Find out why
-          the counter filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.
+          it filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.
     - alert: RigscopeAmdGpuResetFailed
       expr: rigscope_health_problem{check="amd_reset_failed"}
       labels:

@@ -435,8 +435,8 @@ groups:
       summary: An RDMA port's counter is stuck at its maximum ({{ if $labels.gpu }}GPU {{ $labels.gpu
         }}{{ else }}{{ $labels.component }}{{ end }} on {{ $labels.instance }}{{ if $labels.xid }}, XID
         {{ $labels.xid }}{{ end }}).
-      description: The counter no longer rises, so the checks that use it cannot fail. Find out why the
-        counter filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.
+      description: The counter no longer rises, so the checks that use it cannot fail. Find out why it
+        filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.
   - alert: RigscopeAmdGpuResetFailed
     expr: rigscope_health_problem{check="amd_reset_failed"}
     labels:

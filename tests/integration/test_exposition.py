@@ -73,8 +73,8 @@ def test_caches_never_serve_anything_but_the_present(states):
         groups = {True: [], False: []}
         for (name, label), (steady, value) in state.items():
             groups[steady].append(({"l": label}, [Sample(name, value)]))
-        steady_text, moving_text = renderer.render(groups[True], groups[False])
-        text = gzip.decompress(compressor.compress([b"", steady_text], moving_text)).decode()
+        texts = renderer.render(groups[True], groups[False])
+        text = gzip.decompress(compressor.compress([b"", *texts])).decode()
 
         served = [((s.name[9:], s.labels["l"]), s.value) for s in Scrape(text).samples]
         assert sorted(served) == sorted((series, value) for series, (_, value) in state.items())

@@ -6,6 +6,7 @@ Only the standard library is used, because `rigscope.announce` imports this into
 """
 
 import os
+import select
 import socket
 import struct
 import subprocess
@@ -31,6 +32,8 @@ class Channel(Generic[_Sent, _Received]):
         end.settimeout(None)  # the program may have set a default timeout for new sockets
         self._socket = end
         self._connection = Connection(os.dup(end.fileno()))
+        self._poll = select.poll()  # Connection.poll builds a selector for every call
+        self._poll.register(end, select.POLLIN)
 
     def send(self, message: _Sent, timeout_seconds: float | None = None) -> None:
         """Raises TimeoutError if the other process does not read, and OSError if it has ended."""
@@ -48,7 +51,7 @@ class Channel(Generic[_Sent, _Received]):
         """
         if timeout_seconds is not None:
             deadline = time.monotonic() + timeout_seconds
-            if not self._connection.poll(max(0.0, timeout_seconds)):
+            if not self._poll.poll(1000 * max(0.0, timeout_seconds)):
                 return None
             timeout_seconds = max(deadline - time.monotonic(), _REST_OF_MESSAGE_SECONDS)
         self._set_timeout(socket.SO_RCVTIMEO, timeout_seconds)

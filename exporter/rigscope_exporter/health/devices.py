@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from rigscope_exporter.health.base import Fault
 from rigscope_exporter.health.look import CannotCheckError, Look
-from rigscope_exporter.probes.inventory.surroundings import is_virtual_machine, read_dmi
 from rigscope_exporter.probes.readings import Labels, Reading, devices_with
 from rigscope_exporter.probes.registry import GPU_PROBES
+from rigscope_exporter.probes.surroundings import is_virtual_machine, read_dmi
 from rigscope_exporter.probes.sysfs import first_match, read_text
 
 _PORTABLE_CHASSIS = {"8", "9", "10", "14", "30", "31", "32"}  # SMBIOS chassis types

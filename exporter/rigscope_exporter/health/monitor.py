@@ -84,14 +84,16 @@ class Monitor:
     def _due_checks(self, snapshot: Snapshot, now: float) -> list[Check]:
         before = self._signatures
         self._signatures = {name: self._signature(report) for name, report in snapshot.items()}
+        # A little over one period, so that new slow readings come first and save this look.
+        oldest = now - 1.2 * self._settings.slow_seconds
+        if before == self._signatures and min(self._judged_at.values(), default=oldest) > oldest:
+            return []
         slow, fast = set(before.keys() ^ snapshot.keys()), set()
         for name in before.keys() & snapshot.keys():
             if before[name][0] != self._signatures[name][0]:
                 slow.add(name)
             elif before[name][1] != self._signatures[name][1]:
                 fast.add(name)
-        # A little over one period, so that new slow readings come first and save this look.
-        oldest = now - 1.2 * self._settings.slow_seconds
         return [
             check
             for check in self._checks

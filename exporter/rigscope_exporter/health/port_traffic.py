@@ -90,7 +90,7 @@ CHECKS = (
           _full, "RigscopeHcaLinkFull", "15m", probes=_HCA),
     Check("hca_counter_saturated", "info", "An RDMA port's counter is stuck at its maximum",
           "The counter no longer rises, so the checks that use it cannot fail.",
-          "Find out why the counter filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.",
+          "Find out why it filled up, then reset it with `perfquery -R -C DEVICE -P PORT`.",
           _saturated, "RigscopeHcaCounterSaturated", "15m", probes=_HCA),
 )
 # fmt: on

@@ -43,5 +43,5 @@ def steady_series(snapshot: Snapshot, config: Config) -> Iterator[Group]:
             yield device.labels, device.events
 
 
-def moving_series(snapshot: Snapshot) -> Iterator[Group]:
-    return ((d.labels, d.samples) for report in snapshot.values() for d in report.devices)
+def moving_series(snapshot: Snapshot) -> list[Group]:
+    return [(d.labels, d.samples) for report in snapshot.values() for d in report.devices]

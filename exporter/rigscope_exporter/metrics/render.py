@@ -2,7 +2,9 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from prometheus_client import generate_latest
@@ -14,20 +16,34 @@ PREFIX = "rigscope_"
 # Prometheus 3 refuses a scrape whose type it does not know.
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-Group = tuple[Labels, Iterable[Sample]]  # samples that share some labels
+Group = tuple[Labels, Sequence[Sample]]  # samples that share some labels
 _Rows = list[tuple[Labels, Sample]]
 
 
-class _Family(NamedTuple):
-    rows: _Rows
-    template: bytes  # the text, with %r for each value
-    text: bytes
+_METRIC, _LABELS, _VALUE = map(attrgetter, ("metric", "labels", "value"))
+
+
+class _Family:
+    """The lines of one metric, for as long as it has the same series."""
+
+    def __init__(self, series: list[tuple[Labels, Labels]], template: bytes) -> None:
+        self.series = series
+        self._template = template  # the text, with %r for each value
+        self._values: list[float] = []
+        self.text = b""
+        self.has_moved = False
+
+    def fill(self, values: list[float]) -> None:
+        if values != self._values:
+            self.has_moved = bool(self._values)
+            self._values, self.text = values, self._template % tuple(values)
 
 
 class Exposition(NamedTuple):
-    """In two parts, so that work on the first can be kept from one scrape to the next."""
+    """In parts, so that work on the first two can be kept from one scrape to the next."""
 
     steady: bytes
+    unmoved: bytes  # read every interval, but the same so far
     moving: bytes
 
 
@@ -35,36 +51,54 @@ class Renderer:
     def __init__(self, describe: Callable[[str], Metric]) -> None:
         self._describe = describe
         self._families: dict[str, _Family] = {}
-        self._steady_groups: list[Group] = []
-        self._steady_rows: dict[str, _Rows] = {}
-        self._moving_names: list[str] | None = None
+        self._layout: object = None
         self._steady_text = b""
+        # With the places of its moving samples, and the values of its steady ones.
+        self._moving: list[tuple[_Family, list[int], list[float]]] = []
 
-    def render(self, steady: list[Group], moving: Iterable[Group]) -> Exposition:
+    def render(self, steady: list[Group], moving: list[Group]) -> Exposition:
         """`steady` is not rendered again while it holds the same lists as last time."""
-        rows = _by_metric(moving)
-        names = sorted(rows)
-        if steady != self._steady_groups or names != self._moving_names:
-            self._steady_groups, self._moving_names = steady, names
-            self._steady_rows = _by_metric(steady)
-            present = self._steady_rows.keys() | rows.keys()
-            self._families = {n: family for n, family in self._families.items() if n in present}
-            self._steady_text = b"".join(
-                [self._text(name, self._steady_rows[name]) for name in sorted(present - set(names))]
-            )
-        # A family's lines must be together, and a metric can be slow or fast, by vendor.
-        texts = [self._text(name, rows[name] + self._steady_rows.get(name, [])) for name in names]
-        return Exposition(self._steady_text, b"".join(texts))
+        samples = list(chain.from_iterable(group for _, group in moving))
+        sizes = [(labels, len(group)) for labels, group in moving]
+        layout = (steady, sizes, list(map(_METRIC, samples)), list(map(_LABELS, samples)))
+        if layout != self._layout:
+            self._lay_out(_by_metric(steady), _by_metric(moving), samples)
+        self._layout = layout
+        value_at = list(map(_VALUE, samples)).__getitem__
+        unmoved: list[bytes] = []
+        moved: list[bytes] = []
+        for family, places, steady_values in self._moving:
+            family.fill([*map(value_at, places), *steady_values])
+            (moved if family.has_moved else unmoved).append(family.text)
+        return Exposition(self._steady_text, b"".join(unmoved), b"".join(moved))
 
-    def _text(self, name: str, rows: _Rows) -> bytes:
+    def _lay_out(
+        self, steady: dict[str, _Rows], moving: dict[str, _Rows], samples: list[Sample]
+    ) -> None:
+        places = defaultdict(list)
+        for place, sample in enumerate(samples):
+            places[sample.metric].append(place)
+        # A family's lines must be together, and a metric can be slow or fast, by vendor.
+        self._families = {
+            name: self._family(name, moving[name] + steady[name])
+            for name in sorted(steady.keys() | moving.keys())
+        }
+        self._moving, texts = [], []
+        for name, family in self._families.items():
+            values = [sample.value for _, sample in steady[name]]
+            if name in places:
+                self._moving.append((family, places[name], values))
+            else:
+                family.fill(values)
+                texts.append(family.text)
+        self._steady_text = b"".join(texts)
+
+    def _family(self, name: str, rows: _Rows) -> _Family:
+        series = [(labels, sample.labels) for labels, sample in rows]
         earlier = self._families.get(name)
-        if earlier and earlier.rows == rows:
-            return earlier.text
-        same_series = earlier and _labels(earlier.rows) == _labels(rows)
-        template = earlier.template if earlier and same_series else self._template(name, rows)
-        text = template % tuple([sample.value for _, sample in rows])
-        self._families[name] = _Family(rows, template, text)
-        return text
+        if earlier and earlier.series == series:
+            return earlier
+        return _Family(series, self._template(name, rows))
 
     def _template(self, name: str, rows: _Rows) -> bytes:
         """The library escapes names and labels. That is the slow part, and rarely changes."""
@@ -101,10 +135,6 @@ def _by_metric(groups: Iterable[Group]) -> dict[str, _Rows]:
         for sample in samples:
             rows[sample.metric].append((labels, sample))
     return rows
-
-
-def _labels(rows: _Rows) -> list[tuple[Labels, Labels]]:
-    return [(labels, sample.labels) for labels, sample in rows]
 
 
 def is_counter(name: str) -> bool:

@@ -62,7 +62,7 @@ class NotAllowedError(Exception):
 
 
 class Device(ABC):
-    """One device. Each has its own thread, so a hang or a failure affects no other device.
+    """One device. If it hangs or fails, other threads read the other devices.
 
     If a method raises, all of the device's values are withdrawn until a read succeeds.
     """

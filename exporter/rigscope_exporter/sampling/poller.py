@@ -1,9 +1,11 @@
-"""Reads one probe's devices each interval, each in its own thread in case it hangs."""
+"""Reads one probe's devices each interval. A device that is slow or hangs delays no other."""
 
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -67,7 +69,7 @@ class _Reader:
         self.reading = Reading(
             device.labels, time.monotonic(), error=NOT_READ_YET, unread="not_read_yet"
         )
-        self.thread = _CallThread(device.key, self._read)
+        self.is_due = False  # from the request to read it until that read returns
 
     def latest(self) -> Reading:
         events, logged = self._device.events(), self._device.log_events()
@@ -78,10 +80,9 @@ class _Reader:
         return self.reading
 
     def close(self) -> None:
-        self.thread.close()
         self._device.close()
 
-    def _read(self) -> None:
+    def read(self) -> None:
         device, started = self._device, time.monotonic()
         try:
             if started >= self.slow_due:
@@ -98,6 +99,7 @@ class _Reader:
         except Exception as error:  # noqa: BLE001 - any error affects only this device
             self.slow_due = 0.0
             self.reading = Reading(device.labels, started, error=str(error) or repr(error))
+        self.is_due = False
 
 
 class Poller:
@@ -110,6 +112,8 @@ class Poller:
         self._found: tuple[Reason, str, Sequence[Device]] = ("starting", "Not read yet.", ())
         self._asked_at = self._answered_at = float("-inf")
         self._readers: dict[str, _Reader] = {}
+        self._unread: deque[_Reader] = deque()
+        self._threads: list[_CallThread] = []
         self._commands: queue.SimpleQueue[_Command] = queue.SimpleQueue()
 
     def stop(self) -> None:
@@ -129,16 +133,24 @@ class Poller:
                 for reader in self._readers.values():
                     reader.slow_due = 0.0
             elif command is None:
-                due = max(due, now - self._interval / 2) + self._interval  # no drift, no burst
+                due = max(due, now - self._interval / 2) + self._step_seconds()  # with no drift
             wait_seconds = min(self._interval / 2, 1.0)
             period = min(self._slow_seconds, _DISCOVERY_SECONDS_MAX)
             if now - self._asked_at >= period and discovery.request():
                 self._asked_at = now
                 discovery.wait(now + wait_seconds)
             self._publish(self._read_devices(time.monotonic() + wait_seconds))
-        discovery.close()
+        for thread in (discovery, *self._threads):
+            thread.close()
         for reader in self._readers.values():
             reader.close()
+
+    def _step_seconds(self) -> float:
+        """With no hardware, report only often enough not to look hung."""
+        if self._found[0] != "no_device":
+            return self._interval
+        settings = self._probe.settings
+        return max(self._interval, min(settings.silent_seconds, settings.slow_seconds) / 2)
 
     def _next_command(self, due: float) -> str | None:
         try:
@@ -165,15 +177,31 @@ class Poller:
             if device.key not in self._readers:
                 self._readers[device.key] = _Reader(device, self._slow_seconds, self._ranges)
         readers = [self._readers[device.key] for device in devices]
-        # One device at a time, because threads that compete for the GIL take three times as long.
-        # If a device is slow, its read goes on while the next device starts.
+        due = [reader for reader in readers if not reader.is_due]
+        for reader in due:
+            reader.is_due = True
+        self._unread += due
+        # One thread reads one device after another, which costs far less than waking a thread
+        # for each. If it is held up, another thread goes on with the rest.
         asked = []
-        for reader in readers:
-            if reader.thread.request():
-                asked.append(reader.thread)
-                reader.thread.wait(min(deadline, time.monotonic() + _HEAD_START_SECONDS))
+        while self._unread and len(asked) < len(due):
+            asked.append(self._ask_a_thread())
+            asked[-1].wait(min(deadline, time.monotonic() + _HEAD_START_SECONDS))
         for thread in asked:
             thread.wait(deadline)
         # While discovery hangs the report keeps its old time, so the sampler sees the hang.
         as_of = time.monotonic() if self._answered_at >= self._asked_at else self._asked_at
         return Report(reason, detail, as_of, [reader.latest() for reader in readers])
+
+    def _ask_a_thread(self) -> _CallThread:
+        for thread in self._threads:
+            if thread.request():
+                return thread
+        self._threads.append(thread := _CallThread(self._probe.name, self._read_the_rest))
+        thread.request()
+        return thread
+
+    def _read_the_rest(self) -> None:
+        with suppress(IndexError):  # none is left
+            while True:
+                self._unread.popleft().read()

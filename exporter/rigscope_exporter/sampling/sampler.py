@@ -17,6 +17,7 @@ from rigscope_exporter.sampling.supervisor import Supervisor
 
 SILENT = "does not answer"
 _HUNG = "The driver does not answer. Look for its errors in `dmesg`. A reboot may be needed."
+_STAGGER_SECONDS = 0.004  # probes that read at the same moment waste time competing for the GIL
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Sampler:
     def __enter__(self) -> Self:
         for poller in self._pollers:
             threading.Thread(target=poller.run, daemon=True).start()
+            time.sleep(_STAGGER_SECONDS)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -104,7 +106,8 @@ class Sampler:
 
 def withdraw_stale(report: Report, oldest: float, up_metric: str | None) -> Report:
     """The report without any value read before `oldest`."""
-    if report.reason == "disabled":
+    is_fresh = all(d.error is None and d.monotonic >= oldest for d in report.devices)
+    if report.reason == "disabled" or (is_fresh and report.monotonic >= oldest):
         return report
     down = [Sample(up_metric, 0)] if up_metric else []
     devices = []

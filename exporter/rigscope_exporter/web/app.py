@@ -88,15 +88,15 @@ class _Views:
         states = self._states()
         deployments = deployment_series(self._archive.deployments.current(), time.time())
         health = health_series(self._monitor.update(states))
-        steady, moving = self._renderer.render(
+        texts = self._renderer.render(
             [*steady_series(states, self._config), *health, *deployments], moving_series(states)
         )
         headers = {"Content-Type": CONTENT_TYPE}
         if "gzip" in request.headers.get("Accept-Encoding", ""):
-            body = self._gzip.compress([results, steady], moving)
+            body = self._gzip.compress([results, *texts])
             headers["Content-Encoding"] = "gzip"
         else:
-            body = results + steady + moving
+            body = b"".join([results, *texts])
         return web.Response(body=body, headers=headers)
 
     async def page(self, _: web.Request) -> web.Response:

@@ -9,8 +9,9 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
+from rigscope_exporter.probes import surroundings
 from rigscope_exporter.probes.base import ProbeSettings
-from rigscope_exporter.probes.inventory import cpu, mac, software, surroundings
+from rigscope_exporter.probes.inventory import cpu, mac, software
 from rigscope_exporter.probes.inventory.host_id import host_id
 from rigscope_exporter.probes.inventory.limits import read_limits
 from rigscope_exporter.probes.inventory.model import Gpu, Hca, Inventory

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rigscope_exporter.common.redact import MASK, redact
 from rigscope_exporter.common.text import valid_text
+from rigscope_exporter.probes.gpu.versions import cuda_version
 from rigscope_exporter.probes.sysfs import first_match
 
 MORE_VARIABLES = "RIGSCOPE_INVENTORY_ENV"
@@ -73,11 +74,6 @@ def cuda_toolkit_version(rootfs: str, environ: Mapping[str, str]) -> str | None:
                 if version := first_match(pattern, file.read(1 << 16)):
                     return cuda_version(int(version)) if version.isdigit() else version
     return None
-
-
-def cuda_version(number: int) -> str:
-    """12040 is 12.4."""
-    return f"{number // 1000}.{number % 1000 // 10}"
 
 
 def _toolkit_folders(rootfs: str, environ: Mapping[str, str]) -> Iterator[Path]:

@@ -7,9 +7,9 @@ from typing import Any
 import pynvml
 
 from rigscope_exporter.probes.base import ProbeDownError
-from rigscope_exporter.probes.inventory.surroundings import in_container
 from rigscope_exporter.probes.pci import PciScan
 from rigscope_exporter.probes.readings import Reason
+from rigscope_exporter.probes.surroundings import in_container
 
 _PCI_VENDOR = "0x10de"
 _PCI_CLASSES = ("0x03",)  # display

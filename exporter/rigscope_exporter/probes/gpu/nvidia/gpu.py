@@ -22,7 +22,7 @@ from rigscope_exporter.probes.gpu.nvidia.processes import read_processes
 from rigscope_exporter.probes.gpu.nvidia.xids import XidLog
 from rigscope_exporter.probes.gpu.owners import GpuOwners
 from rigscope_exporter.probes.gpu.topology import topology_samples
-from rigscope_exporter.probes.inventory.software import cuda_version
+from rigscope_exporter.probes.gpu.versions import cuda_version
 from rigscope_exporter.probes.readings import GpuProcess, Sample
 
 _NOT_ALLOWED = {pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_OPERATING_SYSTEM}
@@ -34,7 +34,7 @@ _IN_A_VM = {
 
 class NvidiaGpu(Device):
     def __init__(self, settings: ProbeSettings, index: int) -> None:
-        # Even asking for the UUID can hang, so that waits for the GPU's own thread.
+        # Even asking for the UUID can hang, so that waits for the first reading.
         super().__init__(str(index), {"gpu": str(index), "uuid": ""})
         self._settings, self._index = settings, index
         self._state: _GpuState | None = None

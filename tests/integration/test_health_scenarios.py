@@ -1,6 +1,5 @@
 """Every scenario, through the probes and the stand-in driver, as `rigscope check` sees it."""
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -9,7 +8,7 @@ from rigscope_exporter.config.options import node_config
 from rigscope_exporter.health.once import check_once
 from rigscope_exporter.health.table import CHECKS
 from tests.rig.health_node import Node
-from tests.rig.health_scenarios import PORT_FAULTS, SCENARIOS
+from tests.rig.health_scenarios import AMD_FAULTS, HOST_FAULTS, PORT_FAULTS, SCENARIOS
 from tests.rig.processes import eventually
 
 # Only a real hang may look like one, however busy the machine is.
@@ -18,10 +17,8 @@ PATIENT = Waits(least_silent_seconds=60, check_answer_seconds=60, check_gap_seco
 
 @pytest.fixture
 def node(tmp_path, fake_gpus, monkeypatch):
-    monkeypatch.setattr(psutil, "PROCFS_PATH", psutil.PROCFS_PATH)  # the host probe sets it
     node = Node(tmp_path, fake_gpus)
-    for name, value in node.env.items():
-        monkeypatch.setenv(name, value)
+    node.enter(monkeypatch)
     return node
 
 
@@ -38,7 +35,7 @@ def found(health):
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_a_scenario_fails_its_checks_and_no_others(node, scenario):
-    if scenario in PORT_FAULTS:
+    if scenario in (*PORT_FAULTS, *HOST_FAULTS, *AMD_FAULTS):
         node.set(no_collector_nvidia="true")  # saves starting a process
 
     def look():

@@ -1,7 +1,7 @@
 """For every health check: the command, the alerts, the dashboards and a run give one verdict.
 
-Each scenario is played to a real exporter, to `rigscope check` and to `rigscope watch`. What each
-exporter published is then served to one real Prometheus, which saves running fifty at once.
+A few nodes have all the faults between them. Each is shown to a real exporter, to `rigscope check`
+and to `rigscope watch`. What the exporters published is then served to one real Prometheus.
 """
 
 import json
@@ -9,7 +9,6 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-import psutil
 import pytest
 
 from rigscope_exporter.health.table import CHECKS
@@ -17,28 +16,34 @@ from tests.rig.commands import in_process
 from tests.rig.dashboards import DASHBOARDS, panels_of
 from tests.rig.exporter import QUICK
 from tests.rig.exporter_thread import ExporterThread
-from tests.rig.health_node import Node
-from tests.rig.health_scenarios import SCENARIOS
+from tests.rig.health_node import Node, together
+from tests.rig.health_scenarios import HOST_FAULTS, SCENARIOS
 from tests.rig.processes import eventually
 from tests.rig.servers import real_prometheus
 
 pytestmark = [pytest.mark.xdist_group("one verdict"), pytest.mark.timeout(900)]
 
 BY_CODE = {check.code: check for check in CHECKS}
-MUST_PASS = ("healthy server", "T4 at x8 in a VM", "capped at the maximum power limit")
-
-
-def one_for_each_check():
-    chosen = {}
-    for scenario in sorted(SCENARIOS, key=lambda scenario: -len(scenario.found)):
-        if scenario.name in MUST_PASS or scenario.found.keys() - {
-            code for other in chosen.values() for code in other.found
-        }:
-            chosen[scenario.name] = scenario
-    return chosen
-
-
-PLAYED = one_for_each_check()
+BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
+# fmt: off
+NODES = {
+    "healthy": ("healthy server", "capped at the maximum power limit", "XIDs to ignore",
+                "one old retransmission"),
+    "driver-and-host": ("driver upgraded without a reboot", *(s.name for s in HOST_FAULTS),
+                        "fewer GPUs than expected"),
+    "amd": ("driver fails to start", "failed AMD reset", "AMD ring timeout",
+            "uncorrectable AMD error", "bad AMD pages", "port never came up", "congested port"),
+    "ports": ("no access to the driver", "port went down", "flapping port", "retransmissions",
+              "adapter at gen 3 x4", "ports slower than expected"),
+    "memory": ("row remap pending", "uncorrected ECC error", "row remap failed", "SRAM threshold",
+               "channel repair pending", "power brake", "hot GPU", "XID of a program",
+               "fatal XID in the log", "SXM GPU without NVLink", "bond hides a missing port"),
+    "links": ("lost GPU", "hardware slowdown", "busy GPU at gen 3", "PCIe replays", "NVLink errors",
+              "fabric with limited capacity", "fabric failed", "full link", "stuck counter"),
+    "small": ("idle GPU holds memory", "lowered power limit"),
+}
+# fmt: on
+PLAYED = {name: together(name, *map(BY_NAME.get, parts)) for name, parts in NODES.items()}
 
 
 class Seen(NamedTuple):
@@ -74,14 +79,13 @@ def play(scenario, node, patch):
         )
 
     def watch():
-        flags = ("--no-push", "--json", "--interval=0.05", "--fail-on=never")
-        gate = "--assert=health_problem_count_max=0"
-        (record,) = json.loads(in_process("watch", *flags, gate, "--", "sleep", "0.2").stdout)
-        return record
+        flags = ("--no-push", f"--data-dir={node.folder}", "--interval=0.05", "--fail-on=never")
+        in_process("watch", *flags, "--assert=health_problem_count_max=0", "--", "sleep", "0.2")
+        (record,) = node.folder.glob("runs/*/record.json")
+        return json.loads(record.read_text())
 
     with node.playing(scenario):
-        for name, value in node.env.items():
-            patch.setenv(name, value)
+        node.enter(patch)
         with ExporterThread(node.folder / "exporter", env=node.env, waits=QUICK) as exporter:
             exposition = exporter.until(has_all).text
         command = json.loads(in_process("check", "--json", "--no-exporter", status=status).stdout)
@@ -93,7 +97,6 @@ def seen(tmp_path_factory, fake_gpus):
     found = {}
     for name, scenario in PLAYED.items():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(psutil, "PROCFS_PATH", psutil.PROCFS_PATH)  # the host probe sets it
             found[name] = play(scenario, Node(tmp_path_factory.mktemp("node"), fake_gpus), patch)
     return found
 

@@ -1,23 +1,16 @@
 """A whole stand-in node for the health checks, and the scenarios that can be played on it."""
 
 import itertools
+import os
 import threading
 from collections.abc import Callable
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
-from tests.rig import fakesys
+from tests.rig import fakehost, fakesys
 from tests.rig.exporter import write_scenario
-
-UPTIME_SECONDS = 900
-_MACHINES = {  # vendor, product, DMI chassis type
-    "server": ("Supermicro", "SYS-821GE-TNHR", 23),
-    "desktop": ("ASUS", "System Product Name", 3),
-    "laptop": ("LENOVO", "82JQ", 10),
-    "vm": ("Amazon EC2", "g4dn.xlarge", 1),
-}
-_MEMORY_GIBIBYTES = {"MemTotal": 64, "MemFree": 48, "MemAvailable": 56, "Cached": 8, "Active": 8}
-_MEMORY_ZEROS = ("Buffers", "Shmem", "Inactive", "SReclaimable", "Slab", "SwapTotal", "SwapFree")
+from tests.rig.fakehost import UPTIME_SECONDS
 
 
 class Scenario(NamedTuple):
@@ -32,6 +25,20 @@ class Scenario(NamedTuple):
     worsen: Callable | None = None  # called with (node, 1), (node, 2), ... while it is played
 
 
+def together(name, *scenarios):
+    """One node with all these faults. They must not use the same key of the stand-in driver."""
+    found = {}
+    for scenario in scenarios:
+        for code, components in scenario.found.items():
+            found[code] = [*found.get(code, ()), *components]
+    return Scenario(
+        name,
+        found,
+        lambda node: [scenario.arrange(node) for scenario in scenarios],
+        lambda node, step: [each.worsen(node, step) for each in scenarios if each.worsen],
+    )
+
+
 class Node:
     """A healthy server with four H100s and four InfiniBand ports. Its `env` points at it."""
 
@@ -41,14 +48,11 @@ class Node:
         self.sysfs = fakesys.make(folder / "sys", hcas=4)
         self.env = driver | {"FAKENVML_CONTROL": str(self._control)}
         self._driver, self._sequence = {}, itertools.count(100)
-        self.rootfs.mkdir()
-        self.kmsg.write_text("")
+        self.host = fakehost.Host(folder)  # its mounts, error counters and AMD GPUs
         self.set(path_sysfs=self.sysfs, path_procfs=self.procfs, path_rootfs=self.rootfs)
         self.set(path_kmsg=self.kmsg, health_path=folder / "events")
         fakesys.quiet(self.sysfs)
         self.gpus(MODEL="H100", GPUS=4)
-        self.machine("server")
-        self.boot("boot-1")
 
     def set(self, **settings):
         """Settings of the exporter, such as expect_gpus=8."""
@@ -78,24 +82,14 @@ class Node:
 
     def machine(self, kind):
         """Makes it a server, a desktop, a laptop or a vm."""
-        names = ("sys_vendor", "product_name", "chassis_type")
-        fakesys.fill(self.sysfs / "class/dmi/id", dict(zip(names, _MACHINES[kind], strict=True)))
-        flags = "fpu avx2 hypervisor" if kind == "vm" else "fpu avx2"
-        memory = _MEMORY_GIBIBYTES | dict.fromkeys(_MEMORY_ZEROS, 0)
-        times = "900 0 900 88200 0 0 0 0 0 0"
-        files = {
-            "cpuinfo": f"processor\t: 0\nmodel name\t: Fake CPU\nflags\t\t: {flags}\n",
-            "meminfo": "\n".join(f"{key}: {size << 20} kB" for key, size in memory.items()),
-            "stat": f"cpu  {times}\ncpu0 {times}\nbtime 1700000000",
-            "vmstat": "pswpin 0\npswpout 0",
-            "diskstats": "259 0 nvme0n1 1 0 8 0 1 0 8 0 0 0 0",
-            "filesystems": "\text4",
-            "1/net/dev": "Inter-|\n face |\n  eth0:" + " 0" * 16,
-        }
-        fakesys.fill(self.procfs, files)
-        for name in ("mounts", "self/mounts", "1/mounts", "1/mountinfo"):
-            (self.procfs / name).parent.mkdir(exist_ok=True)
-            (self.procfs / name).touch()
+        fakehost.machine(self.sysfs, self.procfs, kind)
+
+    def enter(self, patch):
+        """Makes it the node of this process and its children, until the MonkeyPatch is undone."""
+        patch.setattr(os, "statvfs", fakehost.statvfs)
+        patch.syspath_prepend(Path(__file__).with_name("fake_statvfs"))
+        for name, value in self.env.items():
+            patch.setenv(name, value)
 
     @contextmanager
     def playing(self, scenario):

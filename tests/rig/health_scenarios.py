@@ -1,10 +1,13 @@
 """For every health check, a stand-in node on which it fails; and the nodes that must pass."""
 
+import errno
 import shutil
 
 from tests.rig import fakesys
 from tests.rig.health_node import Scenario
 
+AMD0, AMD1, AMD2 = (f"0000:c{index}:00.0" for index in range(3))
+ADAPTER, SWITCH, SLOT = "0000:19:00.0", "0000:05:00.0", "0000:00:1c.0"
 ALL_GPUS = ["gpu0", "gpu1", "gpu2", "gpu3"]
 DOWN = {"state": "1: DOWN", "phys_state": "2: Polling", "rate": "10 Gb/sec (4X SDR)"}
 
@@ -54,6 +57,18 @@ def adapter_link(index, generation, width):
 def adapter_gone(node):
     (node.sysfs / "class/infiniband/mlx5_3").unlink()
     shutil.rmtree(node.sysfs / "devices/pci0000:00/0000:25:00.0/infiniband")
+
+
+def mount(path, **how):
+    return lambda node: node.host.mount(path, **how)
+
+
+def amd(index, files=None):
+    return lambda node: node.host.amd_gpu(index, files)
+
+
+def bad_page(flag):
+    return {"ras/gpu_vram_bad_pages": f"0x00000001 : 0x00001000 : {flag}"}
 
 
 def idle_with_memory_held(node):
@@ -134,7 +149,50 @@ PORT_FAULTS = (
     Scenario("stuck counter", {"hca_counter_saturated": ["mlx5_0:1"]}, port(0, symbol_error=65535)),
 )
 
+HOST_FAULTS = (
+    Scenario("fatal SXid", {"nvswitch_fatal": [SWITCH]},
+             log(f"nvidia-nvswitch3: SXid (PCI:{SWITCH}): 20034, Fatal, Link 30 LTSSM Fault Up")),
+    Scenario("non-fatal SXid", {"nvswitch_error": [SWITCH]},
+             log(f"nvidia-nvswitch3: SXid (PCI:{SWITCH}): 12028, Non-fatal, Link 32 egress error")),
+    Scenario("failed adapter", {"hca_failed": [ADAPTER]},
+             log(f"mlx5_core {ADAPTER}: poll_health:800:(pid 0): device's health compromised")),
+    Scenario("adapter short of power", {"hca_hardware_warning": [ADAPTER]},
+             log(f"mlx5_core {ADAPTER}: mlx5_pcie_event:299:(pid 1): Detected insufficient power")),
+    Scenario("out of memory", {"host_out_of_memory": ["node"]},
+             log("Out of memory: Killed process 6001 (python3) total-vm:9kB")),
+    Scenario("full disk", {"filesystem_full": ["/scratch"]}, mount("/scratch", free_gib=0)),
+    Scenario("nearly full disk", {"filesystem_nearly_full": ["/data"]},
+             mount("/data", free_gib=30)),
+    Scenario("read-only disk", {"filesystem_read_only": ["/local"]},
+             mount("/local", options="ro,errors=remount-ro")),
+    Scenario("stale mount", {"filesystem_hung": ["/home"]},
+             mount("/home", fstype="nfs", errno=errno.ESTALE)),
+    Scenario("uncorrected memory error", {"host_memory_uncorrected": ["memory"]},
+             lambda node: node.host.memory_errors(0, uncorrected=1)),
+    Scenario("corrected memory errors", {"host_memory_corrected": ["mc1"]},
+             lambda node: node.host.memory_errors(1, corrected=500)),
+    Scenario("fatal PCIe error", {"pcie_fatal": [SLOT]},
+             lambda node: node.host.pcie_errors(SLOT, fatal=1)),
+    Scenario("correctable PCIe errors", {"pcie_errors": ["0000:00:1d.0"]},
+             lambda node: node.host.pcie_errors("0000:00:1d.0", correctable=9000)),
+)
+
+AMD_FAULTS = (
+    Scenario("failed AMD reset", {"amd_reset_failed": [AMD0]},
+             steps(amd(0), log(f"amdgpu {AMD0}: amdgpu: GPU reset(1) failed"))),
+    Scenario("AMD ring timeout", {"amd_reset": [AMD1]},
+             steps(amd(1), log(f"amdgpu {AMD1}: amdgpu: ring gfx_0.0.0 timeout, signaled seq=1"))),
+    Scenario("uncorrectable AMD error", {"amd_uncorrectable_error": [AMD2]},
+             steps(amd(2), log(f"amdgpu {AMD2}: amdgpu: 1 uncorrectable hardware errors detected"))),
+    Scenario("bad AMD pages",
+             {"amd_page_retirement_failed": ["gpu0"], "amd_page_retirement_pending": ["gpu1"]},
+             steps(amd(0, bad_page("F")), amd(1, bad_page("P")))),
+    Scenario("AMD RAS count", {"gpu_ecc_uncorrected": ["gpu0"]},
+             amd(0, {"ras/umc_err_count": "ue: 2\nce: 0"})),
+)
+
 HEALTHY = (
+    Scenario("healthy AMD node", {}, steps(gpus(GPUS=0), amd(0), amd(1), settings(expect_gpus=2))),
     Scenario("healthy server", {}, settings(expect_gpus=4, expect_hca_ports=4)),
     Scenario("T4 at x8 in a VM", {},
              gpus("vm", MODEL="T4", GPUS=1, VIRTUAL="all:1", PCIE_WIDTH="0:8")),
@@ -164,4 +222,4 @@ HEALTHY = (
 )
 # fmt: on
 
-SCENARIOS = (*GPU_FAULTS, *PORT_FAULTS, *HEALTHY)
+SCENARIOS = (*GPU_FAULTS, *PORT_FAULTS, *HOST_FAULTS, *AMD_FAULTS, *HEALTHY)

@@ -276,6 +276,21 @@ def test_columns_settle_what_the_names_do_not(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("content", "turn"),
+    [
+        ("```csv\nprompt\na\n```\n", {"text": "a"}),
+        ("My prompts\n\nPrompt;Top P\r\na;0,5\r\n;\r\n", {"text": "a", "extra_fields": {"top_p": 0.5}}),
+        ([{"prompt": "a", "top_p": "0.5"}], {"text": "a", "extra_fields": {"top_p": 0.5}}),
+        ([{"input_length": 600.0, "hash_ids": [4.0, "5"]}],
+         {"prompt_tokens": 600, "block_ids": [4, 5]}),
+    ],
+    ids=itertools.count(),
+)  # fmt: skip
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content, turn):
+    assert load_of(opened(written(tmp_path, content))) == [[turn]]
+
+
+@pytest.mark.parametrize(
     ("content", "flags", "words"),
     [
         ("", "", "holds no prompt"),
@@ -295,6 +310,9 @@ def test_columns_settle_what_the_names_do_not(tmp_path):
         ([{"prompt": "a", "timestamp": "01/02/2026"}], "", "ambiguous"),
         ([{"question": "a", "text": "b"}], "", "may be in `question` or in `text`.*--column"),
         ([{"messages": [said("client", "a")]}], "", "role 'client' is unknown"),
+        ([shared(("humam", "a"), ("gpt", "b"), ("human", "c"))], "", "role 'humam' is unknown"),
+        ([{"prompt": "a", "temperature": "n/a"}], "", "`temperature` must be a number"),
+        ("prompt,id\n,1\n", "", "line 2: it has no `prompt`.*is empty"),
         ([{"question": "a"}], "--column prompt=qestion", "no field 'qestion'.*mean question"),
         (["a"], "--column promt=a", "no part 'promt'. Did you mean prompt"),
         (["a"], "--column prompt", "such as prompt=question"),

@@ -4,6 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from rigscope.servers.exporters import exporter_url
+from rigscope.servers.http import call_exporter
+from rigscope.servers.ollama.address import server_url
+from rigscope.servers.ollama.client import Client
 from rigscope_exporter.common.errors import UsageError
 from tests.rig.routed_server import CHAT, RoutedServer, listing
 from tests.rig.serving import codes, figures, measure, planned
@@ -107,3 +111,23 @@ def test_tgi_is_recognised_with_its_metrics(server):
     facts = {"engine": "tgi", "engine_version": "3.3.7", "context_length": 4096}
     assert facts.items() <= record["params"]["server"].items()
     assert figures(record)["server_queue_seconds"] == 0.25
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "0.0.0.0"])  # noqa: S104 - as typed
+def test_no_key_for_this_machine_goes_through_a_proxy(server, monkeypatch, host):
+    address = f"{host}:{server.server_port}"
+    server.routes["/api/ps"] = {"models": []}
+    with RoutedServer() as proxy:
+        for name in ("http_proxy", "HTTP_PROXY", "all_proxy"):
+            monkeypatch.setenv(name, proxy.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+
+        measure(SimpleNamespace(url=address), "--requests 1", env={"RIGSCOPE_API_KEY": "a-key"})
+        with Client(server_url(f"me:secret@{address}"), 10) as ollama:
+            ollama.loaded()
+        call_exporter("GET", exporter_url(address), "runs", "a-token")
+
+    assert not proxy.seen
+    keys = {seen.headers["Authorization"] for seen in server.seen}
+    assert keys == {"Bearer a-key", "Basic bWU6c2VjcmV0", "Bearer a-token"}

@@ -56,7 +56,8 @@ def test_a_trace_is_replayed_in_order_at_its_own_times(server, tmp_path):
     ]
     (tmp_path / "trace.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
-    record = measure(server, "--trace-speed 2 --concurrency 1 --dataset", tmp_path / "trace.jsonl")
+    flags = "--time-unit s --trace-speed 2 --concurrency 1 --dataset"
+    record = measure(server, flags, tmp_path / "trace.jsonl")
 
     assert [row["due_at"] for row in rows_of(record)] == pytest.approx([0, 0.1, 0.3])
     assert [row["output_tokens"] for row in rows_of(record)] == [3, 5, 128]

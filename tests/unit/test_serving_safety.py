@@ -4,12 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rigscope.servers.engines import describe_server
 from rigscope.workloads.serving.load.credentials import key_variable
 from rigscope.workloads.serving.load.refusals import Refusals, retry_after_seconds
 from rigscope.workloads.serving.rows import Row
 from rigscope.workloads.serving.settings import ServingSettings
-from rigscope_exporter.common.errors import UsageError
 from tests.rig.fake_openai import FakeOpenAI
 from tests.rig.serving import figures, measure, rows_of
 
@@ -124,8 +122,6 @@ def test_a_key_follows_no_redirect_and_takes_no_proxy(server):
         env = {"RIGSCOPE_API_KEY": "a-key", "http_proxy": other.url, "no_proxy": ""}
 
         record = measure(server, "--requests 1 --model fake", env=env, status="failed")
-        with pytest.raises(UsageError):
-            describe_server(server.url, None, "a-key")
 
     assert record["params"]["failures"] == {"http_307": 1}
     assert set(server.keys.values()) == {"Bearer a-key"}

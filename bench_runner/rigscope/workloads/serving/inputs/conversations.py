@@ -30,11 +30,15 @@ def read_messages(value: Any) -> list[Message]:
         raise ValueError("a conversation must be a list of objects")
     items = [{k.strip().lower(): v for k, v in item.items() if v is not None} for item in items]
     messages = _from_sharegpt(items) if items and "from" in items[0] else list(map(_message, items))
-    unknown = {message["role"] for message in messages} - _KNOWN_ROLES
-    if unknown and not any(map(_asks, messages)):
+    if not any(map(_asks, messages)):  # beside the user's, a role may be a chat template's own
+        _check_roles(messages)
+    return messages
+
+
+def _check_roles(messages: list[Message]) -> None:
+    if unknown := {message["role"] for message in messages} - _KNOWN_ROLES:
         role = min(unknown)
         raise ValueError(f"the role {role[:40]!r} is unknown; the user's is `user` or `human`")
-    return messages
 
 
 def _message(item: dict[str, Any]) -> Message:
@@ -69,9 +73,9 @@ def _from_sharegpt(items: list[dict[str, Any]]) -> list[Message]:
             messages.append(message | {"role": "user"} if message["role"] == "tool" else message)
     # Such a file may start in the middle of a conversation, with a reply to nothing.
     start = next((place for place, message in enumerate(messages) if _asks(message)), 0)
-    return [message for message in messages[:start] if message["role"] == "system"] + messages[
-        start:
-    ]
+    _check_roles(messages[:start])
+    kept = [message for message in messages[:start] if message["role"] != "assistant"]
+    return [message for message in kept if message.get("content")] + messages[start:]
 
 
 def _calls_in(text: Any) -> list[dict[str, Any]]:

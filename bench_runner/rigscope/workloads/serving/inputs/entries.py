@@ -157,8 +157,9 @@ class EntryReader:
             turns = conversation_turns(parts, folder, is_request=is_request)
         elif "prompt" not in parts:
             raise ValueError(
-                "it has no `prompt`, `messages` or `prompt_tokens`. The file has the fields "
-                f"{listed(self.titles)}. If one holds the prompt, add --column prompt=NAME"
+                "it has no `prompt`, `messages` or `prompt_tokens`, or that field is empty. "
+                f"The fields with values so far are {listed(self.titles)}. "
+                "If one holds the prompt, add --column prompt=NAME"
             )
         elif role_of(parts.get("role")) == "assistant":
             raise _SkippedRowError("rows that hold a reply")
@@ -184,10 +185,10 @@ class EntryReader:
     def _field(self, name: str, value: Any) -> Any:
         if name == "tools":
             return read_tools(value)
+        if name in {"temperature", "top_p"}:
+            return field_values.sampling_number_of(value, name)
         if self._source.container == "JSON" or not isinstance(value, str):
             return value
-        if name in {"temperature", "top_p"}:
-            return structure_of(value.replace(",", "."), name)
         return structure_of(value, name) if value.startswith(("{", '["')) else value
 
     def _seconds(self, parts: Row, fields: dict[str, str], part: str) -> float:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -78,9 +78,19 @@ def _whole_number(value: Any) -> int:
     return -1
 
 
+def sampling_number_of(value: Any, part: str) -> int | float:
+    """A whole number stays whole, because the case of a run depends on how it is written."""
+    with suppress(ValueError):
+        number = msgspec.json.decode(str(value).replace(",", "."), type=int | float)
+        return cast("int | float", number)
+    raise ValueError(
+        f"`{part}` must be a number, not {str(value)[:40]!r}. To leave it out, add --column {part}="
+    )
+
+
 def block_ids_of(value: Any) -> tuple[int, ...]:
     with suppress(msgspec.ValidationError):
-        ids = msgspec.convert(structure_of(value, "hash_ids"), tuple[int, ...])
+        ids = msgspec.convert(structure_of(value, "hash_ids"), tuple[int, ...], strict=False)
         if not ids or (min(ids) >= 0 and max(ids) < 2**64):
             return ids
     raise ValueError("hash_ids must be a list of whole numbers")

@@ -114,7 +114,8 @@ class FileRows:
             if len(cells) > len(titles) and any(map(str.strip, cells[len(titles) :])):
                 fault = "it has more values than the header has columns. Put text in double quotes"
                 raise row_error(self._source, line, fault)
-            if cells != table.titles:  # files that were joined repeat their header
+            # Files that were joined repeat their header, and copied text may end in a code fence.
+            if cells not in (table.titles, ["```"]):
                 values = zip(titles, map(str.strip, cells), strict=False)
                 yield line, {title: value for title, value in values if value and title}
 

@@ -2,10 +2,10 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 
-import psutil
 import pytest
 
 from rigscope_exporter.common.errors import UsageError
@@ -16,11 +16,11 @@ from tests.rig.health_scenarios import xid_line
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, free_port, records_of, rigscope
 
 PLUGIN = REPOSITORY / "deploy/node-problem-detector/rigscope-health.sh"
+LOGS = REPOSITORY / "tests/data/kmsg"
 
 
 @pytest.fixture
 def node(tmp_path, fake_gpus, dead_url, monkeypatch):
-    monkeypatch.setattr(psutil, "PROCFS_PATH", psutil.PROCFS_PATH)  # the host probe changes it
     node = Node(tmp_path, fake_gpus)
     node.set(hostname="node7", web_listen_address=dead_url.removeprefix("http://"))
     for name, value in node.env.items():
@@ -77,6 +77,25 @@ def test_the_exit_status_follows_the_severity(node):
     line = in_process("check", "--brief", "--fail-on=never", "--expect.gpus=8").stdout
     assert line.startswith("critical: gpus_missing: ")
     assert line.count("\n") == 1
+
+
+def test_each_saved_kernel_log_gets_its_own_verdict_and_leaves_the_node_alone(node):
+    node.gpus(GPUS=8)
+
+    for name, case in json.loads((LOGS / "expected.json").read_text()).items():
+        verdict = check(f"--path.kmsg={LOGS / name}", "--fail-on=never", status=0)
+        assert verdict["status"] in {case["status"], *case.get("tolerated", ())}, name
+        assert re.search(case.get("mentions", ""), json.dumps(verdict["problems"])), name
+
+    assert check(status=0)["status"] == "ok"
+
+
+def test_a_run_with_another_procfs_still_sees_its_processes_and_the_fault(node):
+    node.log(xid_line(0, 119))
+
+    (run,) = records_of("watch", "--no-push", "--gpus=0", "--", "true")
+
+    assert "gpu_xid_fatal" in [finding["evidence"].get("check") for finding in run["findings"]]
 
 
 def test_an_event_stands_until_it_is_cleared(node):
@@ -145,6 +164,8 @@ def test_the_detectors_plugin_follows_its_protocol(node, dead_url):
 def test_a_burn_in_of_the_cpu_never_passes_for_one_of_the_gpus(node):
     with pytest.raises(UsageError, match="PyTorch sees no CUDA or ROCm GPU"):
         in_process("check", "--burn=1s")
+    with pytest.raises(UsageError, match="--device needs --burn"):
+        in_process("check", "--device=cuda")
 
 
 def test_a_burn_in_under_torchrun_names_the_faulty_node_and_is_stored(node):

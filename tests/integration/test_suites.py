@@ -117,6 +117,18 @@ def test_a_failure_does_not_stop_the_rest_and_resume_does_only_what_is_left(tmp_
     assert len({run["group_id"] for run in first + second}) == 1
 
 
+def test_each_step_gets_the_settings_of_the_node(tmp_path, sysfs):
+    text = json.dumps({"benchmarks": [{"kind": "watch", "options": {"command": "true"}}]})
+    settings = ("--path.sysfs", sysfs, "--expect.hca-ports=2")
+
+    (run,) = records_of(
+        "run", suite(tmp_path, text), "--no-push", *settings, "--collector.hca.device-exclude=.*_1"
+    )
+
+    (finding,) = (f for f in run["findings"] if f["evidence"].get("check") == "hca_ports_missing")
+    assert "1 of the 2" in finding["message"]
+
+
 def test_an_interrupt_keeps_the_step_and_starts_no_other(tmp_path):
     options = {"command": f"sh -c 'touch {tmp_path}/on; exec sleep 600'"}
     text = json.dumps({"repeats": 3, "benchmarks": [{"kind": "watch", "options": options}]})
@@ -169,9 +181,11 @@ def test_the_acceptance_example_catches_each_fault(fake_gpus, sysfs):
         if f["code"] == "gate_missed"
     ]
     assert missed == [
-        *("memory_bandwidth_bytes_per_second_min", "gpu_count_min", "gpu_faulty_count_max"),
-        *("gpu_nvlinks_up_min", "hca_ports_up_min", "hca_rate_gbps_min", "gpu_thermal_throttle"),
+        *("memory_bandwidth_bytes_per_second_min", "health_problem_count_max", "gpu_count_min"),
+        *("gpu_nvlinks_up_min", "hca_ports_up_min", "hca_rate_gbps_min"),
     ]
+    checks = {finding["evidence"].get("check") for finding in records[-1]["findings"]}
+    assert checks >= {"gpu_thermal_throttle", "gpu_remap_pending", "gpus_missing"}
 
 
 def test_the_serving_example(tmp_path):

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Event
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -45,8 +44,6 @@ class ExporterThread(Exporter):
 @pytest.fixture
 def start_exporter(request, tmp_path, sysfs, monkeypatch):
     """Like the fixture of this name in conftest.py. Upper-case arguments are the GPUs' scenario."""
-    if hasattr(psutil, "PROCFS_PATH"):  # the host probe sets it for the whole process
-        monkeypatch.setattr(psutil, "PROCFS_PATH", psutil.PROCFS_PATH)
     with ExitStack() as stack:
 
         def start(*flags, env=None, waits=QUICK, **scenario):

@@ -2,7 +2,6 @@
 
 import os
 
-import psutil
 import pytest
 
 from rigscope_exporter.health import amd, host, kernel
@@ -62,7 +61,6 @@ def _reading(device):
 @pytest.fixture
 def node(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "statvfs", fakehost.statvfs)
-    monkeypatch.setattr(psutil, "PROCFS_PATH", "/proc", raising=False)  # the host probe sets it
     return fakehost.Host(tmp_path)
 
 

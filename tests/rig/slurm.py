@@ -66,8 +66,10 @@ class Slurm:
         )
 
     def state(self):
-        """The node's state and reason."""
-        return tuple(self.call("sinfo", "-h", "-o", "%T|%E").stdout.strip().split("|", 1))
+        """The node's state and reason. A star only means that slurmd has yet to answer a ping."""
+        line = self.call("sinfo", "-h", "-o", "%T|%E").stdout.strip()
+        state, _, reason = line.partition("|")
+        return state.rstrip("*"), reason
 
     def after_health_check(self):
         """Lets slurmd run its HealthCheckProgram once."""
@@ -119,7 +121,7 @@ def real_slurm(folder, health_variables, paths):
         eventually((folder / "munge.sock").exists)
         for name, *flags in (["slurmctld"], ["slurmd", "-d", folder / "slurmstepd"]):
             stack.enter_context(running([folder / name, "-D", *flags], folder / f"{name}.log", env))
-        eventually(lambda: slurm.state()[0] == "idle")
+        eventually(lambda: slurm.call("sinfo", "-h", "-o", "%T").stdout == "idle\n")
         try:
             yield slurm
         finally:

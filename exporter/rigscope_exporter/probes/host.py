@@ -1,21 +1,20 @@
 """The host: CPU, memory, swap, load, disks and network. Its other parts have their own files."""
 
-import mmap
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import psutil
 
+from rigscope_exporter.probes import host_procfs
 from rigscope_exporter.probes.base import Device, Probe, ProbeSettings
 from rigscope_exporter.probes.filesystems import FILESYSTEM_METRICS, Filesystems
 from rigscope_exporter.probes.host_errors import ERROR_METRICS, ErrorCounts
 from rigscope_exporter.probes.host_identity import IDENTITY_METRICS, Identity
 from rigscope_exporter.probes.host_sensors import SENSOR_METRICS, read_pressure, read_temperatures
 from rigscope_exporter.probes.rapl import CpuEnergy
-from rigscope_exporter.probes.readings import Metric, Sample
+from rigscope_exporter.probes.readings import Metric, Sample, known
 
 HOST_METRICS = (
     *IDENTITY_METRICS,
@@ -43,8 +42,7 @@ HOST_METRICS = (
 # names that keep changing.
 _IGNORED_DISK = re.compile(r"(z?ram|loop|fd|sr|(h|s|v|xv)d[a-z]+|(nvme\d+n|mmcblk)\d+p)\d+$")
 _IGNORED_INTERFACE = re.compile(r"lo\d*$|veth|cali|lxc|ifb|docker\d|br-[0-9a-f]{12}")
-_COUNTED_IN_USER_TIME = {"guest", "guest_nice"}
-_PSUTIL_PAGE_BYTES = 4096  # psutil assumes this size, but Grace has 64 KiB pages
+_IS_LINUX = sys.platform == "linux"
 
 _Reader = Callable[[ProbeSettings], Iterator[Sample]]
 
@@ -56,8 +54,6 @@ class HostProbe(Probe):
     metrics = HOST_METRICS
 
     def discover(self) -> Sequence[Device]:
-        if sys.platform == "linux":
-            psutil.PROCFS_PATH = self.settings.procfs  # psutil offers no other way
         parts: list[tuple[str, _Reader | None, _Reader | None]] = [
             ("cpu", _cpu, _load),
             ("memory", _memory, _swap),
@@ -89,58 +85,65 @@ class _Part(Device):
         return self._slow(self._settings) if self._slow else iter(())
 
 
-def _cpu(_: ProbeSettings) -> Iterator[Sample]:
-    for mode, seconds in psutil.cpu_times()._asdict().items():
-        if mode not in _COUNTED_IN_USER_TIME:
-            yield Sample("host_cpu_seconds_total", seconds, {"mode": mode})
+def _cpu(settings: ProbeSettings) -> Iterator[Sample]:
+    times = host_procfs.cpu_seconds(settings.procfs) if _IS_LINUX else psutil.cpu_times()._asdict()
+    for mode, seconds in times.items():
+        yield Sample("host_cpu_seconds_total", seconds, {"mode": mode})
 
 
 def _load(_: ProbeSettings) -> Iterator[Sample]:
-    if cpus := psutil.cpu_count():
+    if cpus := os.cpu_count():
         yield Sample("host_cpus", cpus)
     for minutes, load in zip((1, 5, 15), os.getloadavg(), strict=True):
         yield Sample(f"host_load{minutes}", round(load, 2))
 
 
-def _memory(_: ProbeSettings) -> Iterator[Sample]:
-    memory = psutil.virtual_memory()
-    yield Sample("host_memory_total_bytes", memory.total)
-    yield Sample("host_memory_available_bytes", memory.available)
+def _memory(settings: ProbeSettings) -> Iterator[Sample]:
+    if _IS_LINUX:
+        sizes = host_procfs.memory_bytes(settings.procfs)
+        total, available = sizes.get("MemTotal"), sizes.get("MemAvailable")
+    else:
+        total, available = psutil.virtual_memory()[:2]
+    yield from known(
+        [("host_memory_total_bytes", total), ("host_memory_available_bytes", available)]
+    )
 
 
-def _swap(_: ProbeSettings) -> Iterator[Sample]:
-    swap = psutil.swap_memory()
-    yield Sample("host_swap_total_bytes", swap.total)
-    yield Sample("host_swap_used_bytes", swap.used)
-    if sys.platform == "linux":  # on macOS these counters include reads of mapped files
-        for direction, count in (("in", swap.sin), ("out", swap.sout)):
-            pages = count // _PSUTIL_PAGE_BYTES
-            yield Sample(
-                "host_swapped_bytes_total", pages * mmap.PAGESIZE, {"direction": direction}
-            )
+def _swap(settings: ProbeSettings) -> Iterator[Sample]:
+    if not _IS_LINUX:  # macOS's counts of swapped pages include reads of mapped files
+        swap = psutil.swap_memory()
+        yield Sample("host_swap_total_bytes", swap.total)
+        yield Sample("host_swap_used_bytes", swap.used)
+        return
+    sizes = host_procfs.memory_bytes(settings.procfs)
+    if {"SwapTotal", "SwapFree"} <= sizes.keys():
+        yield Sample("host_swap_total_bytes", sizes["SwapTotal"])
+        yield Sample("host_swap_used_bytes", sizes["SwapTotal"] - sizes["SwapFree"])
+    for direction, count in host_procfs.swapped_bytes(settings.procfs).items():
+        yield Sample("host_swapped_bytes_total", count, {"direction": direction})
 
 
-def _disks(_: ProbeSettings) -> Iterator[Sample]:
-    for name, disk in psutil.disk_io_counters(perdisk=True, nowrap=False).items():
+def _disks(settings: ProbeSettings) -> Iterator[Sample]:
+    disks = host_procfs.disk_bytes(settings.procfs) if _IS_LINUX else _disk_bytes_elsewhere()
+    for name, read, written in disks:
         if not _IGNORED_DISK.match(name):
-            yield Sample("host_disk_read_bytes_total", disk.read_bytes, {"device": name})
-            yield Sample("host_disk_written_bytes_total", disk.write_bytes, {"device": name})
+            yield Sample("host_disk_read_bytes_total", read, {"device": name})
+            yield Sample("host_disk_written_bytes_total", written, {"device": name})
 
 
 def _network(settings: ProbeSettings) -> Iterator[Sample]:
-    for name, received, sent in _interface_bytes(settings.procfs):
+    nics = host_procfs.interface_bytes(settings.procfs) if _IS_LINUX else _nic_bytes_elsewhere()
+    for name, received, sent in nics:
         if not _IGNORED_INTERFACE.match(name):
             yield Sample("host_network_receive_bytes_total", received, {"device": name})
             yield Sample("host_network_transmit_bytes_total", sent, {"device": name})
 
 
-def _interface_bytes(procfs: str) -> Iterator[tuple[str, int, int]]:
-    if procfs == "/proc":
-        for name, nic in psutil.net_io_counters(pernic=True, nowrap=False).items():
-            yield name, nic.bytes_recv, nic.bytes_sent
-        return
-    # Even in the host's /proc, net/ shows the reader's own namespace. Process 1 is in the host's.
-    for line in Path(procfs, "1/net/dev").read_text(errors="replace").splitlines()[2:]:
-        name, _, counters = line.rpartition(":")
-        fields = counters.split()
-        yield name.strip(), int(fields[0]), int(fields[8])
+def _disk_bytes_elsewhere() -> Iterator[host_procfs.Traffic]:
+    for name, disk in psutil.disk_io_counters(perdisk=True, nowrap=False).items():
+        yield name, disk.read_bytes, disk.write_bytes
+
+
+def _nic_bytes_elsewhere() -> Iterator[host_procfs.Traffic]:
+    for name, nic in psutil.net_io_counters(pernic=True, nowrap=False).items():
+        yield name, nic.bytes_recv, nic.bytes_sent

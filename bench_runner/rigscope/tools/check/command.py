@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     action("--clear", metavar="CHECK", help="End this check's events, after the repair.")
     action(
         "--burn",
-        type=flags.flag_type(values.seconds(0.01, 7 * 86_400)),
+        type=flags.flag_type(_burn_seconds),
         metavar="TIME",
         help="Test every GPU under load for this long, such as 10min. Needs PyTorch.",
     )
@@ -71,6 +71,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(burn, RunOptions, _RUN_OPTIONS)
 
 
+def _burn_seconds(text: str) -> float:
+    try:
+        return values.seconds(0.01, 7 * 86_400)(text)
+    except ValueError:
+        raise ValueError("a time of at most 7 days, such as 90s or 10min") from None
+
+
 def _add_exporter_settings(group: Any) -> None:
     for option in _SETTINGS:
         how: dict[str, Any] = {"metavar": "VALUE"}
@@ -84,6 +91,8 @@ def run(options: argparse.Namespace) -> int:
     terminal = Terminal()
     given = {option: text for option in _SETTINGS if (text := vars(options)[option.field])}
     exporters = Exporters(options.push, options.token_env, options.timeout)
+    if not options.burn:
+        _refuse_burn_flags(options)
     if options.urls:
         _refuse_local_flags(options, [option.name for option in given])
         if options.clear:
@@ -109,6 +118,13 @@ def run(options: argparse.Namespace) -> int:
 
 def _has_data_dir(options: argparse.Namespace) -> bool:
     return bool(options.data_dir != RunOptions().data_dir)
+
+
+def _refuse_burn_flags(options: argparse.Namespace) -> None:
+    """Otherwise a passive look could be taken for a test of that device."""
+    for name in _BURN_SETTINGS:
+        if vars(options)[name] != getattr(BurnSettings(), name):
+            raise UsageError(f"--{name.replace('_', '-')} needs --burn, such as --burn 10min.")
 
 
 def _refuse_local_flags(options: argparse.Namespace, names: list[str]) -> None:

@@ -18,6 +18,7 @@ from rigscope_exporter.probes.base import Probe
 from rigscope_exporter.probes.readings import REASONS, Metric
 from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import CATALOGUE
+from rigscope_exporter.usage.metrics import USAGE_METRICS
 from scripts.alerts import alert_groups, alerts_page
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -89,6 +90,9 @@ def _metrics_page() -> list[str]:
         "# Metrics",
         f"Every name starts with `{PREFIX}`. An unknown value is absent, never 0.",
         *_probe_sections(),
+        "## Owners and usage",
+        "The first three also have the labels `gpu` and `uuid`. [Usage](usage.md) explains them.",
+        _metric_table(USAGE_METRICS),
         "## The exporter",
         "The results store reports as the probe `store`.",
         _metric_table(EXPORTER_METRICS),

@@ -8,6 +8,7 @@ from rigscope_exporter.metrics.health import HEALTH_METRICS
 from rigscope_exporter.metrics.render import Group
 from rigscope_exporter.probes.readings import Metric, Sample, Snapshot, known
 from rigscope_exporter.probes.registry import PROBES
+from rigscope_exporter.usage.metrics import USAGE_METRICS
 
 EXPORTER_METRICS = (
     Metric("exporter_info", "The exporter's version.", ("version",)),
@@ -21,7 +22,7 @@ EXPORTER_METRICS = (
 
 HARDWARE_METRICS = {
     metric.name: metric
-    for table in (EXPORTER_METRICS, *(probe.metrics for probe in PROBES.values()))
+    for table in (EXPORTER_METRICS, USAGE_METRICS, *(probe.metrics for probe in PROBES.values()))
     for metric in table
 }
 

@@ -55,6 +55,16 @@ class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     labels: Labels = {}
 
 
+class Holder(NamedTuple):
+    """Who holds a GPU. The fields are labels, each empty if it does not apply."""
+
+    user: str = ""
+    account: str = ""
+    slurm_job: str = ""
+    workload_namespace: str = ""
+    workload_pod_name: str = ""
+
+
 class GpuProcess(msgspec.Struct, frozen=True, gc=False):
     pid: int  # as the host sees it
     memory_bytes: int | None

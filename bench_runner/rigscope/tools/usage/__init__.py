@@ -1,0 +1,1 @@
+"""Who used the GPUs, and for how long?"""

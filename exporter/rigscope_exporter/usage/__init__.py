@@ -1,0 +1,1 @@
+"""Who holds each GPU, and how much each owner has used."""

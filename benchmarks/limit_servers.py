@@ -15,7 +15,7 @@ _CPUS = sorted(os.sched_getaffinity(0))
 # The servers get one core or two, so that the cases mean the same on a larger machine.
 _ONE_CORE = ("taskset", "-c", str(_CPUS[-1]))
 _TWO_CORES = ("taskset", "-c", ",".join(map(str, _CPUS[:2])))
-_SHORT = "--prompt-tokens 16 --output-tokens 32"
+_SHORT = "--prompt-tokens 40 --output-tokens 32"
 
 
 def create_models(folder: Path) -> None:
@@ -84,7 +84,7 @@ def _llama_threads(folder: Path) -> Pairs:
 
 
 def _llama_slots(folder: Path) -> Pairs:
-    load = "--prompt-tokens 16 --output-tokens 24 --concurrency 4 --requests 8"
+    load = "--prompt-tokens 40 --output-tokens 24 --concurrency 4 --requests 8"
     while True:
         with _llama_server(folder, "-t 1 -np 1", _F16) as serving:
             before = run(folder, f"{serving} {load}")

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import dashboard
 
 from grafana.source import hardware
 from grafana.source.boards import board, exporter_variable, result_variable, run_regions
-from grafana.source.limits import FIXES, GAIN, HOW_TO_READ, LIMITS
+from grafana.source.limits import FIGURES, GAIN, HOW_TO_READ, LIMITS
 from grafana.source.panels import BAD, FIGURE, QUIET, WARNING, About, Column, Panel, listing
 from grafana.source.queries import joined, of_run, renamed
 from grafana.source.runs import NODE, STATUSES, TO_RUN, span_columns
@@ -60,21 +60,25 @@ def _header() -> Panel:
 
 
 def _limit() -> Panel:
-    limit = renamed(f"max by (resource) ({_own('limit_info')})", "fix", "resource")
-    low, high = (
-        f"{limit} * on () group_left () max({_own('limit_gain_ratio', 'bound=' + bound)})"
-        for bound in ('"low"', '"high"')
-    )
+    limit = f"max by (resource, change) ({_own('limit_info')})"
+
+    def beside(series: str, matchers: str) -> str:
+        return f"{limit} * on () group_left () max({_own(series, matchers)})"
+
     return listing(
         About("Limit", HOW_TO_READ, when_empty="This kind of run has no limit"),
         [
             Column("", limit),
             Column("Limit", label="resource", width=180, meanings=LIMITS),
-            Column("What usually helps", label="fix", meanings=FIXES),
-            Column("Gain from", low, unit=GAIN, width=90),
-            Column("Gain to", high, unit=GAIN, width=80),
+            *(
+                Column(title, beside("value", f'metric="{metric}", stat="value"'), "", unit, 110)
+                for metric, (title, unit) in FIGURES.items()
+            ),
+            Column("What would help", label="change"),
+            Column("Gain from", beside("limit_gain_ratio", 'bound="low"'), unit=GAIN, width=90),
+            Column("Gain to", beside("limit_gain_ratio", 'bound="high"'), unit=GAIN, width=80),
         ],
-        size=(24, 3),
+        size=(24, 4),
     )
 
 

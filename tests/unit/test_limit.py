@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import matplotlib.font_manager  # noqa: F401 - its first import on a machine starts a process
 import msgspec
 import pytest
 from hypothesis import given
@@ -249,7 +250,11 @@ def test_the_limit_is_shown_everywhere_and_its_texts_are_not_shared(data_dir, tm
     limit = json.loads(shared)[0]["limit"]
     assert (limit["resource"], limit["advice"][0]["gain_high"]) == ("memory_bandwidth", 1.9)
     assert [(s.metric, s.value, s.labels) for s in samples if "limit" in s.metric] == [
-        ("run_limit_info", 1, {"resource": "memory_bandwidth"}),
+        (
+            "run_limit_info",
+            1,
+            {"resource": "memory_bandwidth", "change": LIMIT["advice"][0]["change"]},
+        ),
         ("run_limit_gain_ratio", 1.2, {"bound": "low"}),
         ("run_limit_gain_ratio", 1.9, {"bound": "high"}),
     ]

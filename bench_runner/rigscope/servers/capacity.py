@@ -10,11 +10,19 @@ import psutil
 
 from rigscope.servers.ollama.api import Shown
 
+_COUNT = r"[1-9]\d{0,5}"
+
 
 def ollama_threads(shown: Shown) -> int | None:
     """None if the model leaves the choice to Ollama, which then takes one thread for each core."""
     match = re.search(r"^PARAMETER num_thread +(\d{1,4})\s*$", shown.modelfile, re.MULTILINE)
     return (int(match[1]) or None) if match else None
+
+
+def llama_threads(arguments: Sequence[str]) -> int | None:
+    """None if the command line leaves the choice to llama-server."""
+    given = [value for flag, value in itertools.pairwise(arguments) if flag in {"-t", "--threads"}]
+    return int(given[-1]) if given and re.fullmatch(_COUNT, given[-1]) else None
 
 
 def process_capacity(pids: Sequence[int], engine: str) -> dict[str, int]:
@@ -25,10 +33,9 @@ def process_capacity(pids: Sequence[int], engine: str) -> dict[str, int]:
         if hasattr(process, "cpu_affinity"):
             found["usable_cpus"] = len(process.cpu_affinity())
         if engine == "llama-server":
-            pairs = itertools.pairwise(process.cmdline())
-            given = [value for flag, value in pairs if flag in {"-t", "--threads"}]
-            found["threads"] = given[-1] if given else process.environ().get("LLAMA_ARG_THREADS")
+            given = llama_threads(process.cmdline())
+            found["threads"] = given or process.environ().get("LLAMA_ARG_THREADS")
         elif engine == "ollama":
             found["slots"] = process.environ().get("OLLAMA_NUM_PARALLEL") or 1
     texts = {name: str(value) for name, value in found.items()}
-    return {name: int(text) for name, text in texts.items() if re.fullmatch(r"[1-9]\d{0,5}", text)}
+    return {name: int(text) for name, text in texts.items() if re.fullmatch(_COUNT, text)}

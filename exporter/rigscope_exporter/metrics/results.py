@@ -1,8 +1,10 @@
 """The series made from stored runs."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 
+from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.metrics.render import Group
 from rigscope_exporter.probes.readings import Metric, Sample
 from rigscope_exporter.records import catalogue
@@ -24,14 +26,16 @@ RESULT_METRICS = (
            "-0.1 is 10% lower.", (*_CASE, "metric")),
     Metric("case_source_info", "How a result of the latest ok run was obtained.",
            (*_CASE, "metric", "source")),
-    Metric("case_limit_info", "What limited the speed of the latest ok run.", (*_CASE, "resource")),
+    Metric("case_limit_info", "What limited the speed of the latest ok run, and the first advice.",
+           (*_CASE, "resource", "change")),
     Metric("case_limit_gain_ratio", f"For the latest ok run: {_GAIN}", (*_CASE, "bound")),
     Metric("run_info", "The run's case and status.", ("run_id", *_CASE, "status", "group_id")),
     Metric("run_start_timestamp_seconds", "When the run started.", ("run_id",)),
     Metric("run_end_timestamp_seconds", "When the run ended.", ("run_id",)),
     Metric("run_value", "One result of the run.", ("run_id", "metric", "stat")),
     Metric("run_finding", "One finding of the run.", ("run_id", "code", "severity")),
-    Metric("run_limit_info", "What limited the run's speed.", ("run_id", "resource")),
+    Metric("run_limit_info", "What limited the run's speed, and the first advice.",
+           ("run_id", "resource", "change")),
     Metric("run_limit_gain_ratio", f"For the run: {_GAIN}", ("run_id", "bound")),
     Metric("run_node", "A machine that the run measured.", ("run_id", "hostname")),
     Metric("store_runs", "Runs in the store."),
@@ -97,9 +101,11 @@ def _run_samples(record: Record) -> Iterator[Sample]:
 
 
 def _limit_samples(prefix: str, record: Record) -> Iterator[Sample]:
-    """The texts are left out, so that the labels have only a few values."""
+    """The message is left out: its figures would give a case a new series with every run."""
     if limit := limit_of(record):
-        yield Sample(f"{prefix}_limit_info", 1, {"resource": limit.resource})
+        change = textwrap.shorten(limit.advice[0].change[:1000], 200) if limit.advice else ""
+        labels = {"resource": limit.resource, "change": redact_text(change) or "-"}
+        yield Sample(f"{prefix}_limit_info", 1, labels)
         for advice in limit.advice[:1]:
             yield Sample(f"{prefix}_limit_gain_ratio", advice.gain_low, {"bound": "low"})
             yield Sample(f"{prefix}_limit_gain_ratio", advice.gain_high, {"bound": "high"})

@@ -13,11 +13,9 @@ import psutil
 from rigscope.results.folders import RunFolders
 from rigscope.results.views import Gpu, inventory_of, params_of
 from rigscope.run.options import RunOptions
-from rigscope.run.results import Results
 from rigscope.speed.peaks import nominal_peak
 from rigscope.system.errors import RunFailedError
 from rigscope.system.files import write_atomically
-from rigscope.workloads.baseline.child_kernels import child_kernels
 from rigscope.workloads.baseline.kernel import (
     BANDWIDTH,
     CPU,
@@ -27,7 +25,10 @@ from rigscope.workloads.baseline.kernel import (
     matmul_metric,
     usable_cpus,
 )
+from rigscope.workloads.baseline.short import measure_peaks
+from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.inventory.cpu import describe_cpu, read_cpuinfo
+from rigscope_exporter.probes.inventory.limits import read_limits
 from rigscope_exporter.records.limit import PeakSource, Positive
 from rigscope_exporter.records.record import Record
 
@@ -35,8 +36,7 @@ _FILE_VARIABLE, _FILE_NAME = "RIGSCOPE_CEILINGS", "ceilings.json"
 _BASELINES_COMPARED = 5
 _LEAST_MATRIX = 1024  # smaller products do not reach a device's peak
 _KEPT_SECONDS = 30 * 86_400
-# Other programs can only slow a kernel down, so the best of many short samples is the peak.
-_SAMPLES, _SAMPLE_SECONDS, _TIMEOUT_SECONDS = 8, 0.05, 120.0
+_DISTURBED_KEPT_SECONDS = 600  # long enough for the runs that follow each other in a suite
 _SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
@@ -46,10 +46,13 @@ class Ceiling(msgspec.Struct, frozen=True, kw_only=True):
     source: PeakSource = "short_baseline"
     bytes_per_second: Positive
     flops_per_second: dict[str, Positive] = {}  # by the names in PRECISIONS
+    is_disturbed: bool = False  # other programs took CPU time while it was measured
 
     @property
     def name(self) -> str:
-        return "nominal peak" if self.source == "nominal" else "measured peak"
+        if self.source == "nominal":
+            return "nominal peak"
+        return "estimated peak" if self.is_disturbed else "measured peak"
 
     def flops(self, precision: str) -> float | None:
         return self.flops_per_second.get(_SHORT_NAMES.get(precision, precision))
@@ -65,18 +68,23 @@ class _Entry(Ceiling, frozen=True, kw_only=True):
 
 
 def find_ceiling(
-    options: RunOptions, device_name: str, threads: int | None = None, gpu: Gpu | None = None
+    options: RunOptions,
+    device_name: str,
+    threads: int | None = None,
+    gpu: Gpu | None = None,
+    cpus: int | None = None,
 ) -> Ceiling | None:
-    """Measures nothing. The name is cpu, mps or a GPU's model. No threads means all of them."""
-    own = _own_ceilings(options, device_name, threads)
+    """Measures nothing. The name is cpu, mps or a GPU's model. No threads means all of them.
+
+    `cpus` is how many the workload may use, if it is not this process.
+    """
+    own = _own_ceilings(options, device_name, _running_threads(threads, cpus))
     nominal = None if device_name == CPU else nominal_ceiling(gpu or Gpu(model=device_name))
     if not own:
         return nominal
     # A baseline may lack a precision that a later, short one has measured.
     flops = {k: v for ceiling in reversed(own) for k, v in ceiling.flops_per_second.items()}
-    return Ceiling(
-        source=own[0].source, bytes_per_second=own[0].bytes_per_second, flops_per_second=flops
-    )
+    return msgspec.structs.replace(own[0], flops_per_second=flops)
 
 
 def nominal_ceiling(gpu: Gpu) -> Ceiling | None:
@@ -101,21 +109,23 @@ def take_ceiling(  # noqa: PLR0913
     `device` is torch's name. `precision` is one that the run needs besides float32 or float16.
     """
     precision = precision and _SHORT_NAMES.get(precision, precision)
-    own = _own_ceilings(options, device_name, threads)
-    if any(not precision or ceiling.flops(precision) for ceiling in own):
+    count = _running_threads(threads)
+    own = _own_ceilings(options, device_name, count)
+    usable = (c for c in own if c.source == "short_baseline" or not c.is_disturbed)
+    if any(not precision or ceiling.flops(precision) for ceiling in usable):
         return
     extra = (precision,) if precision else ()
     if device == CPU:
-        count = min(threads or usable_cpus(), usable_cpus())
         task = Task(CPU, _LEAST_MATRIX if count <= 4 else 2 * _LEAST_MATRIX, count, extra)
     else:
         task = Task(device, GPU_MATRIX // 2, None, extra)
-    note(f"Measuring the peaks of {describe_device(device_name, task.threads)}. They are kept.")
+    note(f"Measuring the peaks of {describe_device(device_name, task.threads)}.")
     try:
-        figures = _best_figures(task)
+        figures, is_disturbed = measure_peaks(task)
         entry = _Entry(
             bytes_per_second=figures[BANDWIDTH],
             flops_per_second=_by_precision(figures, device),
+            is_disturbed=is_disturbed,
             device=device_name,
             machine=_this_machine(options),
             threads=task.threads,
@@ -126,6 +136,9 @@ def take_ceiling(  # noqa: PLR0913
         write_atomically(path, msgspec.json.encode([entry, *_read_cache(options)]))
     except (RunFailedError, OSError) as error:  # the run itself can do without
         note(f"The peaks stay unknown. {error}")
+        return
+    if is_disturbed:
+        note("The machine is busy, so they are only estimates. A later run measures them again.")
 
 
 def describe_device(device_name: str, threads: int | None) -> str:
@@ -138,17 +151,17 @@ def describe_device(device_name: str, threads: int | None) -> str:
 
 def usable_cores() -> int:
     """A second thread on a core adds little to its bandwidth or its matrix throughput."""
-    return min(psutil.cpu_count(logical=False) or usable_cpus(), usable_cpus())
+    quota = read_limits(ProbeSettings(), os.cpu_count(), 0).cpus or usable_cpus()
+    return min(_physical_cores(), usable_cpus(), max(1, round(quota)))
 
 
-def _best_figures(task: Task) -> dict[str, float]:
-    figures = {}
-    with child_kernels(task, Results(), _TIMEOUT_SECONDS) as kernels:
-        for metric, prepare in kernels.items():
-            kernel = prepare()
-            samples = (kernel(_SAMPLE_SECONDS) for _ in range(_SAMPLES))
-            figures[metric] = max(work / seconds for work, seconds in samples)
-    return figures
+def _physical_cores() -> int:
+    return psutil.cpu_count(logical=False) or usable_cpus()
+
+
+def _running_threads(threads: int | None, cpus: int | None = None) -> int:
+    most = min(cpus, _physical_cores()) if cpus else usable_cores()
+    return min(threads or most, most)
 
 
 def _by_precision(figures: Mapping[str, float], device: str) -> dict[str, float]:
@@ -156,13 +169,12 @@ def _by_precision(figures: Mapping[str, float], device: str) -> dict[str, float]
     return {name: value for name, value in found.items() if value > 0}
 
 
-def _own_ceilings(options: RunOptions, device_name: str, threads: int | None) -> list[Ceiling]:
-    """The best of the latest baselines, and then the short ones."""
-    machine, cores = _this_machine(options), psutil.cpu_count(logical=False) or usable_cpus()
+def _own_ceilings(options: RunOptions, device_name: str, threads: int) -> list[Ceiling]:
+    """The best of the latest baselines, then the short ones, and last the disturbed ones."""
+    machine, cores = _this_machine(options), _physical_cores()
 
     def fits(other_name: str, other_threads: int | None) -> bool:
-        wanted = min(threads or usable_cpus(), usable_cpus(), cores)
-        return other_name == device_name and min(other_threads or wanted, cores) == wanted
+        return other_name == device_name and min(other_threads or threads, cores) == threads
 
     baselines = (
         ceiling
@@ -172,10 +184,12 @@ def _own_ceilings(options: RunOptions, device_name: str, threads: int | None) ->
     )
     latest = itertools.islice(baselines, _BASELINES_COMPARED)
     short = (e for e in _read_cache(options) if e.machine in {None, machine})
-    return [
+    found = [
         *sorted(latest, key=lambda ceiling: -ceiling.bytes_per_second),
         *(entry for entry in short if fits(entry.device, entry.threads)),
     ]
+    # A short baseline allows for the time that it lost, and a whole one does not.
+    return sorted(found, key=lambda c: (c.is_disturbed, c.is_disturbed and c.source == "baseline"))
 
 
 def _device_of(record: Record) -> tuple[str, int | None]:
@@ -195,7 +209,13 @@ def _ceiling_of(record: Record) -> Ceiling | None:
     )
     is_small = (params.matrix_size or _LEAST_MATRIX) < _LEAST_MATRIX
     flops = {} if is_mixed or is_small else _by_precision(figures, params.device or CPU)
-    return Ceiling(source="baseline", bytes_per_second=figures[BANDWIDTH], flops_per_second=flops)
+    is_contended = any(finding.code == "cpu_contention" for finding in record.findings or ())
+    return Ceiling(
+        source="baseline",
+        bytes_per_second=figures[BANDWIDTH],
+        flops_per_second=flops,
+        is_disturbed=is_contended and (params.device or CPU) == CPU,
+    )
 
 
 def _machine_of(record: Record) -> str:
@@ -222,5 +242,6 @@ def _cache_path(options: RunOptions) -> Path:
 def _read_cache(options: RunOptions) -> Iterator[_Entry]:
     with suppress(OSError, ValueError, msgspec.DecodeError):  # a damaged cache is measured again
         for entry in msgspec.json.decode(_cache_path(options).read_bytes(), type=list[_Entry]):
-            if entry.measured_at is None or time.time() - entry.measured_at < _KEPT_SECONDS:
+            kept = _DISTURBED_KEPT_SECONDS if entry.is_disturbed else _KEPT_SECONDS
+            if entry.measured_at is None or time.time() - entry.measured_at < kept:
                 yield entry

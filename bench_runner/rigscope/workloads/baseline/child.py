@@ -1,6 +1,7 @@
 """The child process that runs kernels. `child_kernels.py` is the other end."""
 
 import os
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +24,8 @@ def _serve(parent: Channel[Any, Any], task: Task) -> None:
         for prepare in kernels.values():
             kernel = prepare()
             while seconds := parent.receive():  # 0 asks for the next kernel
-                parent.send(kernel(seconds))
+                cpu_before = time.process_time()
+                parent.send((*kernel(seconds), time.process_time() - cpu_before))
             del kernel  # frees its arrays before the next kernel allocates its own
 
 

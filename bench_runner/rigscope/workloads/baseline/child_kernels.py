@@ -16,9 +16,15 @@ _KILL_SECONDS = 5.0
 
 @contextmanager
 def child_kernels(
-    task: Task, results: Results, timeout_seconds: float | None = None
+    task: Task,
+    results: Results,
+    timeout_seconds: float | None = None,
+    cpu_seconds: list[float] | None = None,
 ) -> Iterator[Kernels]:
-    """Prepare each kernel once, in order. The timeout is for each call of a kernel."""
+    """Prepare each kernel once, in order. The timeout is for each call of a kernel.
+
+    The CPU time of each call is appended to `cpu_seconds`.
+    """
     try:
         child: Child[Any, Any] = Child(_MODULE)
     except OSError as error:
@@ -34,10 +40,16 @@ def child_kernels(
             raise RunFailedError(reply or "The measuring process stopped answering.")
         return reply
 
+    def kernel(least_seconds: float) -> tuple[float, float]:
+        work, seconds, used = ask(least_seconds)
+        if cpu_seconds is not None:
+            cpu_seconds.append(used)
+        return work, seconds
+
     def prepare(place: int) -> Kernel:
         if place:
             child.send(0)
-        return ask
+        return kernel
 
     with closing(child):
         try:

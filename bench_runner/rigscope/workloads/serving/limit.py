@@ -62,10 +62,12 @@ def find_limit(settings: ServingSettings, run: LimitInput) -> Limit:
         _client(run)
         or throttling_limit(run)
         or _full_cache(run, timing, generation)
-        or _queue(server, load, timing, generation)
+        or _queue(run, server, load, timing, generation)
     )
     if generation is None:
-        return outer or Limit("unknown", missing)
+        if outer is None:
+            return Limit("unknown", missing)
+        return msgspec.structs.replace(outer, message=f"{outer.message} {missing}")
     inner = hardware_limit(run, generation, server.engine)
     if outer is None and inner.resource != "cpu_threads":
         outer = _low_load(run, server, load, generation)
@@ -188,14 +190,19 @@ def _full_cache(
 
 
 def _queue(
-    server: ServerFacts, load: _Load, timing: Timing | None, generation: Generation | None
+    run: LimitInput,
+    server: ServerFacts,
+    load: _Load,
+    timing: Timing | None,
+    generation: Generation | None,
 ) -> Limit | None:
     if not load.is_queued:
         return None
     message = f"On average {load.waiting:.1f} requests waited while {load.running:.1f} ran."
     if timing is None:
         return Limit("server_queue", message)
-    wanted = math.ceil(min(load.running + load.waiting, _MOST_BATCH_GROWTH * timing.batch) - 0.1)
+    offered = _value(run, "offered_concurrency") or load.running + load.waiting
+    wanted = math.ceil(min(offered, _MOST_BATCH_GROWTH * timing.batch) - 0.1)
     flag = _SLOT_FLAGS.get(server.engine or "", "").format(wanted)
     change = f"Let the server run {wanted} requests at once" + (f" (`{flag}`)" if flag else "")
     advice = gains.larger_batch(timing, generation, max(1, wanted / timing.batch), change)

@@ -9,10 +9,11 @@ import requests
 
 from rigscope.results.views import Count, Positive, read_view
 from rigscope.run.options import parse_path
-from rigscope.servers.capacity import ollama_threads, process_capacity
+from rigscope.servers.capacity import llama_threads, ollama_threads, process_capacity
 from rigscope.servers.locality import remote_host, server_pids
 from rigscope.servers.ollama.client import Client, OllamaError
 from rigscope.servers.ollama.describe import find_installed
+from rigscope.servers.routes import Routes, router_query
 from rigscope.speed.ollama import shape_of_ollama
 from rigscope.speed.shape import Shape
 from rigscope.speed.sources import read_shape, shape_of_server
@@ -33,12 +34,13 @@ class _Meta(msgspec.Struct):
     size: Positive = None
 
 
+class _Status(msgspec.Struct):
+    args: list[str] = []  # with which a router started the model's own server
+
+
 class _Model(msgspec.Struct):
     meta: _Meta = msgspec.field(default_factory=_Meta)
-
-
-class _Models(msgspec.Struct):
-    data: list[_Model] = []
+    status: _Status = msgspec.field(default_factory=_Status)
 
 
 def check_model_config(settings: ServingSettings) -> None:
@@ -55,7 +57,7 @@ def describe_served_model(settings: ServingSettings, server: dict[str, Any]) -> 
         server |= process_capacity(server_pids(target.url), engine)
     with suppress(requests.RequestException, OllamaError, ValueError):
         if engine == "ollama":
-            shape = _ask_ollama(target.url, server)
+            shape = _ask_ollama(target, server)
         elif engine == "llama-server":
             shape = _ask_llama_server(target, server, is_local=is_local)
     if settings.model_config:
@@ -65,9 +67,9 @@ def describe_served_model(settings: ServingSettings, server: dict[str, Any]) -> 
     return shape
 
 
-def _ask_ollama(url: str, server: dict[str, Any]) -> Shape | None:
-    with Client(url, _TIMEOUT_SECONDS) as client:
-        listed = find_installed(server.get("model") or "", client.installed())
+def _ask_ollama(target: Target, server: dict[str, Any]) -> Shape | None:
+    with Client(target.root_url, _TIMEOUT_SECONDS, target.session()) as client:
+        listed = find_installed(target.model or "", client.installed())
         if listed is None:
             return None
         shown = client.show(listed.name)
@@ -78,14 +80,17 @@ def _ask_ollama(url: str, server: dict[str, Any]) -> Shape | None:
 
 def _ask_llama_server(target: Target, server: dict[str, Any], *, is_local: bool) -> Shape | None:
     with target.session() as session:
-        props, models = (
-            session.get(target.url + path, timeout=_TIMEOUT_SECONDS, allow_redirects=False).json()
-            for path in ("/props", "/v1/models")
-        )
-    facts, listed = read_view(props, _Props), read_view(models, _Models).data
+        routes = Routes(session, target.root_url, target.model)
+        props, listed = routes.json("/props"), routes.first_model()
+        if props.get("role") == "router":
+            listed = routes.named_model()
+            props = routes.json("/props" + router_query(str(listed.get("id"))))
+    facts, model = read_view(props, _Props), read_view(listed, _Model)
     if facts.total_slots:
         server["slots"] = facts.total_slots
-    size_bytes = listed[0].meta.size if listed else None
+    if threads := llama_threads(model.status.args):
+        server["threads"] = threads
+    size_bytes = model.meta.size
     if is_local and size_bytes and (path := Path(facts.model_path or "")).is_file():
         with suppress(UsageError):
             shape = read_shape(path)

@@ -18,7 +18,7 @@ from rigscope.workloads.baseline.ceiling import (
     nominal_ceiling,
     usable_cores,
 )
-from rigscope.workloads.baseline.kernel import CPU
+from rigscope.workloads.baseline.kernel import CPU, usable_cpus
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.probes.readings import devices_with
 
@@ -48,13 +48,13 @@ class Device(NamedTuple):
 
 def cpu_device(run: LimitInput, server: ServerFacts) -> Device:
     threads, cores = cpu_threads(run, server)
-    ceiling = find_ceiling(run.options, CPU, threads)
+    ceiling = find_ceiling(run.options, CPU, threads, cpus=cores)
     if ceiling is None:
         raise MissingInputError(
             f"The peaks of {describe_device(CPU, threads)} are unknown. Measure them with "
             f"`rigscope baseline --threads {threads}` while the server is idle."
         )
-    of_cores = find_ceiling(run.options, CPU, cores) if threads < cores else None
+    of_cores = find_ceiling(run.options, CPU, cores, cpus=cores) if threads < cores else None
     return Device(describe_device(CPU, threads), ceiling, 0, threads, cores, of_cores)
 
 
@@ -63,7 +63,8 @@ def cpu_threads(run: LimitInput, server: ServerFacts) -> tuple[int, int]:
     cores = usable_cores()
     if server.usable_cpus:
         cores = min(server.usable_cpus, psutil.cpu_count(logical=False) or server.usable_cpus)
-    if quota := run.inventory.limits.cpus:
+    quota = run.inventory.limits.cpus
+    if quota and quota < usable_cpus():  # a container's quota, and not this process's affinity
         cores = min(cores, max(1, round(quota)))
     return min(server.threads or cores, cores), cores
 

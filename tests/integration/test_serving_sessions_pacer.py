@@ -50,7 +50,9 @@ def test_sessions_have_pacers_timing(tmp_path, processes):
         assert 0 <= 1000 * got[f"{name}_turn_ttft_seconds"] - true_ms < slack
     assert [row["request"] for row in rows_of(record)] == list(range(18))
     assert (got["output_tokens"], got["peak_concurrency"]) == (truth["tokens"], 3)
-    assert record["metrics"]["itl_seconds"]["n"] == 18 * 4
+    counts = {name: stat.get("n") for name, stat in record["metrics"].items()}
+    assert (counts["first_turn_ttft_seconds"], counts["later_turn_ttft_seconds"]) == (6, 12)
+    assert counts["chunk_gap_seconds"] == 4 * counts["tpot_seconds"]
     assert record["params"]["processes"] == processes
 
 

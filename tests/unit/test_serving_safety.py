@@ -68,7 +68,9 @@ def test_one_refusal_can_be_enough(server, raw, flags, words):
 
     record = measure(server, f"--duration 600 {flags}", status="failed")
 
-    assert figures(record)["requests_failed"] == len(server.seen) == len(rows_of(record)) == 1
+    # After a refused warm-up, small requests find out whether one of the fields was the cause.
+    of_the_load = [prompt for prompt in server.prompts() if prompt != "Say hello."]
+    assert figures(record)["requests_failed"] == len(of_the_load) == len(rows_of(record)) == 1
     assert words in record["error"]
 
 

@@ -14,8 +14,14 @@ from rigscope.workloads.serving.settings import ServingSettings
 from rigscope.workloads.serving.tally import Tally
 from rigscope.workloads.serving.values import TokenRange, parse_think_time
 from rigscope_exporter.common.errors import UsageError
-from tests.rig.fake_openai import event
+from tests.rig.fake_openai import FakeOpenAI, event
 from tests.rig.serving import codes, figures, measure, planned, rows_of
+
+
+@pytest.fixture
+def server():
+    with FakeOpenAI() as fake:
+        yield fake
 
 
 def write(path, *rows):
@@ -51,8 +57,6 @@ def test_each_turn_carries_the_history_with_the_servers_own_replies(server):
     assert words[0][:10] == words[1][:10] != words[2][:10]
     turns = [(row["session"], row["turn"]) for row in rows_of(record)]
     assert turns == [(0, 1), (0, 2), (0, 3), (3, 1), (3, 2)]
-    counts = [record["metrics"][f"{n}_turn_ttft_seconds"]["n"] for n in ("first", "later")]
-    assert counts == [2, 3]
 
 
 def test_a_file_of_conversations_is_sent_turn_by_turn(server, tmp_path):

@@ -52,6 +52,9 @@ def listen(monkeypatch):
         "report --output OUT.html",
         "export --output OUT.csv --from",
         "recommend --from",
+        "runs --from",
+        "runs prune --before 2026-01-01 --from",
+        "push",
         "baseline --no-push --telemetry-from",
     ],
 )
@@ -88,7 +91,9 @@ def test_a_run_that_waits_for_another_exporter_goes_without_the_token(
         in_process("push", run["run_id"], f"--push={old_url}", status=2)
     monkeypatch.setenv("RIGSCOPE_PUSH_URL", new_url)
 
+    alone = in_process("push", status=2)
     rigscope("watch", "--", "true")
     in_process("push", status=2)  # with runs waiting for both
 
     assert (old_heard, new_heard) == ({""}, {"for-the-push-address"})
+    assert f"set RIGSCOPE_PUSH_URL={old_url}" in alone.stderr

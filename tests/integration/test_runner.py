@@ -78,7 +78,7 @@ def test_a_run_waits_for_the_right_token(start_exporter, data_dir):
     plant(data_dir, a_record())
 
     refused = rigscope("push", "run-1", f"--push={exporter.url}", status=2)
-    rigscope("push", env={"RIGSCOPE_TOKEN": "sesame-123"})
+    rigscope("push", env={"RIGSCOPE_TOKEN": "sesame-123", "RIGSCOPE_PUSH_URL": exporter.url})
 
     assert "RIGSCOPE_TOKEN" in refused.stderr
     assert exporter.scrape().value("run_info", run_id="run-1") == 1

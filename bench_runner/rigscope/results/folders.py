@@ -1,7 +1,9 @@
 """Run folders: `runs/<run_id>/` with `run.json` and the raw samples."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +24,7 @@ SPARE_PREFIX = "rigscope-"  # for an output file whose usual name is taken by a 
 
 _USUAL_FILE_BYTES, _MAX_FILE_BYTES = 64 << 10, 32 << 20
 _FIRST_LINES_BYTES = 512
+_GROWING_SECONDS = 120
 
 
 class FoundRun(NamedTuple):
@@ -45,6 +48,14 @@ def read_records(path: Path) -> list[Document]:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except RecordError as error:
         raise UsageError(f"{path} is not a valid record: {error}.") from None
+
+
+def ids_matching(text: str, run_ids: Iterable[str]) -> list[str]:
+    """The only id that begins or ends with the text, if there is one."""
+    matches = [name for name in run_ids if name.startswith(text) or name.endswith(text)]
+    if len(matches) > 1:
+        raise UsageError(f"{len(matches)} runs match {text!r}. Give more of the id.")
+    return matches
 
 
 class RunFolders:
@@ -82,31 +93,55 @@ class RunFolders:
         with file:
             yield keep_samples
 
-    def save(self, document: Document) -> None:
-        path = self.root / document.record.run_id / RECORD_FILE
+    def save(self, document: Document, folder_name: str | None = None) -> None:
+        path = self.root / (folder_name or document.record.run_id) / RECORD_FILE
         try:
             write_atomically(path, msgspec.json.format(document.json) + b"\n")
         except OSError as error:
             raise UsageError(f"The run is not saved. {self._cannot_write(error)}") from None
 
+    def remove(self, name: str) -> None:
+        """Of a link, only the link. The record goes last, or the rest would look like a crash."""
+        folder = self.root / name
+        try:
+            if folder.is_symlink():
+                folder.unlink()
+                return
+            for file in (SAMPLES_FILE, TELEMETRY_FILE):
+                (folder / file).unlink(missing_ok=True)
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise UsageError(f"Cannot delete {folder}: {error.strerror}.") from None
+
     def run_ids(self) -> list[str]:
         """The finished runs, oldest first: an id begins with its time."""
-        return [name for name in self._names() if self._holds(name, RECORD_FILE)]
+        return list(filter(self.has_record, sorted(self._names())))
 
-    def without_record(self, readable: Collection[str]) -> list[Path]:
-        """The runs that are not among the readable ones: damaged, killed or still running."""
-        return [
-            self.root / name
-            for name in self._names()
-            if name not in readable
-            and any(self._holds(name, file) for file in (RECORD_FILE, SAMPLES_FILE, TELEMETRY_FILE))
-        ]
+    def each_started(self) -> Iterator[str]:
+        """In no order, and with the runs that were killed or are still running."""
+        return filter(self.has_started, self._names())
 
-    def _names(self) -> list[str]:
+    def has_started(self, name: str) -> bool:
+        is_name = name not in {"", ".", ".."} and "/" not in name
+        files = (RECORD_FILE, SAMPLES_FILE, TELEMETRY_FILE)
+        return is_name and any(self._holds(name, file) for file in files)
+
+    def has_record(self, name: str) -> bool:
+        return self._holds(name, RECORD_FILE)
+
+    def is_growing(self, name: str) -> bool:
+        """Whether the run has no record yet, and has lately added to its samples."""
+        changes = (file.lstat().st_mtime for file in (self.root / name).glob("*.jsonl"))
+        return (
+            not self.has_record(name) and max(changes, default=0) > time.time() - _GROWING_SECONDS
+        )
+
+    def _names(self) -> Iterator[str]:
         try:
-            return sorted(os.listdir(self.root))  # noqa: PTH208 - names are all that is needed
+            with os.scandir(self.root) as entries:
+                yield from (entry.name for entry in entries)
         except FileNotFoundError:
-            return []
+            return
         except OSError as error:
             raise UsageError(f"Cannot read {self.root}: {error.strerror}.") from None
 
@@ -129,7 +164,7 @@ class RunFolders:
 
     def read_kind_newest_first(self, kind: str) -> Iterator[Record]:
         """Much quicker than reading every run: a record names its kind in its first lines."""
-        for name in reversed(self._names()):
+        for name in sorted(self._names(), reverse=True):
             with suppress(OSError, UsageError):
                 with (self.root / name / RECORD_FILE).open("rb", buffering=0) as file:
                     may_match = f'"{kind}"'.encode() in file.read(_FIRST_LINES_BYTES)
@@ -139,10 +174,7 @@ class RunFolders:
     def find(self, text: str) -> Document:
         """The run with this id, or the only one whose id begins or ends with it."""
         run_ids = self.run_ids()
-        partial = [name for name in run_ids if name.startswith(text) or name.endswith(text)]
-        matches = [text] if text in run_ids else partial
-        if len(matches) > 1:
-            raise UsageError(f"{len(matches)} runs match {text!r}. Give more of the id.")
+        matches = [text] if text in run_ids else ids_matching(text, run_ids)
         if not matches:
             raise UsageError(
                 f"There is no run {text!r} in {self.root}. `rigscope runs` lists them."

@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from http.client import RemoteDisconnected
@@ -11,21 +10,20 @@ from urllib.parse import quote
 import requests
 
 from rigscope.results.folders import RunFolders
+from rigscope.results.stored_runs import StoredRuns
 from rigscope.servers import environment
-from rigscope.servers.exporters import Delivery
+from rigscope.servers.exporters import Delivery, is_same_exporter
 from rigscope.servers.http import (
     call_exporter,
     cause_of,
     error_text,
     json_field,
-    refusal_text,
     root_cause,
 )
 from rigscope.system.files import write_atomically
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.record import RUN_ID, Document
 
-_PAGE_RUNS = 500
 _ADVICE: dict[type[BaseException], str] = {
     RemoteDisconnected: "if the exporter uses TLS, use https://",
     ssl.SSLCertVerificationError: "set REQUESTS_CA_BUNDLE to the file of its certificate authority",
@@ -38,7 +36,7 @@ _REJECTIONS = {
 }
 
 
-def send(document: Document, url: str, token: str) -> Delivery:
+def send(document: Document, url: str, token: str, *, is_push_address: bool = True) -> Delivery:
     run_id = document.record.run_id
     try:
         response = call_exporter("PUT", url, f"runs/{run_id}", token, document.json)
@@ -48,6 +46,12 @@ def send(document: Document, url: str, token: str) -> Delivery:
         return Delivery(run_id, url, "pushed")
     if response.status_code in _REJECTIONS:
         return Delivery(run_id, url, "rejected", error_text(response))
+    if response.status_code == HTTPStatus.UNAUTHORIZED and not is_push_address:
+        reason = (
+            "it needs a token, and RIGSCOPE_TOKEN goes only to the push address; "
+            f"set RIGSCOPE_PUSH_URL={url} if the token is this exporter's"
+        )
+        return Delivery(run_id, url, "undelivered", reason)
     reason = (
         "the server at that address is not an exporter" if response.ok else error_text(response)
     )
@@ -62,30 +66,7 @@ def _cause_with_advice(error: requests.RequestException) -> str:
 
 def count_stored_runs(url: str, token: str) -> int | None:
     """None if the exporter refuses access."""
-    response = _list_runs(url, token, "limit=0")
-    if response.status_code in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
-        return None
-    total = json_field(response, "total")
-    if not isinstance(total, int):
-        raise UsageError(f"{url} does not list its runs ({error_text(response)}). Check --push.")
-    return total
-
-
-def stored_runs(url: str, token: str) -> Iterator[object]:
-    offset: object = 0
-    while isinstance(offset, int):
-        response = _list_runs(url, token, f"limit={_PAGE_RUNS}&offset={offset}")
-        if not isinstance(runs := json_field(response, "runs"), list):
-            raise UsageError(f"{url} does not list its runs ({refusal_text(response, token)}).")
-        yield from runs
-        offset = json_field(response, "next_offset") if runs else None
-
-
-def _list_runs(url: str, token: str, query: str) -> requests.Response:
-    try:
-        return call_exporter("GET", url, f"runs?{query}", token)
-    except requests.RequestException as error:
-        raise UsageError(f"No exporter answers at {url} ({cause_of(error)}). Start it.") from None
+    return StoredRuns(url, token).count()
 
 
 class Outbox:
@@ -119,6 +100,12 @@ class Outbox:
                 continue  # another process has just delivered it
         return found
 
+    def forget(self, run_id: str) -> None:
+        """A deleted run waits no longer, on any host."""
+        for folder in self._folder.parent.glob("*"):
+            with suppress(OSError):
+                (folder / run_id).unlink()
+
     def flush(self, push_address: str) -> list[Delivery]:
         return self.deliver(self.waiting(), push_address)
 
@@ -134,7 +121,7 @@ class Outbox:
             if failure := failures.get(url):
                 delivery = failure._replace(run_id=run_id)
             else:
-                delivery = self._send(run_id, url, environment.token_for(url, push_address))
+                delivery = self._send(run_id, url, push_address)
             deliveries.append(delivery)
             if delivery.outcome == "undelivered":
                 failures[url] = delivery
@@ -145,8 +132,12 @@ class Outbox:
                     (self._folder / run_id).unlink()
         return deliveries
 
-    def _send(self, run_id: str, url: str, token: str) -> Delivery:
+    def _send(self, run_id: str, url: str, push_address: str) -> Delivery:
+        token, is_own = (
+            environment.token_for(url, push_address),
+            is_same_exporter(url, push_address),
+        )
         try:
-            return send(self._folders.read(run_id), url, token)
+            return send(self._folders.read(run_id), url, token, is_push_address=is_own)
         except UsageError as error:
             return Delivery(run_id, url, "rejected", str(error))

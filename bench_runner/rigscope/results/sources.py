@@ -1,11 +1,9 @@
 """Finds the runs that a user means: by id, tag or host, or in a file, a folder or an exporter."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-
-import msgspec
 
 from rigscope.results.folders import (
     ANALYSIS_FILE,
@@ -17,7 +15,7 @@ from rigscope.results.folders import (
 )
 from rigscope.results.tables.reading import TABLE_SUFFIXES, read_table
 from rigscope.servers import environment
-from rigscope.servers.exporters import exporter_url
+from rigscope.servers.exporters import exporter_url, is_address
 from rigscope_exporter.common.errors import UsageError, did_you_mean
 from rigscope_exporter.records.record import Record
 
@@ -39,24 +37,33 @@ class NothingFoundError(UsageError):
 
 class Sources:
     def __init__(
-        self, data_dir: Path, warn: Callable[[str], None], token_variable: str | None = None
+        self,
+        data_dir: Path,
+        warn: Callable[[str], None],
+        token_variable: str | None = None,
+        *,
+        holds_local: bool = True,
     ) -> None:
+        """Without `holds_local`, `stream` reads the data folder anew, and keeps none of it."""
         self._folders, self._warn, self._token_variable = RunFolders(data_dir), warn, token_variable
+        self._holds_local = holds_local
         # Run folders and files that might have been selected, had they been readable.
         self.unreadable: set[Path] = set()
+        self._unreadable_local: set[Path] = set()
 
     @cached_property
-    def _local(self) -> tuple[list[FoundRun], set[Path]]:
-        unreadable: set[Path] = set()
-        return merge_runs(self._in_runs(self._folders, unreadable)), unreadable
-
-    @property
     def local(self) -> list[FoundRun]:
-        return self._local[0]
+        return merge_runs(self._in_runs(self._folders, self._unreadable_local))
+
+    def each_local(self) -> Iterator[FoundRun]:
+        if self._holds_local:
+            return iter(self.local)
+        return self._in_runs(self._folders, self._unreadable_local)
 
     def select_all(self) -> list[FoundRun]:
-        self.unreadable.update(self._local[1])
-        return self.local
+        runs = self.local
+        self.unreadable |= self._unreadable_local
+        return runs
 
     def select(self, texts: Iterable[str]) -> list[FoundRun]:
         """The runs that the texts name, oldest first and each only once."""
@@ -65,8 +72,7 @@ class Sources:
     def stream(self, text: str) -> Iterator[FoundRun]:
         """Reads the runs one by one, so that a caller can stop early. They are not sorted."""
         path = Path(text).expanduser()
-        is_address = re.fullmatch(r"[\w.-]+:\d{4,5}", text) and not self._by_name(text, "subject")
-        is_url = is_address or ("://" in text and "=" not in text)
+        is_url = is_address(text) and ("://" in text or not self._is_subject(text))
         runs: Iterator[FoundRun] = iter(())
         if is_url:
             runs = self._in_exporter(exporter_url(text))
@@ -80,49 +86,40 @@ class Sources:
         else:
             yield from self._in_data_folder(text, path)
 
-    def _in_data_folder(self, text: str, path: Path) -> list[FoundRun]:
-        if "=" not in text and ("/" in text or path.suffix.lower() in _FILE_SUFFIXES):
-            if found := self._by_name(text, "subject"):  # a model's name may contain a slash
-                return found
+    def _is_subject(self, text: str) -> bool:
+        return any(run.record.subject.lower() == text.lower() for run in self.each_local())
+
+    def _in_data_folder(self, text: str, path: Path) -> Iterator[FoundRun]:
+        is_path = "=" not in text and ("/" in text or path.suffix.lower() in _FILE_SUFFIXES)
+        meanings = _meanings(text)
+        if is_path:  # a model's name may contain a slash
+            meanings = {"subject": meanings["subject"]}
+        counts = Counter(
+            name for run in self.each_local() for name, fits in meanings.items() if fits(run.record)
+        )
+        meaning = next((name for name in meanings if counts[name]), None)
+        if meaning in {"value", "hostname", "subject"} or "=" in text:
+            self.unreadable |= self._unreadable_local
+        if meaning == "part of an id" and counts[meaning] > 1:
+            raise UsageError(f"{counts[meaning]} runs match {text!r}. Give more of the id.")
+        if meaning:
+            return (run for run in self.each_local() if meanings[meaning](run.record))
+        if is_path:
             problem = "holds no run" if _exists(path) else "does not exist"
             raise NothingFoundError(f"{text} {problem}.")
-        if found := self._by_words(text):
-            return found
         raise NothingFoundError(
             f"{text} is not a file, and matches no run in {self._folders.root}.",
             did_you_mean(text, self._names()),
         )
 
-    def _by_words(self, text: str) -> list[FoundRun]:
-        key, equals, value = text.partition("=")
-        if equals:
-            return [run for run in self.select_all() if has_value(run.record, key, value)]
-        return (
-            self._by_name(text, "hostname") or self._by_id(text) or self._by_name(text, "subject")
-        )
-
-    def _by_name(self, text: str, field: str) -> list[FoundRun]:
-        found = [run for run in self.local if text.lower() == getattr(run.record, field).lower()]
-        if found:
-            self.unreadable.update(self._local[1])
-        return found
-
-    def _by_id(self, text: str) -> list[FoundRun]:
-        exact = [run for run in self.local if text in {run.record.run_id, run.record.group_id}]
-        ids = ((run, run.record.run_id) for run in self.local)
-        partial = [run for run, name in ids if name.startswith(text) or name.endswith(text)]
-        if not exact and len(partial) > 1 and len(text) >= _LEAST_ID_PART:
-            raise UsageError(f"{len(partial)} runs match {text!r}. Give more of the id.")
-        return exact or (partial if len(text) >= _LEAST_ID_PART else [])
-
     def _names(self) -> set[str]:
-        records = [run.record for run in self.local]
-        tags = {f"{key}={value}" for r in records for key, value in (r.tags or {}).items()}
-        return (
-            tags
-            | {name for r in records for name in (r.hostname, r.subject)}
-            | {f"variant={r.variant}" for r in records if r.variant}
-        )
+        names = set()
+        for record, _ in self.each_local():
+            names |= {record.hostname, record.subject}
+            names |= {f"{key}={value}" for key, value in (record.tags or {}).items()}
+            if record.variant:
+                names.add(f"variant={record.variant}")
+        return names
 
     def _in_path(self, path: Path) -> Iterator[FoundRun]:
         if not path.is_dir():
@@ -153,26 +150,37 @@ class Sources:
 
     def _in_runs(self, folders: RunFolders, unreadable: set[Path]) -> Iterator[FoundRun]:
         """Adds the folders that have no valid record to `unreadable`."""
-        readable = set()
-        for run_id in folders.run_ids():
+        for name in folders.each_started():
+            if (folder := folders.root / name) in unreadable:
+                continue
             try:
-                yield FoundRun(folders.read(run_id).record, folders.root / run_id)
-                readable.add(run_id)
+                yield FoundRun(folders.read(name).record, folder)
             except UsageError as error:
-                self._warn(f"Skipped: {error}")
-        unreadable.update(folders.without_record(readable))
+                unreadable.add(folder)
+                if folders.has_record(name):
+                    self._warn(f"Skipped: {error}")
 
     def _in_exporter(self, url: str) -> Iterator[FoundRun]:
-        from rigscope.results.push import stored_runs  # noqa: PLC0415 - requests is slow to load
+        from rigscope.results.stored_runs import StoredRuns  # noqa: PLC0415 - requests loads slowly
 
         token = environment.token_for(url, environment.push_url(None), self._token_variable)
-        try:
-            for run in stored_runs(url, token):
-                yield FoundRun(msgspec.convert(run, Record))
-        except msgspec.ValidationError as error:
-            raise UsageError(
-                f"{url} gave a run that cannot be read ({error}). Upgrade rigscope."
-            ) from None
+        return (FoundRun(document.record) for document in StoredRuns(url, token).newest_first())
+
+
+def _meanings(text: str) -> dict[str, Callable[[Record], bool]]:
+    """What a word may say about a run. The first meaning that fits any run is taken."""
+    key, equals, value = text.partition("=")
+    if equals:
+        return {"value": lambda record: has_value(record, key, value)}
+    return {
+        "hostname": lambda record: record.hostname.lower() == text.lower(),
+        "id": lambda record: text in {record.run_id, record.group_id},
+        "part of an id": lambda record: (
+            len(text) >= _LEAST_ID_PART
+            and (record.run_id.startswith(text) or record.run_id.endswith(text))
+        ),
+        "subject": lambda record: record.subject.lower() == text.lower(),
+    }
 
 
 def has_value(record: Record, key: str, value: str) -> bool:
@@ -183,19 +191,23 @@ def has_value(record: Record, key: str, value: str) -> bool:
     return key in _FIELDS and (getattr(record, key) or "") == value
 
 
+def completeness(run: FoundRun) -> int:
+    """Ranks the copies of one run, since an export lacks parts."""
+    least_important_first = (
+        "hostname" in (run.record.inventory or {}),
+        run.record.telemetry is not None,
+        bool(run.record.accepted_as_base),
+        run.folder is not None,
+    )
+    return sum(has << place for place, has in enumerate(least_important_first))
+
+
 def merge_runs(runs: Iterable[FoundRun]) -> list[FoundRun]:
-    """Oldest first. Keeps the most complete copy of each run, since an export lacks parts."""
-
-    def completeness(run: FoundRun) -> tuple[bool, ...]:
-        named = "hostname" in (run.record.inventory or {})
-        is_accepted = bool(run.record.accepted_as_base)
-        return run.folder is not None, is_accepted, run.record.telemetry is not None, named
-
+    """Oldest first. Keeps the most complete copy of each run."""
     kept: dict[str, FoundRun] = {}
     for run in runs:
-        if (other := kept.get(run.record.run_id)) is None or completeness(run) > completeness(
-            other
-        ):
+        other = kept.get(run.record.run_id)
+        if other is None or completeness(run) > completeness(other):
             kept[run.record.run_id] = run
     return sorted(kept.values(), key=lambda run: (run.record.ended_at, run.record.run_id))
 

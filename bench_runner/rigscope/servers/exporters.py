@@ -3,6 +3,7 @@
 This is separate from `results.push`, whose HTTP client is slow to import.
 """
 
+import re
 from typing import Literal, NamedTuple
 
 from rigscope.servers.urls import parse_url
@@ -17,6 +18,11 @@ class Delivery(NamedTuple):
     url: str
     outcome: Literal["pushed", "undelivered", "rejected"]
     reason: str = ""
+
+
+def is_address(text: str) -> bool:
+    """Whether an argument looks like a URL or host:port, and not like a path, an id or a tag."""
+    return bool(re.fullmatch(r"[\w.-]+:\d{4,5}", text)) or ("://" in text and "=" not in text)
 
 
 def exporter_url(text: str) -> str:

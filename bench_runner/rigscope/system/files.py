@@ -5,7 +5,8 @@ import os
 import secrets
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,16 +16,26 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 def write_output(path: Path, data: bytes) -> None:
-    """Writes a file that the user named. A link is followed, and a device or pipe is written to."""
+    with open_output(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def open_output(path: Path) -> Iterator[BinaryIO]:
+    """For a file that the user named. A link is followed, and a device or pipe is written to."""
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)
-        elif path.exists() and not os.access(path, os.W_OK):  # a rename ignores the mode
+        is_stream = path.exists() and not path.is_file()
+        if path.is_file() and not os.access(path, os.W_OK):  # a rename ignores the mode
             raise PermissionError(errno.EACCES, "it is read-only")
-        else:
-            write_atomically(path.resolve(), data)
+        with path.open("wb") if is_stream else _open_atomically(path.resolve()) as file:
+            yield file
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def temporary_file_error(error: Exception) -> UsageError:
+    cause = getattr(error, "strerror", None) or error
+    return UsageError(f"Cannot write a temporary file: {cause}. Set TMPDIR to a folder with room.")
 
 
 def write_all(file: BinaryIO, data: bytes) -> None:
@@ -34,6 +45,12 @@ def write_all(file: BinaryIO, data: bytes) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    with _open_atomically(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def _open_atomically(path: Path) -> Iterator[BinaryIO]:
     """A replaced file keeps its permissions, and the temporary file never has wider ones."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
@@ -46,7 +63,7 @@ def write_atomically(path: Path, data: bytes) -> None:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if old:
                 _copy_permissions(path, old, file.fileno())
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)

@@ -27,10 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ):
         group.add_argument(
             flag,
-            type=flags.flag_type(functools.partial(_moment, default_time=default_time)),
+            type=flags.flag_type(functools.partial(parse_date, default_time=default_time)),
             metavar="DATE",
             help=f"Only runs that started on or {side} this date or time.",
         )
+
+
+def are_given(options: argparse.Namespace) -> bool:
+    return any(vars(options)[name] for name in (*_FIELDS, "tag", "since", "until"))
 
 
 def is_wanted(record: Record, options: argparse.Namespace) -> bool:
@@ -42,7 +46,7 @@ def is_wanted(record: Record, options: argparse.Namespace) -> bool:
     )
 
 
-def _moment(text: str, *, default_time: time) -> datetime:
+def parse_date(text: str, *, default_time: time) -> datetime:
     try:
         return parse_local_moment(text, default_time)
     except ValueError:

@@ -109,6 +109,7 @@ class Database:
             raise StoreError("it is another program's database")
         # No WAL: it would go on acknowledging pushes after the file was deleted or damaged.
         db.execute("PRAGMA synchronous = EXTRA")  # an acknowledged push survives a power cut too
+        db.execute("PRAGMA secure_delete = ON")  # a run may be deleted because it holds a secret
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
             db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
         return db

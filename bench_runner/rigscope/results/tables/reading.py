@@ -104,20 +104,13 @@ def _not_a_table_of_runs(path: Path) -> UsageError:
 
 
 def _parquet(path: Path) -> _Rows:
-    import pyarrow as pa  # noqa: PLC0415 - slow to load
-    import pyarrow.parquet as pq  # noqa: PLC0415
+    from rigscope.results.tables import parquet  # noqa: PLC0415 - pyarrow is slow to load
 
-    try:
-        with pq.ParquetFile(path) as file:
-            if not _is_header(set(map(_name, file.schema_arrow.names))):
-                raise _not_a_table_of_runs(path)
-            _check_count(path, file.metadata.num_rows)
-            rows = itertools.chain.from_iterable(
-                batch.to_pylist() for batch in file.iter_batches(1000)
-            )
-            yield from enumerate(map(_named, rows), 1)
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path} as Parquet: {str(error)[:200]}") from None
+    with parquet.open_parquet(path) as file:
+        if not _is_header(set(map(_name, file.schema_arrow.names))):
+            raise _not_a_table_of_runs(path)
+        _check_count(path, file.metadata.num_rows)
+        yield from enumerate(map(_named, parquet.rows_in(file)), 1)
 
 
 def _csv(path: Path) -> Iterator[tuple[int, list[str], list[str]]]:

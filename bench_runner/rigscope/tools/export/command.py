@@ -3,22 +3,30 @@
 import argparse
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
+import msgspec
+
 from rigscope.results.anonymous.anonymiser import Anonymiser
-from rigscope.results.sources import SOURCES_HELP, Sources
+from rigscope.results.sources import SOURCES_HELP, Sources, completeness
+from rigscope.results.spool import Spool, open_spool
 from rigscope.run import flags
 from rigscope.run.options import parse_path
 from rigscope.servers import environment
 from rigscope.system.exits import EXIT_OK
-from rigscope.system.files import has_content, write_output
+from rigscope.system.files import has_content, open_output
 from rigscope.terminal.console import Terminal
 from rigscope.tools import filters
+from rigscope.tools.export.replacing import count_lost_runs
+from rigscope.tools.export.writing import write_table
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import counted
 
 _SUFFIXES = (".parquet", ".csv", ".jsonl")
+
+_decode = msgspec.json.Decoder(Record).decode
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,51 +53,67 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if (suffix := options.output.suffix.lower()) not in _SUFFIXES:
         raise UsageError(f"--output must end in one of {', '.join(_SUFFIXES)}.")
-    terminal = Terminal()
-    sources = Sources(options.data_dir, terminal.warn, options.token_env)
-    named = [*options.runs, *(options.sources or ())]
-    found = sources.select(named) if named else sources.local
-    records = [run.record for run in found if filters.is_wanted(run.record, options)]
-    if not records:
-        advice = (
-            "Use fewer filters." if found else "Run a benchmark first, such as `rigscope baseline`."
-        )
-        raise UsageError(f"There is no run to export, of {len(found):,} found. {advice}")
-    if options.anonymous:
-        anonymiser = Anonymiser(records, options.data_dir, environment.own_names())
-        records = list(map(anonymiser.record, records))
-    if has_content(options.output):
-        _check_replacing(options, named, records)
-    from rigscope.tools.export.writing import table_bytes  # noqa: PLC0415 - pandas is slow to load
-
-    write_output(options.output, table_bytes(records, suffix))
-    terminal.note(f"Wrote {counted(len(records), 'run')} to {options.output}.")
-    if options.anonymous and anonymiser.model_names:
-        terminal.note(f"The file names these models: {', '.join(anonymiser.model_names)}.")
+    terminal, named = Terminal(), [*options.runs, *(options.sources or ())]
+    with open_spool() as found, open_spool() as anonymous:
+        _read(options, named, found, terminal)
+        chosen, models = found, []
+        if options.anonymous:
+            chosen, models = anonymous, _anonymise(options, found, anonymous)
+        if has_content(options.output):
+            _check_replacing(options, named, chosen)
+        with open_output(options.output) as file:
+            write_table(file, lambda: map(_decode, chosen), suffix)
+        terminal.note(f"Wrote {counted(len(chosen), 'run')} to {options.output}.")
+    if models:
+        terminal.note(f"The file names these models: {', '.join(models)}.")
     return EXIT_OK
 
 
-def _check_replacing(
-    options: argparse.Namespace, sources: Sequence[str], records: Sequence[Record]
+def _read(
+    options: argparse.Namespace, named: Sequence[str], spool: Spool, terminal: Terminal
 ) -> None:
-    from rigscope.tools.export import replacing  # noqa: PLC0415 - pandas is slow to load
+    sources = Sources(options.data_dir, terminal.warn, options.token_env, holds_local=False)
+    for found in chain.from_iterable(map(sources.stream, named)) if named else sources.each_local():
+        record = msgspec.structs.replace(found.record, telemetry=None)
+        json = msgspec.json.encode(record) if filters.is_wanted(record, options) else None
+        spool.add(record, json, completeness(found))
+    if not spool:
+        advice = "Run a benchmark first, such as `rigscope baseline`."
+        advice = "Use fewer filters." if spool.found else advice
+        raise UsageError(f"There is no run to export, of {spool.found:,} found. {advice}")
 
+
+def _anonymise(options: argparse.Namespace, found: Spool, anonymous: Spool) -> list[str]:
+    """Returns the names of the models, which stay."""
+    anonymiser = Anonymiser(map(_decode, found), options.data_dir, environment.own_names())
+    for record in map(anonymiser.record, map(_decode, found)):
+        anonymous.add(record, msgspec.json.encode(record))
+    return anonymiser.model_names
+
+
+def _check_replacing(options: argparse.Namespace, sources: Sequence[str], new: Spool) -> None:
     path = options.output
     is_input = any(_reads(source, path) for source in sources)
     if options.overwrite and not is_input:
         return
-    old = replacing.exported_records(path)
-    if old is None and is_input:
+
+    def is_kept(record: Record) -> bool:
+        """A run is also lost in part when an anonymous copy takes its place."""
+        json = new.get(record.run_id)
+        return json is not None and (not options.anonymous or _decode(json) == record)
+
+    lost = count_lost_runs(path, is_kept if is_input else lambda _: True)
+    if lost is None and is_input:
         raise UsageError(
             f"{path} is one of the inputs, and holds more than an export would keep. "
             "Choose another --output."
         )
-    if old is None:
+    if lost is None:
         raise UsageError(
             f"{path} exists, and is not an export as rigscope wrote it. "
             "Choose another --output, or add --overwrite."
         )
-    if is_input and (lost := replacing.lost_runs(old, records, is_anonymous=options.anonymous)):
+    if lost:
         raise UsageError(
             f"{path} is one of the inputs, and {counted(lost, 'run')} in it would be left out or "
             "made anonymous. Choose another --output."

@@ -13,16 +13,32 @@ x-sees-host: &sees-host
   pid: host
   uts: host
   volumes:
-    - /sys:/host/sys:ro
-    - /proc:/host/proc:ro
-    - /:/host/root:ro # for its machine id, OS name and free disk space
-    - data:/data
+    - &sys /sys:/host/sys:ro
+    - &proc /proc:/host/proc:ro
+    - &root /:/host/root:ro # for its machine id, OS name and free disk space
+    - &data data:/data
 
 x-environment: &environment
   RIGSCOPE_PATH_SYSFS: /host/sys
   RIGSCOPE_PATH_PROCFS: /host/proc
   RIGSCOPE_PATH_ROOTFS: /host/root
   RIGSCOPE_TOKEN: ${RIGSCOPE_TOKEN:-}
+
+# Works in the folder from which Compose was called, as that folder's owner.
+x-runner: &runner
+  <<: *sees-host
+  user: "0:0" # only until the entrypoint has changed to that owner
+  cap_add: [CHOWN, SETUID, SETGID]
+  read_only: true # a file that is written outside /work would be lost with the container
+  tmpfs: ["/scratch:exec,mode=1777"]
+  working_dir: /work
+  volumes: [*sys, *proc, *root, *data, "${PWD:-.}:/work"]
+
+x-runner-environment: &runner-environment
+  <<: *environment
+  HOME: /scratch
+  TMPDIR: /scratch
+  USER: rigscope # the owner has no entry in the image's list of users
 
 x-health: &health
   interval: 10s
@@ -65,7 +81,8 @@ services:
 
   grafana:
     <<: *hardened
-    image: grafana/grafana:13.2.6
+    # From 13.2 on, the Prometheus data source is a plugin, which several releases failed to load.
+    image: grafana/grafana:13.1.3
     restart: unless-stopped
     entrypoint: [sh, /etc/grafana/entrypoint.sh, /run.sh]
     environment:
@@ -89,8 +106,6 @@ services:
       - grafana:/var/lib/grafana
     depends_on:
       prometheus: { condition: service_healthy }
-      # Wait for the baseline, so that it has a quiet machine and `up --wait` accepts its exit.
-      first-baseline: { condition: service_completed_successfully, required: false }
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
@@ -113,25 +128,35 @@ services:
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
 
   first-baseline:
-    <<: *sees-host
-    build: { context: ., target: runner }
+    <<: *runner
+    build: { context: ., target: baseline }
     restart: "no"
+    # It stays idle afterwards, because `up --wait` takes any exit for a failure.
+    entrypoint:
+      [as-folder-owner, /work, sh, -c, 'rigscope "$$@" && touch ~/done && exec sleep infinity', sh]
     command: [baseline, --if-store-empty, --push, "http://exporter:24835"]
     environment:
-      <<: *environment
+      <<: *runner-environment
       no_proxy: exporter
     depends_on:
       exporter: { condition: service_healthy }
+      # Grafana is busy while it starts, which would lower the result.
+      grafana: { condition: service_healthy, required: false }
+    healthcheck:
+      <<: *health
+      start_period: 10m
+      test: [CMD, test, -e, /scratch/done]
 
   runner:
-    <<: *sees-host
+    <<: *runner
     build: { context: ., target: runner, args: { EXTRAS: "${RUNNER_EXTRAS:-}" } }
     profiles: [runner]
-    pull_policy: build # `up --build` skips a profile, and its image would go stale
+    entrypoint: [as-folder-owner, /work, rigscope]
+    command: [--help]
     shm_size: 1gb # for NCCL, between the ranks of one node
     network_mode: host # reaches an Ollama that listens on 127.0.0.1
     environment:
-      <<: *environment
+      <<: *runner-environment
       RIGSCOPE_PUSH_URL: ${RIGSCOPE_PUSH_URL:-http://${EXPORTER_BIND:-127.0.0.1}:24835}
       OLLAMA_HOST: ${OLLAMA_HOST:-}
       RIGSCOPE_API_KEY: ${RIGSCOPE_API_KEY:-}

@@ -17,13 +17,19 @@ if nvidia-smi -L 2>/dev/null | grep -q '^GPU '; then
     fi
 fi
 
-status=0
-if ! docker compose up --build --detach --wait; then
-    docker compose logs --tail 5 >&2
-    status=1
-fi
-# Grafana is up even if the first baseline failed.
-if address=$(docker compose port grafana 3000); then
-    echo "Dashboards: http://$address"
-fi
-exit $status
+up() {
+    if ! docker compose up --detach --wait "$@"; then
+        docker compose logs --tail 5 >&2
+        exit 1
+    fi
+}
+
+# Compose builds every image before it starts anything, so Grafana goes first, by itself.
+up grafana
+dashboards="Dashboards: http://$(docker compose port grafana 3000)"
+echo "$dashboards (the first result follows)"
+up --build
+# A `run` that has to build its image prints the build's progress among its own output.
+docker compose build runner
+echo "$dashboards"
+echo "Benchmarks: docker compose run --rm runner --help"

@@ -28,9 +28,11 @@ jobs:
       - run: make up
       - name: The first baseline reaches Grafana, under this machine's name
         run: |
+          # Panels use this route, which fails if Grafana has not loaded the data source.
+          query='{"from": "now-5m", "to": "now", "queries": [{"refId": "A", "instant": true,
+            "datasource": {"uid": "prometheus"}, "expr": "rigscope_bench_matmul_flops_per_second"}]}'
           for _ in $(seq 30); do
-            curl -fsS --data-urlencode "query=rigscope_bench_matmul_flops_per_second" \
-              http://127.0.0.1:3000/api/datasources/proxy/uid/prometheus/api/v1/query -G |
+            curl -fsS --json "$query" http://127.0.0.1:3000/api/ds/query |
               grep -F "\"hostname\":\"$(hostname)\"" && exit 0
             sleep 2
           done
@@ -40,9 +42,12 @@ jobs:
           for file in grafana/dashboards/*.json; do
             curl -fsS -o /dev/null "http://127.0.0.1:3000/api/dashboards/uid/rigscope-$(basename "$file" .json)"
           done
-      - name: The runner can push
+      - name: The runner prints only its JSON, pushes, and leaves a file that is ours
         run: |
-          docker compose run --rm runner baseline --seconds 1
+          docker compose run --rm -T runner baseline --seconds 1 --json >run.json
+          python3 -m json.tool run.json
+          docker compose run --rm -T runner report --output report.html
+          test -O report.html
           curl -fsS 'http://127.0.0.1:24835/api/v1/runs?limit=0' | grep -F '"total":2'
       - name: Opened up, Grafana takes the new password and no other
         env:

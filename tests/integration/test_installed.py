@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -60,7 +61,7 @@ def needed_by(requirements, extras=("",)):
             yield from needed_by(found.requires, ("", *requirement.extras))
 
 
-def install(wheel, environment):
+def install(wheel, environment, dependencies=None):
     """Makes an environment with the wheel and its declared dependencies, and nothing else.
 
     The dependencies are linked from the test's own environment, which is far quicker than pip.
@@ -70,7 +71,7 @@ def install(wheel, environment):
     call(*pip, "install", "--no-deps", "--no-index", "--no-compile", wheel)
     (site,) = environment.glob("lib/*/site-packages")
     (ours,) = metadata.distributions(path=[str(site)])
-    for needed in {found.name: found for found in needed_by(ours.requires)}.values():
+    for needed in {f.name: f for f in needed_by(dependencies or ours.requires)}.values():
         for name in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
             if not (site / name).exists():
                 (site / name).symlink_to(needed.locate_file(name))
@@ -131,6 +132,21 @@ def test_the_exporter_alone_is_small_and_runs(tmp_path, fake_gpus, sysfs):
     files = [Path(top, name) for top, _, names in os.walk(site, followlinks=True) for name in names]
     assert sum(file.stat().st_size for file in files) < 50e6  # pip itself adds about 25 MB
     assert not (site / "rigscope").exists()
+
+
+def test_the_first_baselines_small_image_has_all_that_it_needs(wheel, tmp_path, fake_gpus):
+    named = re.search(r"--no-compile (numpy[\w -]+)", (REPOSITORY / "Dockerfile").read_text())[1]
+    exporter = tomllib.loads((REPOSITORY / "exporter/pyproject.toml").read_text())["project"]
+    commands = install(wheel, tmp_path / "env", [*exporter["dependencies"], *named.split()])
+    address = f"127.0.0.1:{free_port()}"
+    flags = f"--if-store-empty --push http://{address} --seconds 0.1 --matrix-size 64".split()
+
+    with running([commands / "rigscope-exporter", f"--web.listen-address={address}"], Path("log")):
+        eventually(lambda: http("GET", f"http://{address}/").ok)
+        call(commands / "rigscope", "baseline", *flags, env=os.environ | fake_gpus)
+        (run,) = http("GET", f"http://{address}/api/v1/runs").json()["runs"]
+
+    assert (run["kind"], run["status"]) == ("baseline", "ok")
 
 
 @pytest.mark.timeout(600)

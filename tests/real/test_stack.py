@@ -6,10 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -17,7 +19,7 @@ from rigscope.cli.main import parse_arguments
 from rigscope_exporter.config.options import OPTIONS, load_config
 from rigscope_exporter.web.access import AccessRule
 from scripts.generate import generated_files
-from tests.rig.processes import REPOSITORY, real_program
+from tests.rig.processes import REPOSITORY, eventually, real_program
 from tests.rig.servers import promtool
 
 DOCKERFILE = (REPOSITORY / "Dockerfile").read_text()
@@ -76,9 +78,9 @@ def test_servers_are_pinned_checked_restarted_and_private(stack):
 def test_everything_mounted_or_copied_exists(stack):
     for service in stack.values():
         for mount in service["volumes"]:
-            assert mount["type"] == "volume" or (
-                Path(mount["source"]).exists() and mount["read_only"]
-            )
+            if mount["type"] != "volume" and mount["target"] != service.get("working_dir"):
+                assert Path(mount["source"]).exists()
+                assert mount["read_only"]
     allowed = (REPOSITORY / ".dockerignore").read_text().split()
     for line in re.findall(r"^COPY (?!--from)(.+) \S+$", DOCKERFILE, re.MULTILINE):
         for name in line.split():
@@ -159,6 +161,87 @@ def test_services_find_each_other(stack):
     home = outside(grafana, grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
     assert home.parent == outside(grafana, provider["options"]["path"])
     assert outside(grafana, grafana["entrypoint"][1]).name == "entrypoint.sh"
+
+
+def test_grafana_waits_only_for_prometheus_and_has_its_data_source_built_in(stack):
+    version = re.search(r":(\d+)\.(\d+)", stack["grafana"]["image"]).groups()
+
+    assert list(stack["grafana"]["depends_on"]) == ["prometheus"]
+    assert "depends_on" not in stack["prometheus"]
+    assert tuple(map(int, version)) < (13, 2)
+
+
+def test_the_runner_gets_the_callers_folder_and_is_not_built_for_each_run(tmp_path):
+    runner = services(PWD=str(tmp_path))["runner"]
+
+    assert outside(runner, runner["working_dir"]) == tmp_path
+    assert runner["read_only"]
+    assert "pull_policy" not in runner
+
+
+def enter(service, folder, data, *arguments):
+    """Runs a service's entrypoint with the capabilities that Compose leaves to it."""
+    if os.geteuid():
+        pytest.skip("Only root can change to another user.")
+    name, work, *rest = (word.replace("$$", "$") for word in service["entrypoint"])
+    assert (work, service["cap_drop"]) == (service["working_dir"], ["ALL"])
+    capabilities = ",".join(["-all", *(f"+{name.lower()}" for name in service["cap_add"])])
+    entrypoint = shutil.copy(REPOSITORY / "deploy/compose" / name, data.parent)
+    command = ["setpriv", "--no-new-privs", f"--bounding-set={capabilities}", entrypoint, folder]
+    env = {"RIGSCOPE_DATA_DIR": data, "HOME": folder, "PATH": f"{data.parent}:/usr/bin:/bin"}
+    return subprocess.Popen([*command, *rest, *arguments], env=env)
+
+
+@pytest.fixture
+def volumes():
+    """A user's private folder, and a data volume that the exporter's user has filled."""
+    with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
+        top = Path(name)
+        top.chmod(0o755)
+        (top / "work").mkdir(mode=0o700)
+        for file in ("store/runs.db", "health-a.json", "runs/old/record.json", "case-key"):
+            (top / "data" / file).parent.mkdir(parents=True, exist_ok=True)
+            (top / "data" / file).touch(mode=0o600)
+        for path in (top / "data", *top.glob("data/**/*")):
+            os.chown(path, 10001, 10001)
+        os.chown(top / "work", 1234, 1235)
+        yield top / "work", top / "data"
+
+
+def test_the_runner_works_as_the_folders_owner(stack, volumes):
+    work, data = volumes
+    script(
+        data.parent,
+        "rigscope",
+        'set -e; cat "$RIGSCOPE_DATA_DIR/case-key"; grep CapEff /proc/self/status >"$1"; '
+        'cd "$RIGSCOPE_DATA_DIR"; mkdir runs/new outbox; test ! -w store/runs.db',
+    )
+
+    assert enter(stack["runner"], work, data, "my report").wait() == 0
+
+    made = work / "my report"
+    assert (made.stat().st_uid, made.stat().st_gid) == (1234, 1235)
+    assert int(made.read_text().split()[1], 16) == 0
+    kept = (data, data / "store/runs.db", data / "health-a.json")
+    assert {path.stat().st_uid for path in kept} == {10001}
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_the_first_baseline_stays_up_and_healthy_unless_it_failed(stack, volumes, status):
+    work, data = volumes
+    service = stack["first-baseline"]
+    script(data.parent, "rigscope", f'echo "$@" >said; exit {status}')
+    sign = work / Path(service["healthcheck"]["test"][-1]).relative_to(
+        service["environment"]["HOME"]
+    )
+
+    with enter(service, work, data, *service["command"]) as process:
+        if not status:
+            eventually(lambda: psutil.Process(process.pid).name() == "sleep")
+            process.terminate()
+
+    assert (process.returncode, sign.exists()) == ((1, False) if status else (-15, True))
+    assert (work / "said").read_text().split() == service["command"]
 
 
 def test_grafana_does_not_phone_home(stack):
@@ -244,7 +327,9 @@ def test_make_up_selects_the_gpu_file_once_and_keeps_other_settings(tmp_path, ha
 
     selection = ["COMPOSE_FILE=docker-compose.yml:docker-compose.gpu.yml"] if has_gpu else []
     assert (tmp_path / ".env").read_text().split() == ["GRAFANA_PASSWORD=kept", *selection]
-    assert "compose up --build" in (tmp_path / "calls").read_text()
+    calls = (tmp_path / "calls").read_text().replace(" --detach --wait", "").splitlines()
+    steps = [call for call in calls if call.split()[1] in {"up", "build"}]
+    assert steps == ["compose up grafana", "compose up --build", "compose build runner"] * 2
 
 
 def test_generated_files_are_up_to_date():

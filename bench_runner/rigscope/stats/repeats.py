@@ -8,8 +8,12 @@ from rigscope_exporter.records.record import Stat
 
 CONFIDENCE = 0.95
 
-# Student's t for up to five values, so that most commands need not import SciPy (0.3 s).
-_USUAL_T: dict[float, float] = {1: 12.7062047362, 2: 4.3026527297, 3: 3.1824463053, 4: 2.7764451052}
+# Student's t for up to seven values, so that most commands need not import SciPy (0.3 s).
+_USUAL_T: dict[float, float] = dict(
+    enumerate(
+        (12.7062047362, 4.3026527297, 3.1824463053, 2.7764451052, 2.5705818356, 2.4469118511), 1
+    )
+)
 
 
 def student_t(degrees_of_freedom: float, confidence: float = CONFIDENCE) -> float:

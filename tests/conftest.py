@@ -48,6 +48,8 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
                     "OPENAI_",
                     "FAKENVML_",
                     "COMPOSE_",
+                    "SLURM_",
+                    "KUBERNETES_",
                     "FORCE_COLOR",
                     "COLUMNS",
                     "DO_NOT_TRACK",
@@ -59,6 +61,7 @@ def _away_from_the_users_things(dead_url, tmp_path_factory):
         patch.setenv("RIGSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         (kernel_log := tmp_path_factory.mktemp("kmsg") / "kmsg").touch()
         patch.setenv("RIGSCOPE_PATH_KMSG", str(kernel_log))
+        patch.setenv("RIGSCOPE_PATH_ALLOCATIONS", str(tmp_path_factory.mktemp("allocations")))
         patch.setenv("RIGSCOPE_PUSH_URL", dead_url)
         patch.setenv("OLLAMA_HOST", dead_url)
         patch.setenv("RIGSCOPE_CEILINGS", str(write_ceilings(tmp_path_factory.mktemp("peaks"))))

@@ -14,7 +14,7 @@ accept_node() {
     export RIGSCOPE_EXPECT_GPUS=${RIGSCOPE_EXPECT_GPUS:-${SLURM_GPUS_ON_NODE:-}}
     # A node that already has a problem is not put under load.
     rigscope check || return
-    rigscope run examples/node-acceptance.yaml --tag "slurm_job=$SLURM_JOB_ID"
+    rigscope run examples/node-acceptance.yaml
 }
 
 status=0

@@ -11,4 +11,4 @@ set -eu
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 srun --cpu-bind=none torchrun --nnodes "$SLURM_NNODES" --nproc-per-node gpu \
     --rdzv-backend c10d --rdzv-endpoint "$first:29500" --rdzv-id "$SLURM_JOB_ID" \
-    -m rigscope train --size large --tag "slurm_job=$SLURM_JOB_ID"
+    -m rigscope train --size large

@@ -1,7 +1,10 @@
 """The files in deploy/slurm/, run by a real Slurm on a stand-in node."""
 
+import json
+
 import pytest
 
+from tests.rig import usage
 from tests.rig.health_node import Node
 from tests.rig.processes import COMMANDS
 from tests.rig.slurm import real_slurm
@@ -57,8 +60,33 @@ def test_acceptance_passes_one_healthy_node_and_fails_with_seven_of_eight_gpus(c
     status, output = slurm.run_job(ACCEPTANCE, env)
     assert status == 0, output
     assert "Step 2 of 2: rigscope watch" in output
+    runs = [json.loads(path.read_text()) for path in node.folder.glob("data/runs/*/run.json")]
+    assert [run["tags"]["slurm_job"] for run in runs] == ["1", "1"]
 
     node.gpus(GPUS=7)
     status, output = slurm.run_job(ACCEPTANCE, env)
     assert status == 1, output
     assert "gpus_missing" in output
+
+
+def test_usage_agrees_with_slurms_job_times(cluster, tmp_path, fake_gpus):
+    slurm, _ = cluster
+    wanted = [usage.Job(usage.IDLE_ACCOUNT, 4, 6), usage.Job("vision", 2, 3)]
+
+    with usage.watched(slurm, tmp_path, fake_gpus, interval=0.5, quick=True) as (exporter, server):
+        jobs = {usage.submit(slurm, job): job for job in wanted}
+        found = usage.outcomes(slurm, exporter, server, jobs)
+        last_jobs = {
+            sample.labels["gpu"]: (sample.labels["user"], sample.labels["slurm_job"])
+            for sample in exporter.scrape().find("gpu_last_owner_info")
+        }
+
+    idle_job, busy_job = (("root", job_id) for job_id in jobs)
+    assert last_jobs == dict.fromkeys("0123", idle_job) | dict.fromkeys("45", busy_job)
+    for job in wanted:
+        # Slurm has whole seconds, and a busy machine starts the prolog and the epilog late.
+        truth, held, *_ = found[job.account]
+        assert job.gpus * job.seconds <= held == pytest.approx(truth, abs=job.gpus * 2.5)
+    idle, busy = found[usage.IDLE_ACCOUNT], found["vision"]
+    assert (idle.idle_gpu_seconds, busy.idle_gpu_seconds) == (pytest.approx(idle.gpu_seconds), 0)
+    assert busy.joules / busy.gpu_seconds == pytest.approx(345, rel=0.1)  # 340 W and 350 W

@@ -40,6 +40,9 @@ ReturnToService=2
 GresTypes=gpu
 HealthCheckProgram={folder}/health-check
 HealthCheckInterval=1
+Prolog={folder}/allocation
+Epilog={folder}/allocation
+PrologFlags=Alloc
 NodeName={node} NodeAddr=127.0.0.1 CPUs=8 RealMemory=2000 Gres=gpu:8
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
@@ -48,6 +51,9 @@ _HEALTH_CHECK = """#!/bin/sh
 rm {folder}/wanted 2>/dev/null || exit 0
 env {variables} {program} >>{folder}/health-check.log 2>&1
 touch {folder}/done
+"""
+_ALLOCATION = """#!/bin/sh
+exec env {variables} RIGSCOPE_PATH_ALLOCATIONS={folder}/allocations {program}
 """
 
 
@@ -78,22 +84,29 @@ class Slurm:
         eventually((self.folder / "done").exists)
         return self.state()
 
+    def submit(self, *arguments, env=None):
+        """The job's id."""
+        output = self.folder / "job-%j.out"
+        queued = self.call("sbatch", "--parsable", "--nodes=1", "-o", output, *arguments, env=env)
+        assert queued.returncode == 0, queued.stderr
+        return queued.stdout.strip()
+
+    def wait_for(self, job, seconds=180):
+        """What Slurm says about the job once it has ended. Times are in seconds since 1970."""
+
+        def ended():
+            time.sleep(0.5)
+            said = self.call("scontrol", "show", "job", job, env={"SLURM_TIME_FORMAT": "%s"}).stdout
+            fields = dict(word.partition("=")[::2] for word in said.split())
+            return fields if fields.get("JobState") in {"COMPLETED", "FAILED"} else None
+
+        return eventually(ended, seconds)
+
     def run_job(self, script, env):
         """The job's exit status and its output."""
-        output = self.folder / "job.out"
-        output.unlink(missing_ok=True)
-        queued = self.call("sbatch", "--parsable", "--nodes=1", "-o", output, script, env=env)
-        assert queued.returncode == 0, queued.stderr
-
-        def exit_status():
-            time.sleep(0.5)
-            fields = self.call("scontrol", "show", "job", queued.stdout.strip()).stdout.split()
-            if {"JobState=COMPLETED", "JobState=FAILED"} & set(fields):
-                return next(field for field in fields if field.startswith("ExitCode="))
-            return None
-
-        status = eventually(exit_status, seconds=180)
-        return int(status.removeprefix("ExitCode=").partition(":")[0]), output.read_text()
+        job = self.submit(script, env=env)
+        status = int(self.wait_for(job)["ExitCode"].partition(":")[0])
+        return status, (self.folder / f"job-{job}.out").read_text()
 
 
 @contextmanager
@@ -145,11 +158,8 @@ def _write_files(folder, node, plugins, variables):
     ports = free_port(), free_port()
     config = _CONFIG.format(node=node, ports=ports, folder=folder, plugins=plugins)
     (folder / "slurm.conf").write_text(config)
-    (folder / "health-check").write_text(
-        _HEALTH_CHECK.format(
-            folder=folder,
-            variables=shlex.join(f"{name}={value}" for name, value in variables.items()),
-            program=REPOSITORY / "deploy/slurm/health-check.sh",
-        )
-    )
-    (folder / "health-check").chmod(0o755)
+    words = shlex.join(f"{name}={value}" for name, value in variables.items())
+    for name, text in (("health-check", _HEALTH_CHECK), ("allocation", _ALLOCATION)):
+        program = REPOSITORY / f"deploy/slurm/{name}.sh"
+        (folder / name).write_text(text.format(folder=folder, variables=words, program=program))
+        (folder / name).chmod(0o755)

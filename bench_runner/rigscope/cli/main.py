@@ -15,6 +15,7 @@ from rigscope_exporter.common.errors import UsageError, did_you_mean
 # Each tool's module, which has `configure` and `run`, and its line in `rigscope --help`.
 _TOOLS = {
     "check": ("tools.check.command", "Tell whether this node is fit to run a job."),
+    "usage": ("tools.usage.command", "Tell who used the GPUs, and how much of it was idle."),
     "sample": ("tools.sample.command", "Record this node's GPUs and RDMA ports into a file."),
     "analyze": (
         "tools.analyze.command",

@@ -1,5 +1,6 @@
 """The life of every run: measure, read the hardware, judge, save, and then push."""
 
+import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from rigscope.run.hardware import add_hardware_figures, read_hardware
 from rigscope.run.limit import LimitInput
 from rigscope.run.options import RunOptions
 from rigscope.run.results import Results
+from rigscope.run.scheduler import scheduler_tags
 from rigscope.run.settings import S
 from rigscope.run.verdict import judge_run
 from rigscope.run.workload import Job, Workload
@@ -144,7 +146,7 @@ class Runner(Generic[S]):
             sources=results.sources or None,
             group_id=active.group_id,
             params=redact(params),
-            tags=redact(dict(options.tag)) or None,
+            tags=redact(scheduler_tags(os.environ) | dict(options.tag)) or None,
             inventory=session.inventory,
             telemetry=msgspec.to_builtins(telemetry),
             findings=findings,

@@ -53,6 +53,9 @@ OPTIONS = (
     Option("path.procfs", values.folder, "/proc", "Where the host's procfs is mounted."),
     Option("path.rootfs", values.folder, "/", "Where the host's root filesystem is mounted."),
     Option("path.kmsg", str, "/dev/kmsg", "The kernel log's device, or a file in its format."),
+    Option("path.allocations", str, "",
+           "The folder in which a scheduler says who holds each GPU. "
+           "By default, the host's /run/rigscope/allocations."),
     Option("health.path", str, "",
            "The folder in which critical health events are stored. By default, the data folder."),
     Option("results.max-cases", values.number(int, 0, 100_000), "500",
@@ -81,7 +84,11 @@ OPTIONS = (
 
 # The settings that `rigscope check` and the benchmarks share with the exporter.
 _NODE_PREFIXES = ("hostname", "path.", "health.", "expect.", "collector.", "no-collector")
-NODE_OPTIONS = tuple(option for option in OPTIONS if option.name.startswith(_NODE_PREFIXES))
+NODE_OPTIONS = tuple(
+    option
+    for option in OPTIONS
+    if option.name.startswith(_NODE_PREFIXES) and option.name != "path.allocations"
+)
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
@@ -95,6 +102,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     path_procfs: str
     path_rootfs: str
     path_kmsg: str
+    path_allocations: str
     health_path: str
     results_max_cases: int
     results_max_runs: int
@@ -180,6 +188,8 @@ def _config(
     found["hostname"] = found["hostname"] or socket.gethostname()
     found["storage_path"] = str(Path(found["storage_path"] or data_dir / "store").expanduser())
     found["health_path"] = str(Path(found["health_path"] or _health_dir(environ)).expanduser())
+    default_allocations = Path(found["path_rootfs"], "run/rigscope/allocations")
+    found["path_allocations"] = found["path_allocations"] or str(default_allocations)
     disabled = tuple(name for name in PROBES if found.pop(f"no_collector_{name}".replace("-", "_")))
     token = environ.get("RIGSCOPE_TOKEN", "").strip()
     return Config(**found, disabled_probes=disabled, data_dir=str(data_dir), token=token)

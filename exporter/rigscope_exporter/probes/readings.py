@@ -65,10 +65,12 @@ class Holder(NamedTuple):
     workload_pod_name: str = ""
 
 
-class GpuProcess(msgspec.Struct, frozen=True, gc=False):
+class GpuProcess(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     pid: int  # as the host sees it
     memory_bytes: int | None
     utilization_ratio: float | None = None
+    mig_instance: str = ""
+    holder: Holder | None = None  # only the exporter looks it up
 
 
 class LogEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -15,7 +15,7 @@ USAGE_METRICS = (
            "For how long the GPU or instance has been idle without a break while this owner held "
            "it. 0 while it works, and absent if that is unknown.", _HELD),
     Metric("gpu_last_owner_info",
-           "The GPU's newest owner. It stays after the job has ended, and each GPU has at most one.",
+           "The GPU's newest owner. It stays after the job has ended. A GPU has at most one.",
            Holder._fields),
     Metric("usage_gpu_seconds_total", "GPU time that the owner held.", USAGE_LABELS),
     Metric("usage_idle_gpu_seconds_total",

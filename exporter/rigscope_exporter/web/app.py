@@ -19,6 +19,7 @@ from rigscope_exporter.metrics.render import CONTENT_TYPE, Renderer
 from rigscope_exporter.probes.readings import Reading, Report, Snapshot
 from rigscope_exporter.records.record import MAX_RECORD_BYTES
 from rigscope_exporter.sampling.sampler import Sampler
+from rigscope_exporter.usage.meter import UsageMeter
 from rigscope_exporter.web.access import AccessRule
 from rigscope_exporter.web.api import RefusedError, guarded, json_response
 from rigscope_exporter.web.archive import Archive
@@ -67,7 +68,7 @@ def make_app(
             *DeploymentsApi(archive, rule).routes(),
         ]
     )
-    app.cleanup_ctx.append(views.watch_health)
+    app.cleanup_ctx.extend([views.watch_health, views.count_usage])
     return app
 
 
@@ -78,6 +79,7 @@ class _Views:
         self._renderer = Renderer(metrics.__getitem__)
         self._gzip = PrefixGzip()
         self._monitor = Monitor(config.probe_settings())
+        self._usage = UsageMeter(config.probe_settings(), config.path_allocations)
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -88,8 +90,11 @@ class _Views:
         states = self._states()
         deployments = deployment_series(self._archive.deployments.current(), time.time())
         health = health_series(self._monitor.update(states))
+        self._usage.update(states)
+        owners, usage = self._usage.series()
         texts = self._renderer.render(
-            [*steady_series(states, self._config), *health, *deployments], moving_series(states)
+            [*steady_series(states, self._config), *health, *deployments, *owners],
+            [*moving_series(states), *usage],
         )
         headers = {"Content-Type": CONTENT_TYPE}
         if "gzip" in request.headers.get("Accept-Encoding", ""):
@@ -144,6 +149,18 @@ class _Views:
         yield
         task.cancel()
         self._monitor.update(self._states())
+
+    async def count_usage(self, _: web.Application) -> AsyncIterator[None]:
+        """At every reading, so that a process which runs between two scrapes is counted."""
+
+        async def count() -> None:
+            while True:
+                self._usage.update(self._sampler.snapshot())
+                await asyncio.sleep(self._config.sample_interval)
+
+        task = asyncio.create_task(count())
+        yield
+        task.cancel()
 
     def _states(self) -> Snapshot:
         """The state of every probe, even a disabled one. The store is listed as a probe too."""

@@ -119,6 +119,7 @@ class AmdGpu(Device):
         if self._settings.gpu_processes:
             self._processes = self._process_reader.read()
             if not self._settings.brief:
+                self._processes = self._owners.identify(self._processes)
                 yield from self._owners.samples(self._processes)
 
     def _live_samples(self) -> Iterator[Sample]:

@@ -8,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.gpu.metrics import OWNER_LABELS
-from rigscope_exporter.probes.readings import GpuProcess, Sample, known
+from rigscope_exporter.probes.gpu.pods import pod_of
+from rigscope_exporter.probes.readings import GpuProcess, Holder, Sample, known
 from rigscope_exporter.probes.sysfs import read_text
 
 MAX_OWNERS = 16  # on one GPU; the smallest are summed into one
@@ -40,14 +43,22 @@ class GpuOwners:
     def __init__(self, settings: ProbeSettings) -> None:
         self._settings = settings
         self._owners: dict[int, _Owner] = {}
+        self._holders: dict[_Owner, Holder] = {}
         self._user_names: dict[int, str] = {}
 
     def forget(self) -> None:
         """Call this regularly, because a process can be renamed and a PID can be reused."""
         self._owners = {}
 
-    def samples(self, processes: Sequence[GpuProcess]) -> Iterator[Sample]:
+    def identify(self, processes: Sequence[GpuProcess]) -> list[GpuProcess]:
+        """The processes, each with its holder."""
         self._owners = {p.pid: self._owners.get(p.pid) or self._look_up(p.pid) for p in processes}
+        before = self._holders
+        self._holders = {o: before.get(o) or self._holder(o) for o in set(self._owners.values())}
+        return [replace(p, holder=self._holders[self._owners[p.pid]]) for p in processes]
+
+    def samples(self, processes: Sequence[GpuProcess]) -> Iterator[Sample]:
+        """Of the processes that were last identified."""
         groups: dict[_Owner, list[GpuProcess]] = defaultdict(list)
         for process in processes:
             groups[self._owners[process.pid]].append(process)
@@ -63,6 +74,13 @@ class GpuOwners:
                 ("gpu_process_utilization_ratio", busy and min(1.0, round(busy, 4))),
             ]
             yield from known(values, **dict(zip(OWNER_LABELS, owner, strict=True)))
+
+    def _holder(self, owner: _Owner) -> Holder:
+        user, _, job, uid, container = owner
+        namespace, pod = pod_of(self._settings.rootfs, uid, container) if uid else ("", "")
+        if pod:  # a user id inside a pod names nobody on the host
+            return Holder(workload_namespace=namespace, workload_pod_name=pod)
+        return Holder(user or "(unknown)", slurm_job=job)
 
     def _look_up(self, pid: int) -> _Owner:
         # Never cmdline: it can hold secrets, and reading it blocks on a process that is stuck.

@@ -119,6 +119,7 @@ class _GpuState:
         if self._settings.gpu_processes:
             self.processes = read_processes(handle, self._settings.interval_seconds)
             if not brief:
+                self.processes = self._owners.identify(self.processes)
                 yield from self._owners.samples(self.processes)
 
     def _identity(self) -> Iterator[Sample]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from rigscope_exporter.probes.ranges import if_possible
 from rigscope_exporter.probes.readings import Holder, Labels, Reading, Sample
 from rigscope_exporter.usage.layout import WHOLE, Layout
 from rigscope_exporter.usage.metrics import IDLE_UTILIZATION
@@ -52,8 +53,8 @@ class GpuMeter:
             part: self._idle_since.get(part, start) for part, idle in self._is_idle.items() if idle
         }
         watts = None
-        if before is not None and self._joules is not None and self._joules >= before:
-            watts = (self._joules - before) / (end - start)
+        if before is not None and self._joules is not None:  # the counter may have been reset
+            watts = if_possible("gpu_power_watts", (self._joules - before) / (end - start))
         edges = {time for hold in holds for time in hold[2:] if start < time < end}
         for first, last in pairwise([start, *sorted(edges), end]):
             self._divide([h for h in holds if h.start <= first < h.end], first, last, watts)

@@ -25,7 +25,7 @@ def test_one_sick_gpu_silences_no_other(start_exporter, fault, at_start):
         )
     )
 
-    assert scrape.names_with(gpu="3") == {"rigscope_gpu_up"}
+    assert scrape.names_with(gpu="3") == {"rigscope_gpu_up", "rigscope_health_problem"}
     exporter.gpus()
     assert exporter.until(all_up).value("gpu_info", gpu="3") == 1
 

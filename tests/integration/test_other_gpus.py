@@ -162,7 +162,7 @@ def test_kunlunxin_cards_are_read_and_recover_from_faults(start_exporter, sysfs,
     scrape = exporter.until(
         lambda s: s.reason("kunlun") == "hung" and s.value("gpu_up", gpu="1") == 0
     )
-    assert scrape.names_with(gpu="1") == {"rigscope_gpu_up"}
+    assert scrape.names_with(gpu="1") == {"rigscope_gpu_up", "rigscope_health_problem"}
     with suppress(psutil.NoSuchProcess):
         child = psutil.Process(int(pids.split()[0]))
         eventually(lambda: is_gone(child))

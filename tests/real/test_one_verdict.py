@@ -34,13 +34,13 @@ NODES = {
     "amd": ("driver fails to start", "failed AMD reset", "AMD ring timeout",
             "uncorrectable AMD error", "bad AMD pages", "port never came up", "congested port"),
     "ports": ("no access to the driver", "port went down", "flapping port", "retransmissions",
-              "adapter at gen 3 x4", "ports slower than expected"),
+              "adapter at gen 3 x4"),
     "memory": ("row remap pending", "uncorrected ECC error", "row remap failed", "SRAM threshold",
                "channel repair pending", "power brake", "hot GPU", "XID of a program",
                "fatal XID in the log", "SXM GPU without NVLink", "bond hides a missing port"),
     "links": ("lost GPU", "hardware slowdown", "busy GPU at gen 3", "PCIe replays", "NVLink errors",
               "fabric with limited capacity", "fabric failed", "full link", "stuck counter"),
-    "small": ("idle GPU holds memory", "lowered power limit"),
+    "small": ("idle GPU holds memory", "lowered power limit", "ports slower than expected"),
 }
 # fmt: on
 PLAYED = {name: together(name, *map(BY_NAME.get, parts)) for name, parts in NODES.items()}
@@ -81,7 +81,7 @@ def play(scenario, node, patch):
     def watch():
         flags = ("--no-push", f"--data-dir={node.folder}", "--interval=0.05", "--fail-on=never")
         in_process("watch", *flags, "--assert=health_problem_count_max=0", "--", "sleep", "0.2")
-        (record,) = node.folder.glob("runs/*/record.json")
+        (record,) = node.folder.glob("runs/*/run.json")
         return json.loads(record.read_text())
 
     with node.playing(scenario):
@@ -143,13 +143,14 @@ def test_they_agree(name, seen, prometheus):
         found = prometheus.query(f'ALERTS{{instance="{name}"}}')  # pending or firing
         return [series["metric"] for series in found]
 
-    eventually(lambda: verdicts(alerts()) == expected(scenario, "critical", "warning", "info"))
+    eventually(lambda: {alert["check"] for alert in alerts()} >= scenario.found.keys())
     rows = prometheus.query(table["targets"][0]["expr"].replace("$instance", name))
     levels = {"2": "critical", "1": "warning"}
     on_dashboard = [r["metric"] | {"severity": levels.get(r["value"][1])} for r in rows]
     findings = [f for f in record["findings"] if "check" in f["evidence"]]
 
     assert verdicts(by_command["problems"]) == faults
+    assert verdicts(alerts()) == expected(scenario, "critical", "warning", "info")
     assert {a["alertname"] for a in alerts()} == {BY_CODE[code].alert for code in scenario.found}
     assert verdicts(on_dashboard) == (faults or {("none", None, "-")})
     assert verdicts(finding["evidence"] for finding in findings) == faults

@@ -105,7 +105,7 @@ GPU_FAULTS = (
     Scenario("power brake", {"gpu_power_brake": ["gpu3"]}, gpus(REASONS="3:0x88", SM_MHZ="3:495")),
     Scenario("hardware slowdown", {"gpu_hardware_slowdown": ["gpu3"]}, gpus(REASONS="3:0x8")),
     Scenario("lowered power limit", {"gpu_power_capped": ["gpu0"]},
-             gpus(REASONS="0:0x4", POWER_LIMIT="0:400", SM_MHZ="0:1200")),
+             gpus(REASONS="0:0x4", POWER_LIMIT="0:60", SM_MHZ="0:1200")),
     Scenario("idle GPU holds memory", {"gpu_memory_held_idle": ["gpu3"]}, idle_with_memory_held),
     Scenario("GPU at x8", {"gpu_pcie_degraded": ["gpu1"]},
              gpus(slot_width=16, PCIE_WIDTH="1:8", UTIL="1:0")),

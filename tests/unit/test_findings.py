@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigscope.findings import COMMON_RULES, find, rule_inputs
+from rigscope.findings import COMMON_RULES, find, health, rule_inputs
 from rigscope.telemetry.lines import LOCAL, GpuLine, HostLine, Line, PortLine, ProcessLine, TreeLine
 from rigscope.telemetry.overall import Recording
 from rigscope.telemetry.selection import GpuSelection
@@ -67,6 +67,7 @@ def stranger(owner, **use):
     return {"gpu": lambda _: {"processes": [ProcessLine(1, owner, "x", **use)]}}
 
 
+CAPPED = {"throttled": ["sw_power_cap"], "sm_clock_mhz": 1400}
 CASES = [
     ({}, []),
     (
@@ -79,6 +80,11 @@ CASES = [
         ["gpu_power_capped"],
     ),
     ({"gpu": lambda _: {"throttled": ["sw_power_cap"], "sm_clock_mhz": 1950}}, []),
+    ({"gpu": lambda _: CAPPED | {"power_limit_w": 700, "max_power_limit_w": 700}}, []),
+    (
+        {"gpu": lambda _: CAPPED | {"power_limit_w": 400, "max_power_limit_w": 700}},
+        ["gpu_power_capped"],
+    ),
     ({"gpu": lambda _: {"pcie_gen": 3}}, ["pcie_downgraded"]),
     ({"gpu": lambda t: {"pcie_gen": 1, "gpu_util_pct": 0} if t < 5 else {}}, []),
     ({"gpu": lambda _: {"gpu_util_pct": 50}}, ["gpu_straggler"]),
@@ -127,7 +133,7 @@ def test_every_rule_is_seen_firing():
     elsewhere = {"cpu_offload", "noisy", "gpu_starved"}  # above, and in test_watch.py
 
     assert {code for _, expected in CASES for code in expected} | elsewhere == {
-        r.code for r in RULES
+        r.code for r in RULES if r not in health.RULES  # those are in test_one_verdict.py
     }
 
 

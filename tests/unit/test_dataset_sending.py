@@ -115,6 +115,13 @@ def test_a_rows_model_image_and_tools_arrive(server, tmp_path):
     assert second["messages"] == [user([{"type": "text", "text": "b"}, PNG_PART])]
 
 
+def test_a_row_without_a_model_is_not_sent_to_another_rows_adapter(server, tmp_path):
+    server.routes["/v1/models"] = listing("base", "sql")
+
+    with pytest.raises(UsageError, match=r"name no model.*--model, from base, sql"):
+        measure(server, "--dataset", written(tmp_path, FORMATS["adapters"][0]))
+
+
 def test_a_chat_log_fills_every_stream(server, tmp_path):
     rows = [{"timestamp": f"2024-03-{day:02}T10:00:00", "prompt": "q"} for day in range(1, 9)]
 

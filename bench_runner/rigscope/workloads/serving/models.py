@@ -22,6 +22,11 @@ def with_model(settings: ServingSettings, listed: list[str] | None, url: str) ->
             f"The data set names models that {url} does not list: {_shown(missing)}. "
             f"Load them on the server{other}."
         )
+    if named and not settings.model and len(listed or ()) > 1 and _has_rows_without_model(settings):
+        raise UsageError(
+            "Some rows of the data set name no model. Choose theirs with --model, "
+            f"from {_shown(listed or ())}."
+        )
     return replace(settings, model=settings.model or next(iter(named), None) or _only(listed, url))
 
 
@@ -38,7 +43,14 @@ def notes_on_models(settings: ServingSettings, listed: list[str] | None) -> Iter
     if settings.ignores_row_models:
         yield f"The server has none of the data set's models, so all rows are sent to {model}."
     elif named and named != [model]:
-        yield f"Each row is sent to the model that it names. A row without one is sent to {model}."
+        yield "Each row is sent to the model that it names."
+        if _has_rows_without_model(settings):
+            yield f"A row that names no model is sent to {model}."
+
+
+def _has_rows_without_model(settings: ServingSettings) -> bool:
+    dataset = settings.open_dataset()
+    return bool(dataset and dataset.description.has_rows_without_model)
 
 
 def _named_by_rows(settings: ServingSettings) -> list[str]:

@@ -155,6 +155,7 @@ def _described(
         has_images=any(has_image(message) for turn in turns for message in turn.messages),
         has_documents=any(turn.documents for turn in turns),
         models=tuple(dict.fromkeys(turn.model for turn in turns if turn.model)),
+        has_rows_without_model=not all(turn.model for turn in turns),
         totals=totals,
         notes=tuple(notes),
     )

@@ -69,5 +69,6 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     has_images: bool = False
     has_documents: bool = False
     models: tuple[str, ...] = ()  # those that rows name
+    has_rows_without_model: bool = False
     totals: Totals | None = None  # None if the file is too large to count before the run
     notes: tuple[str, ...] = ()  # sentences to show before the run

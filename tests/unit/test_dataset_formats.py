@@ -279,7 +279,8 @@ def test_columns_settle_what_the_names_do_not(tmp_path):
     ("content", "turn"),
     [
         ("```csv\nprompt\na\n```\n", {"text": "a"}),
-        ("My prompts\n\nPrompt;Top P\r\na;0,5\r\n;\r\n", {"text": "a", "extra_fields": {"top_p": 0.5}}),
+        ("My prompts\n\nPrompt;Top P\r\na;0,5\r\n;\r\n",
+         {"text": "a", "extra_fields": {"top_p": 0.5}}),
         ([{"prompt": "a", "top_p": "0.5"}], {"text": "a", "extra_fields": {"top_p": 0.5}}),
         ([{"input_length": 600.0, "hash_ids": [4.0, "5"]}],
          {"prompt_tokens": 600, "block_ids": [4, 5]}),

@@ -113,7 +113,7 @@ def test_tgi_is_recognised_with_its_metrics(server):
     assert figures(record)["server_queue_seconds"] == 0.25
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "0.0.0.0"])  # noqa: S104 - as typed
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "0.0.0.0"])
 def test_no_key_for_this_machine_goes_through_a_proxy(server, monkeypatch, host):
     address = f"{host}:{server.server_port}"
     server.routes["/api/ps"] = {"models": []}

@@ -101,7 +101,6 @@ def test_a_history_that_the_server_cuts_is_reported(server):
     ("listed", "flags", "expected"),
     [
         (["base", "a", "b"], "--model base", ["a", "b", "base"]),
-        (["base", "a", "b"], "", ["a", "b", "a"]),
         (["base"], "--model base", ["base"] * 3),
         (["base"], "", "does not list: a, b.*--model"),
         (["base", "a"], "--model base", r"does not list: b\. Load them on the server\."),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -81,8 +81,8 @@ def _whole_number(value: Any) -> int:
 def sampling_number_of(value: Any, part: str) -> int | float:
     """A whole number stays whole, because the case of a run depends on how it is written."""
     with suppress(ValueError):
-        number = msgspec.json.decode(str(value).replace(",", "."), type=int | float)
-        return cast("int | float", number)
+        number: int | float = msgspec.json.decode(str(value).replace(",", "."), type=int | float)
+        return number
     raise ValueError(
         f"`{part}` must be a number, not {str(value)[:40]!r}. To leave it out, add --column {part}="
     )

@@ -1,19 +1,39 @@
-"""How long `runs` and `export` take with 10,000 runs of a node with eight GPUs and eight HCAs.
+"""The time and memory of `runs` and `export`, with runs of a node with eight GPUs and eight HCAs.
 
 python -m benchmarks.many_runs
 """
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.rig import Rig, check
-from tests.rig.processes import records_of, rigscope
+from tests.rig.processes import COMMANDS, records_of
 
-_RUNS = 10_000
+_FEW, _MANY = 2_500, 20_000
+_MOST_GROWTH_MIB = 10
+_COMMANDS = (  # and the most seconds of CPU for each
+    ("runs", 1),
+    ("export --output all.jsonl", 40),
+    ("export --output all.csv", 40),
+    ("export --output all.parquet", 40),
+    ("export all.parquet --output all.parquet", 60),
+    ("export kind=baseline --anonymous --output shared.csv", 80),
+)
+
+
+def measured(command: str, folder: Path) -> tuple[float, float]:
+    """Seconds of CPU, and peak MiB."""
+    words = [str(COMMANDS / "rigscope"), *command.split()]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(words, cwd=folder, stdout=quiet, stderr=quiet) as process:
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise SystemExit(f"This failed: rigscope {command}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -21,20 +41,24 @@ def main() -> None:
         folder, rig = Path(name), Rig(Path(name))
         os.environ["RIGSCOPE_DATA_DIR"] = name
         flags = ("--no-push", "--seconds=1", "--path.sysfs", rig.sysfs)
-        (record,) = records_of("baseline", *flags, env=rig.env)
-        for number in range(_RUNS):
-            run_id = f"20260101T000000-{number:06x}"
-            (folder / "runs" / run_id).mkdir()
-            text = json.dumps(record | {"run_id": run_id}, indent=2)
-            (folder / "runs" / run_id / "run.json").write_text(text)
-        checks = []
-        for suffix in ("", ".parquet", ".csv", ".jsonl"):
-            started = time.monotonic()
-            rigscope(*(("export", "--output", folder / f"all{suffix}") if suffix else ("runs",)))
-            seconds = time.monotonic() - started
-            checks.append(
-                check(f"export {suffix}, s" if suffix else "runs, s", seconds, 20 if suffix else 1)
-            )
+        record = records_of("baseline", *flags, env=rig.env)[0]
+        figures = []
+        for numbers in (range(_FEW), range(_FEW, _MANY)):
+            for number in numbers:
+                run_id = f"20260101T000000-{number:06x}"
+                (folder / "runs" / run_id).mkdir()
+                text = json.dumps(record | {"run_id": run_id}, indent=2)
+                (folder / "runs" / run_id / "run.json").write_text(text)
+            figures.append([measured(command, folder) for command, _ in _COMMANDS])
+            for output in (*folder.glob("all.*"), *folder.glob("shared.*")):
+                output.unlink()
+    checks = []
+    for (command, most), (_, few_mib), (seconds, mib) in zip(_COMMANDS, *figures, strict=True):
+        print(f"{command}: {few_mib:.0f} MiB for {_FEW:,} runs, {mib:.0f} MiB for {_MANY:,}")
+        checks += [
+            check("  Growth, MiB", mib - few_mib, _MOST_GROWTH_MIB),
+            check("  Seconds of CPU", seconds, most),
+        ]
     sys.exit(not all(checks))
 
 

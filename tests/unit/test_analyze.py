@@ -12,6 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rigscope.system import input_files
+from rigscope.tools.analyze import limits
 from rigscope.tools.analyze.common import Warnings
 from rigscope.tools.analyze.logs import Logs
 from rigscope_exporter.common.errors import UsageError
@@ -361,11 +363,55 @@ def test_a_wait_in_no_logged_stage_can_be_the_bottleneck(tmp_path):
     assert "Bottleneck: other" in in_process("analyze", tmp_path, "--no-push").stdout
 
 
+@pytest.mark.parametrize(
+    ("limit", "value", "words"),
+    [
+        ("MOST_FILES", 1, "logs/ has over 1 files"),
+        ("MOST_BENCHMARKS", 0, "bench/ has over 0 results"),
+        ("MOST_REQUEST_LINES", 199, "over 199 requests in its decode lines"),
+        ("MOST_FIELDS", 5, "over 5 fields"),
+        ("MOST_DEVICES", 7, "d_0.jsonl has over 7 GPUs or ports"),
+        ("MOST_FILE_BYTES", limits.MOST_FILE_BYTES | {"logs": 999}, "logs/d_0.log is over"),
+    ],
+)
+def test_a_folder_past_a_limit_is_refused_and_not_read_in_part(
+    tmp_path, monkeypatch, limit, value, words
+):
+    experiment(tmp_path)
+    monkeypatch.setattr(limits, limit, value)
+
+    with pytest.raises(UsageError, match=words):
+        analyze(tmp_path)
+
+    assert not (tmp_path / "summary.json").exists()
+
+
+def test_an_archive_counts_with_its_unpacked_size(tmp_path, monkeypatch):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/p.log.gz").write_bytes(gzip.compress((LINE + b"\n") * 100))
+    monkeypatch.setitem(limits.MOST_FILE_BYTES, "logs", 50 * len(LINE))
+
+    with pytest.raises(UsageError, match=r"p\.log\.gz is over"):
+        analyze(tmp_path)
+
+
+def test_each_file_is_opened_once_and_the_size_of_a_piece_changes_nothing(tmp_path, monkeypatch):
+    experiment(tmp_path)
+    usual, opened, open_bytes = analyze(tmp_path), [], input_files.open_bytes
+    monkeypatch.setattr(input_files, "open_bytes", lambda p: opened.append(p) or open_bytes(p))
+    monkeypatch.setattr(input_files, "_BLOCK_BYTES", 5000)
+    monkeypatch.setattr("rigscope.tools.analyze.table._CHUNK_ROWS", 7)
+
+    assert analyze(tmp_path) == usual
+    assert sorted(opened) == sorted(tmp_path.glob("[blt]*/*"))
+
+
 def read_log(tmp_path_factory, data):
     path, logs = tmp_path_factory.getbasetemp() / "one.log", Logs(Warnings())
     path.write_bytes(data)
     logs.read(path, "one.log", lambda _: None)
-    return logs.tables().get("prefill", {})
+    table = logs.tables().get("prefill", {})
+    return {name: table[name] for name in table}
 
 
 @pytest.mark.parametrize(

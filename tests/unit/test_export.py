@@ -314,6 +314,35 @@ def test_a_users_table_is_never_replaced_unasked(tmp_path, data_dir, edit):
     assert path.read_bytes() != before
 
 
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+def test_a_column_that_only_a_late_run_has_is_there(tmp_path, data_dir, monkeypatch, suffix):
+    monkeypatch.setattr("rigscope.results.tables.parquet._BATCH_ROWS", 2)
+    monkeypatch.setattr("rigscope.results.tables.parquet._ROW_GROUP_BYTES", 1)
+    save(data_dir, [a_run(metrics={SPEED: {"value": n, "n": n}}) for n in range(4)])
+    save(data_dir, [a_run(tags={"é": "x"}, metrics={"own": {"value": 1.5, "n": 10**30}})])
+    runs = [a_run(n) for n in (7, 8)]
+
+    frame = export(tmp_path / f"x{suffix}", save(tmp_path / "more", runs), data_dir)
+
+    assert frame[SPEED].fillna(-1).tolist() == [0, 1, 2, 3, -1, 7, 8]
+    assert frame.loc[4, ["tag_é", "own", "own_n"]].tolist() == ["x", 1.5, 1e30]
+
+
+def test_too_many_runs_or_columns_leave_the_old_export(tmp_path, data_dir, monkeypatch):
+    save(data_dir, [a_run(tags={str(number): "x"}) for number in range(3)])
+    columns = len(export(path := tmp_path / "x.csv").columns)
+    before = path.read_bytes()
+
+    monkeypatch.setattr("rigscope.tools.export.writing.MOST_COLUMNS", columns - 1)
+    with pytest.raises(UsageError, match=r"write a \.jsonl file"):
+        export(path)
+    monkeypatch.setattr("rigscope.results.spool.MOST_RUNS", 2)
+    with pytest.raises(UsageError, match="over 2 runs"):
+        export(path)
+
+    assert (path.read_bytes(), list(tmp_path.glob(".x.csv*"))) == (before, [])
+
+
 def test_a_report_replaces_only_a_report_and_names_only_chosen_hosts(tmp_path, data_dir):
     save(data_dir, [a_run(hostname=name) for name in ("chosen", "private") * 3])
     (page := tmp_path / "index.html").write_text("<h1>Mine</h1>")

@@ -8,7 +8,7 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -71,22 +71,15 @@ _Line = _stored(
 _decode: Callable[[bytes], Line] = msgspec.json.Decoder(_Line, strict=False).decode
 
 
-def decode_lines(
-    blocks: Iterable[bytes], on_problem: OnProblem, only: Collection[int] | None = None
-) -> Iterator[tuple[int, Line]]:
-    """Each sample with its line number. With `only`, other line numbers are not decoded.
+def decode_lines(blocks: Iterable[bytes], on_problem: OnProblem) -> Iterator[tuple[int, Line]]:
+    """Each sample with its line number.
 
     Each block holds one or more whole lines. A `monotonic` that the file lacks is NaN.
     """
-    number, last = 0, math.inf if only is None else max(only, default=0)
-    for block in blocks:
-        for text in block.splitlines():
-            number += 1
-            if number > last:
-                return
-            is_wanted = only is None or number in only
-            if is_wanted and (line := _sample_in(text, number, on_problem)):
-                yield number, line
+    texts = (text for block in blocks for text in block.splitlines())
+    for number, text in enumerate(texts, 1):
+        if line := _sample_in(text, number, on_problem):
+            yield number, line
 
 
 def _sample_in(text: bytes, number: int, on_problem: OnProblem) -> Line | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -30,13 +30,23 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
         # By default, all of a file's row groups would be read ahead.
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
             yield file
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise UsageError(f"Cannot read {path} as Parquet: {str(error)[:200]}") from None
 
 
 def rows_in(file: pq.ParquetFile) -> Iterator[dict[str, Any]]:
+    names = file.schema_arrow.names
     for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-        yield from batch.to_pylist()
+        rows = zip(*map(_values, batch.columns), strict=True)
+        yield from (dict(zip(names, values, strict=True)) for values in rows)
+
+
+def _values(column: pa.Array) -> list[Any]:
+    """A time is stored in UTC. pyarrow would need pandas for nanoseconds, and tzdata for zones."""
+    if not pa.types.is_timestamp(column.type):
+        return list(column.to_pylist())
+    moments = column.cast(pa.timestamp("us"), safe=False).to_pylist()
+    return [moment and moment.replace(tzinfo=UTC) for moment in moments]
 
 
 def write_parquet(

@@ -57,4 +57,11 @@ def _float_or_nan(value: Any) -> float:
 
 
 def known(values: Floats) -> Floats:
-    return values[np.isfinite(values)]
+    is_known = np.isfinite(values)
+    return values if is_known.all() else values[is_known]
+
+
+def zero_unknown(values: Floats) -> Floats:
+    """In place, since a column may have millions of values."""
+    values[np.isnan(values)] = 0
+    return values

@@ -3,20 +3,23 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from rigscope.findings import find, rule_inputs
 from rigscope.telemetry.summary import NodeSummary
-from rigscope.tools.analyze import stages, timeline
+from rigscope.tools.analyze import limits, stages, timeline
 from rigscope.tools.analyze.benchmarks import Benchmark, read_benchmarks
-from rigscope.tools.analyze.common import Floats, Json, Warnings, known
+from rigscope.tools.analyze.common import Json, Mask, Warnings
 from rigscope.tools.analyze.grammar import RID
-from rigscope.tools.analyze.logs import Logs, Table, rows
+from rigscope.tools.analyze.kept_lines import keeping_lines
+from rigscope.tools.analyze.logs import Logs
 from rigscope.tools.analyze.node_summary import summarise_loaded
 from rigscope.tools.analyze.nodes import Node
 from rigscope.tools.analyze.recordings import read_recording
+from rigscope.tools.analyze.table import Table
 from rigscope.tools.analyze.timeline import Load, Moment, Span
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.records.record import Finding
@@ -41,7 +44,7 @@ class Experiment:
     warnings: Warnings = field(default_factory=Warnings)
     benchmarks: list[Benchmark] = field(default_factory=list)
     request_stages: Json = field(default_factory=dict)
-    stages: dict[str, Floats] = field(default_factory=dict)  # of the joined requests
+    stages: Table = field(default_factory=Table)  # of the joined requests
     kv: Json = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)
     server_args: dict[str, Json] = field(default_factory=dict)
@@ -87,10 +90,14 @@ class _Reader:
     def read(self) -> Experiment:
         found = self._found
         for name, path, _ in self._each("bench"):
-            runs = read_benchmarks(path, name, self._warnings)
-            found.benchmarks += (run._replace(name=run.name.partition("/")[2]) for run in runs)
+            for run in read_benchmarks(path, name, self._warnings):
+                found.benchmarks.append(run._replace(name=run.name.partition("/")[2]))
+                limits.check_count(
+                    len(found.benchmarks), limits.MOST_BENCHMARKS, "bench/", "results"
+                )
         self._read_logs()
-        self._read_nodes()
+        for name, path, report in self._each("telemetry"):
+            self._read_node(name, path, report)
         found.findings = find(rule_inputs(found.node_summaries, {}))
         if not (found.benchmarks or found.request_stages or found.nodes):
             why = (
@@ -131,41 +138,22 @@ class _Reader:
 
     def _keep_wanted(self, tables: dict[str, Table], logs: Logs) -> None:
         """Keeps each request inside the time window once, and finds the loads among them."""
-        offsets = {role: timeline.zone_offset(table) for role, table in tables.items()}
-        offset = next(
-            (known_offset for known_offset in offsets.values() if known_offset is not None), 0
-        )
-        ends = {
-            role: timeline.ended_at(t, offset if (own := offsets[role]) is None else own)
-            for role, t in tables.items()
-        }
-        dated = known(np.concatenate(list(ends.values())))
-        self._span = span = timeline.asked_span(
-            *self._window, offset, float(dated.min()) if len(dated) else None
-        )
+        offset = timeline.add_end_times(tables.values())
+        logged = timeline.logged_span(tables.values())
+        self._span = span = timeline.asked_span(*self._window, offset, logged and logged.start)
         if span != Span():
-            self._found.window, self._found.all_loads = span, _loads_of(tables, ends)
+            self._found.window, self._found.all_loads = span, _loads_of(tables)
         for role, table in list(tables.items()):
-            inside = np.arange(len(ends[role]))
             if span != Span():
-                inside = inside[(ends[role] >= span.start) & (ends[role] <= span.end)]
-            kept = inside[np.sort(np.unique(table[RID][inside], return_index=True)[1])]
-            logs.left_out.update(
-                outside_window=len(ends[role]) - len(inside), duplicates=len(inside) - len(kept)
-            )
-            if len(kept) < len(ends[role]):
-                tables[role], ends[role] = rows(table, kept), ends[role][kept]
-            if not len(kept):
+                logs.left_out["outside_window"] += _drop(table, _is_outside(table, span))
+            logs.left_out["duplicates"] += _drop(table, _is_repeat(table))
+            if not table.rows:
                 del tables[role]
         if not tables:
-            extent = (
-                " to ".join(timeline.on_log_clock(t, offset) for t in (dated.min(), dated.max()))
-                if len(dated)
-                else ""
-            )
+            extent = " to ".join(timeline.on_log_clock(t, offset) for t in logged or ())
             hint = f"The logs run from {extent}." if extent else "The logs have no times."
             raise UsageError(f"No request lies between --since and --until. {hint}")
-        self._found.loads = _loads_of(tables, ends)
+        self._found.loads = _loads_of(tables)
         self._found.all_loads = self._found.all_loads or self._found.loads
         self._warn_of_several(self._found.loads, offset)
 
@@ -182,12 +170,13 @@ class _Reader:
                 "Pick one with --since and --until."
             )
 
-    def _read_nodes(self) -> None:
+    def _read_node(self, name: str, path: Path, report: Callable[[int], None]) -> None:
         found = self._found
-        for name, path, report in self._each("telemetry"):
-            if (recording := read_recording(path, name, self._warnings, report)) is None:
+        with keeping_lines() as kept:
+            blocks = kept.passing(limits.blocks_of(path, "telemetry", report, self._warnings.add))
+            if (recording := read_recording(blocks, name, self._warnings)) is None:
                 self._warnings.add(f"{name} holds no samples.")
-                continue
+                return
             stem = Path(name.removesuffix(".gz")).stem
             stem = name.partition("/")[2] if stem in found.nodes else stem
             span = self._span or timeline.asked_span(
@@ -197,14 +186,34 @@ class _Reader:
             loaded = node.loaded([load.span for load in found.loads])
             active = node.figures(loaded) if loaded.any() else None
             found.nodes[stem] = {"hostname": hostname, **node.figures(), "active": active}
-            if summary := summarise_loaded(path, hostname, node, loaded):
+            if summary := summarise_loaded(kept, hostname, node, loaded):
                 found.node_summaries.append(summary)
-            del recording, node  # frees their memory before the next file is read
 
 
-def _loads_of(tables: dict[str, Table], ends: dict[str, Floats]) -> list[Load]:
-    role = max(reversed(tables), key=lambda role: (role != "prefill", len(ends[role])))
-    return timeline.find_loads(ends[role], stages.seconds_in_server(tables[role]))
+def _loads_of(tables: dict[str, Table]) -> list[Load]:
+    role = max(reversed(tables), key=lambda role: (role != "prefill", tables[role].rows))
+    return timeline.find_loads(tables[role])
+
+
+def _is_outside(table: Table, span: Span) -> Mask:
+    ends = table[timeline.ENDED_AT]
+    return ~((ends >= span.start) & (ends <= span.end))
+
+
+def _is_repeat(table: Table) -> Mask:
+    """Whether an earlier row has the same request."""
+    rids = table[RID]
+    rows = np.argsort(rids, kind="stable")
+    rids.sort()
+    is_repeat = np.zeros(table.rows, bool)
+    is_repeat[rows[1:][rids[1:] == rids[:-1]]] = True
+    return is_repeat
+
+
+def _drop(table: Table, which: Mask) -> int:
+    if count := int(which.sum()):
+        table.keep(~which)
+    return count
 
 
 def _files_under(home: Path) -> Iterator[Path]:
@@ -222,6 +231,10 @@ def _files_under(home: Path) -> Iterator[Path]:
 def _files_in(root: Path, folder: str) -> dict[str, Path]:
     """The files, by the names that messages use. Hidden files are skipped."""
     homes = [home for home in root.iterdir() if home.name.lower() == folder]
-    paths = sorted(path for home in homes for path in _files_under(home))
+    paths = sorted(islice(chain.from_iterable(map(_files_under, homes)), limits.MOST_FILES + 1))
+    limits.check_count(len(paths), limits.MOST_FILES, f"{folder}/", "files")
     names = (os.fsencode(path.relative_to(root)).decode(errors="replace") for path in paths)
-    return {name: path for name, path in zip(names, paths, strict=True) if "/." not in name}
+    files = {name: path for name, path in zip(names, paths, strict=True) if "/." not in name}
+    for name, path in files.items():
+        limits.check_size(path.stat().st_size, folder, name)
+    return files

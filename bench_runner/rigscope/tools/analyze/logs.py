@@ -11,14 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rigscope.system.input_files import line_blocks
-from rigscope.tools.analyze import grammar
-from rigscope.tools.analyze.common import Floats, Json, Mask, Warnings, to_floats
+from rigscope.tools.analyze import grammar, limits
+from rigscope.tools.analyze.common import Floats, Json, Warnings, to_floats
 from rigscope.tools.analyze.grammar import LOGGED_AT, RID, ROLES, ROOM, Shape, shape_of
 from rigscope.tools.analyze.server_args import args_in_log
-from rigscope_exporter.common.errors import UsageError
-
-Table = dict[str, NDArray[Any]]  # columns of equal length; NaN where a line lacks a field
+from rigscope.tools.analyze.table import Rows, Table
 
 _LONGEST_SECONDS = 86_400  # with an unset timestamp, a duration counts from 1970 or from boot
 _MOST_SHAPES_IN_A_BLOCK = 64
@@ -31,23 +28,24 @@ _IMPOSSIBLE = "left out, because a duration is negative or impossibly long"
 class Logs:
     def __init__(self, warnings: Warnings) -> None:
         self._warnings = warnings
-        self._parts: dict[str, list[Table]] = defaultdict(list)
+        self._tables: dict[str, Table] = defaultdict(Table)
         self.left_out: Counter[str] = Counter()
         self.server_args: dict[str, Json] = {}  # by file
 
     def read(self, path: Path, name: str, progress: Callable[[int], None]) -> None:
         self._name, self._first_line = name, 1
-        try:
-            for block in line_blocks(path, progress):
-                self._block = block
-                self._read_block(block)
-                self._first_line += block.count(b"\n")
-        except UsageError as error:
-            self._warnings.add(f"{error} What came before line {self._first_line:,} is used.")
+
+        def warn(problem: str) -> None:
+            self._warnings.add(f"{problem} What came before line {self._first_line:,} is used.")
+
+        for block in limits.blocks_of(path, "logs", progress, warn):
+            self._block = block
+            self._read_block(block)
+            self._first_line += block.count(b"\n")
         self._block = b""
 
     def tables(self) -> dict[str, Table]:
-        return {role: _joined(self._parts.pop(role)) for role in ROLES if role in self._parts}
+        return {role: self._tables[role] for role in ROLES if role in self._tables}
 
     def _read_block(self, block: bytes) -> None:
         if self._name not in self.server_args and (args := args_in_log(block)):
@@ -97,7 +95,7 @@ class Logs:
             self.left_out["other_types"] += len(lines)
             return
         texts = zip(*map(re.Match.groups, filter(None, matches)), strict=True)
-        table: Table = {}
+        table: dict[str, NDArray[Any]] = {}
         is_possible = is_request = np.ones(len(lines), bool)
         for (name, unit), column in zip(shape.columns, texts, strict=True):
             if name == RID:
@@ -114,7 +112,13 @@ class Logs:
         for line in compress(reversed(lines), (is_request & ~is_possible)[::-1].tolist()):
             self._leave_out(line, "impossible", _IMPOSSIBLE)
         if (kept := is_request & is_possible).any():
-            self._parts[shape.role].append(rows(table, np.flatnonzero(kept)[::-1]))
+            self._append(shape.role, {name: column[kept][::-1] for name, column in table.items()})
+
+    def _append(self, role: str, part: Rows) -> None:
+        table, what = self._tables[role], f"in its {role} lines"
+        limits.check_count(len({*table, *part}), limits.MOST_FIELDS, "logs/", f"fields {what}")
+        table.append(part)
+        limits.check_count(table.rows, limits.MOST_REQUEST_LINES, "logs/", f"requests {what}")
 
     def _leave_out(self, line: bytes, kind: str, what: str) -> None:
         self.left_out[kind] += 1
@@ -139,23 +143,6 @@ def _lines_with(marker: bytes, block: bytes) -> Iterator[bytes]:
 
 def is_duration(column: str) -> bool:
     return not column.startswith("#")
-
-
-def rows(table: Table, which: Mask | NDArray[np.intp]) -> Table:
-    return {name: column[which] for name, column in table.items()}
-
-
-def _joined(parts: list[Table]) -> Table:
-    """Column by column, so that the parts and the whole are never both in memory."""
-    lengths, table = [len(part[RID]) for part in parts], {}
-    for name in dict.fromkeys([name for part in parts for name in part]):
-        absent = 0 if name == ROOM else np.nan
-        pieces = (
-            p.pop(name) if name in p else np.full(n, absent)
-            for p, n in zip(parts, lengths, strict=True)
-        )
-        table[name] = np.concatenate(list(pieces))
-    return table
 
 
 def _moments(texts: Sequence[bytes | None]) -> Floats:

@@ -69,11 +69,7 @@ class Node:
             for rise, seconds in map(counters.__getitem__, _DIRECTIONS.values()):
                 busy |= rise > _BUSY_BYTES_PER_SECOND * seconds
         busy &= self._asked & (self._seconds > 0)
-        ends, during = self.recording.wall_time, np.zeros_like(busy)
-        for start, end in loads:
-            during |= (ends > start - _CLOCK_SLACK_SECONDS) & (
-                ends - self._seconds < end + _CLOCK_SLACK_SECONDS
-            )
+        during = self._is_during(loads)
         if (busy & during).any():
             busy &= during
         elif loads and busy.any():
@@ -88,6 +84,13 @@ class Node:
         for start, end in zip(before[is_pause], after[is_pause], strict=True):
             busy[start:end] = True
         return busy
+
+    def _is_during(self, loads: Sequence[Span]) -> Mask:
+        """`loads` are in order and apart, so only the first that is not over can hold a sample."""
+        starts, ends = np.array([*loads, (np.inf, np.inf)]).T
+        times = self.recording.wall_time
+        first = np.searchsorted(ends + _CLOCK_SLACK_SECONDS, times - self._seconds, "right")
+        return np.asarray(times > starts[first] - _CLOCK_SLACK_SECONDS)
 
     def figures(self, which: Mask | None = None) -> Json:
         which = self._asked if which is None else which

@@ -1,20 +1,18 @@
 """Puts a node's recording into columns, from which exact percentiles are quick to compute."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rigscope.system.input_files import line_blocks
 from rigscope.telemetry.decoding import NO_INDEX, decode_lines
 from rigscope.telemetry.table import WORD_BYTES, Line, PortLine
+from rigscope.tools.analyze import limits
 from rigscope.tools.analyze.common import Floats, Warnings
-from rigscope_exporter.common.errors import UsageError
 
 # For each stored field: its name in summary.json, and the statistic that goes with its mean.
 GPU_FIGURES = {
@@ -50,20 +48,19 @@ class Recording(NamedTuple):
     ports: dict[str, dict[str, Floats]]
 
 
-def read_recording(
-    path: Path, name: str, warnings: Warnings, progress: Callable[[int], None]
-) -> Recording | None:
+def read_recording(blocks: Iterable[bytes], name: str, warnings: Warnings) -> Recording | None:
     line_rows: list[Floats] = []
     gpus: dict[int, _Pieces] = defaultdict(list)
     ports: dict[str, _Pieces] = defaultdict(list)
     hostname, count = "", 0
-    samples = _first_nodes_samples(path, name, warnings, progress)
+    samples = _first_nodes_samples(blocks, name, warnings)
     while batch := list(islice(samples, _BATCH_LINES)):
         if not count:
             hostname = batch[0][1].hostname
         line_rows.append(np.array([_line_row(*sample) for sample in batch]))
         _add_devices([line for _, line in batch], count, gpus, ports)
         count += len(batch)
+        limits.check_count(max(len(gpus), len(ports)), limits.MOST_DEVICES, name, "GPUs or ports")
     if not count:
         return None
     numbers, wall_time, monotonic, is_first, has_event = np.concatenate(line_rows).T
@@ -77,19 +74,16 @@ def read_recording(
 
 
 def _first_nodes_samples(
-    path: Path, name: str, warnings: Warnings, progress: Callable[[int], None]
+    blocks: Iterable[bytes], name: str, warnings: Warnings
 ) -> Iterator[tuple[int, Line]]:
     source = None
-    try:
-        for number, line in decode_lines(line_blocks(path, progress), partial(warnings.at, name)):
-            if source is None:
-                source = line.source
-            if line.source == source:
-                yield number, line
-            else:
-                warnings.at(name, number, "left out, because it is from another node")
-    except UsageError as error:
-        warnings.add(str(error))
+    for number, line in decode_lines(blocks, partial(warnings.at, name)):
+        if source is None:
+            source = line.source
+        if line.source == source:
+            yield number, line
+        else:
+            warnings.at(name, number, "left out, because it is from another node")
 
 
 def _line_row(number: int, line: Line) -> tuple[float, ...]:

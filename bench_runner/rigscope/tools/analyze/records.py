@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from rigscope.findings import BOTTLENECK
 from rigscope.stats.distributions import distribution
 from rigscope.telemetry.summary import Telemetry
 from rigscope.tools.analyze.benchmarks import Benchmark
-from rigscope.tools.analyze.common import Json
+from rigscope.tools.analyze.common import Json, zero_unknown
 from rigscope.tools.analyze.experiment import Experiment
 from rigscope.tools.analyze.stages import OTHER, STAGES, TOTAL
 from rigscope.tools.analyze.summary import logged_requests
@@ -74,7 +73,7 @@ def _stages_record(
     if attribution["requests"]:
         for name in (TOTAL, *STAGES, OTHER):
             if name != "kv_transfer" or attribution["kv_separable"]:
-                metrics[STAGE_METRICS[name]] = distribution(np.nan_to_num(found.stages[name]))
+                metrics[STAGE_METRICS[name]] = distribution(zero_unknown(found.stages[name]))
         message = f"The bottleneck is {attribution['bottleneck']}. {attribution['advice']}"
         findings = [
             Finding(BOTTLENECK, "info", message, {"stage": attribution["bottleneck"]}),

@@ -8,10 +8,12 @@ decode   | prealloc         | transfer                                      | qu
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rigscope.tools.analyze.common import Floats, Json, known
-from rigscope.tools.analyze.grammar import KV_GIB_PER_SECOND, KV_MIB, RID, ROOM
-from rigscope.tools.analyze.logs import Table, is_duration
+from rigscope.tools.analyze.common import Floats, Json, Mask, known, zero_unknown
+from rigscope.tools.analyze.grammar import KV_GIB_PER_SECOND, KV_MIB, ROOM
+from rigscope.tools.analyze.logs import is_duration
+from rigscope.tools.analyze.table import Rows, Table
 from rigscope_exporter.records.units import MEBIBYTE
 
 OTHER, TOTAL = "other", "total"
@@ -51,53 +53,50 @@ _LEAST_TIMED_SHARE = 0.9
 
 
 def printed_durations(table: Table) -> Json:
-    columns = ((name, known(values)) for name, values in table.items() if is_duration(name))
-    return {
-        name: {
-            "count": len(values),
-            "mean_s": float(values.mean()),
-            **dict(zip(("p50_s", "p95_s"), np.percentile(values, (50, 95)).tolist(), strict=True)),
-        }
-        for name, values in columns
-        if len(values)
-    }
+    found = {}
+    for name in filter(is_duration, table):
+        if len(values := known(table[name])):
+            found[name] = {"count": len(values), "mean_s": float(values.mean())}
+            percentiles = np.percentile(values, (50, 95), overwrite_input=True).tolist()
+            found[name] |= zip(("p50_s", "p95_s"), percentiles, strict=True)
+    return found
 
 
-def seconds_in_server(table: Table) -> Floats:
-    return _admission(table) + _sum(table, _AFTER_ADMISSION)
+def seconds_in_server(rows: Rows) -> Floats:
+    return _admission(rows) + _sum(rows, _AFTER_ADMISSION)
 
 
-def join(prefill: Table, decode: Table) -> dict[str, Floats]:
+def join(prefill: Table, decode: Table) -> Table:
     """Each stage's seconds for every request that both roles logged, in prefill's order."""
-    (prefill_rooms, prefill_rows), (decode_rooms, decode_rows) = map(_rooms, (prefill, decode))
-    _, in_prefill, in_decode = np.intersect1d(
-        prefill_rooms, decode_rooms, assume_unique=True, return_indices=True
-    )
-    order = np.argsort(prefill_rows[in_prefill])
-    p, d = prefill_rows[in_prefill][order], decode_rows[in_decode][order]
-    forward, sending = prefill["forward_duration"][p], _sending_seconds(prefill)[p]
-    sending = np.minimum(sending, forward)
+    stages = Table()
+    if ROOM not in prefill or ROOM not in decode:
+        return stages
+    p, d = _partners(prefill, decode)
+    stages["decode_admission"] = decode.for_each_row(_admission)[d]
+    stages["prefill_queue"] = prefill["queue_duration"][p]
+    forward, sending = prefill["forward_duration"][p], prefill.for_each_row(_sending_seconds)[p]
+    np.minimum(sending, forward, out=sending)
     if np.isfinite(sending).sum() < _LEAST_TIMED_SHARE * len(sending):
         sending[:] = np.nan  # the other requests' transfers would be blamed on compute
-    stages = {
-        "decode_admission": _admission(decode)[d],
-        "prefill_queue": prefill["queue_duration"][p],
-        "prefill_compute": forward - np.nan_to_num(sending),
-        "kv_transfer": sending,  # NaN where the log does not say
-        "decode_queue": decode["queue_duration"][d],
-    }
-    waited = _sum(decode, ("transfer_duration",))[d]
-    stages[OTHER] = np.maximum(waited - stages["prefill_queue"] - forward, 0)
-    return stages | {TOTAL: sum(map(np.nan_to_num, stages.values()), np.zeros(len(p)))}
+    stages["prefill_compute"] = forward - zero_unknown(sending.copy())
+    stages["kv_transfer"] = sending  # NaN where the log does not say
+    del sending
+    stages["decode_queue"] = decode["queue_duration"][d]
+    other = decode.for_each_row(lambda rows: _sum(rows, ("transfer_duration",)))[d]
+    other -= stages["prefill_queue"]
+    other -= forward
+    stages[OTHER] = np.maximum(other, 0, out=other)
+    stages[TOTAL] = stages.for_each_row(lambda rows: _sum(rows, (*STAGES, OTHER)))
+    return stages
 
 
-def attribute(stages: dict[str, Floats]) -> Json:
-    count = len(stages[TOTAL])
+def attribute(stages: Table) -> Json:
+    count = stages.rows
     slowest = np.argsort(stages[TOTAL])[-math.ceil(_SLOWEST_SHARE * count) :]
     is_separable = bool(np.isfinite(stages["kv_transfer"]).any())
 
     def means(which: slice | np.ndarray) -> Json:
-        found: Json = {name: float(np.nan_to_num(s[which]).mean()) for name, s in stages.items()}
+        found: Json = {name: float(zero_unknown(stages[name][which]).mean()) for name in stages}
         total = found.pop(TOTAL)
         return {
             "bottleneck": max((*STAGES, OTHER), key=found.__getitem__),
@@ -122,8 +121,7 @@ def attribute(stages: dict[str, Floats]) -> Json:
 
 def kv_traffic(prefill: Table) -> Json:
     """The log prints MiB as MB and GiB/s as GB/s, and zero for what it did not measure."""
-    seconds = _sending_seconds(prefill)
-    sizes = np.nan_to_num(prefill.get(KV_MIB, seconds), posinf=0).clip(0) * MEBIBYTE
+    seconds, sizes = map(prefill.for_each_row, (_sending_seconds, _kv_bytes))
     timed = np.isfinite(seconds)
     return {
         "bytes": float(sizes.sum()) or None,
@@ -134,25 +132,50 @@ def kv_traffic(prefill: Table) -> Json:
     }
 
 
-def _sum(table: Table, names: tuple[str, ...]) -> Floats:
-    return sum((np.nan_to_num(table[n]) for n in names if n in table), np.zeros(len(table[RID])))
+def _sum(rows: Rows, names: tuple[str, ...]) -> Floats:
+    return sum((np.nan_to_num(rows[name]) for name in names if name in rows), _filled(rows, 0))
 
 
-def _admission(table: Table) -> Floats:
+def _filled(rows: Rows, value: float) -> Floats:
+    return np.full(len(next(iter(rows.values()))), value, float)
+
+
+def _admission(rows: Rows) -> Floats:
     """The total admission time where it is logged, and otherwise the sum of its parts."""
-    whole = _sum(table, _WHOLE_ADMISSIONS)
-    return np.where(whole > 0, whole, _sum(table, _ADMISSION_PARTS))
+    whole = _sum(rows, _WHOLE_ADMISSIONS)
+    return np.where(whole > 0, whole, _sum(rows, _ADMISSION_PARTS))
 
 
-def _sending_seconds(prefill: Table) -> Floats:
-    unknown = np.full(len(prefill[RID]), np.nan)
+def _kv_bytes(prefill: Rows) -> Floats:
+    return np.nan_to_num(prefill.get(KV_MIB, _filled(prefill, 0)), posinf=0).clip(0) * MEBIBYTE
+
+
+def _sending_seconds(prefill: Rows) -> Floats:
+    unknown = _filled(prefill, np.nan)
     size, speed = prefill.get(KV_MIB, unknown), prefill.get(KV_GIB_PER_SECOND, unknown)
     is_measured = (size > 0) & (speed > 0) & np.isfinite(size) & np.isfinite(speed)
     return np.asarray(np.divide(size / 1024, speed, out=unknown.copy(), where=is_measured))
 
 
-def _rooms(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Each `bootstrap_room` that only one request used, and that request's row."""
-    rooms, places, counts = np.unique(table.get(ROOM, []), return_index=True, return_counts=True)
-    alone = (counts == 1) & (rooms != 0)
-    return rooms[alone], places[alone]
+def _partners(prefill: Table, decode: Table) -> tuple[Mask, NDArray[np.int32]]:
+    """Which of prefill's rows have a partner among decode's, and the row of each partner."""
+    rooms, rows = _rooms(decode)
+    own_rooms, own_rows = _rooms(prefill)
+    partners = np.full(prefill.rows, -1, np.int32)
+    if len(rooms):
+        places = np.searchsorted(rooms[:-1], own_rooms)
+        is_shared = rooms[places] == own_rooms
+        del rooms, own_rooms
+        partners[own_rows[is_shared]] = rows[places][is_shared]
+    return partners >= 0, partners[partners >= 0]
+
+
+def _rooms(table: Table) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Each `bootstrap_room` that only one request used, in order, and that request's row."""
+    rooms = table[ROOM]
+    rows = np.argsort(rooms).astype(np.int32)
+    rooms.sort()
+    is_alone, differs = rooms != 0, rooms[1:] != rooms[:-1]
+    is_alone[1:] &= differs
+    is_alone[:-1] &= differs
+    return rooms[is_alone], rows[is_alone]

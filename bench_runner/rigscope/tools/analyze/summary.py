@@ -8,7 +8,7 @@ import numpy as np
 
 from rigscope.tools.analyze.common import Json
 from rigscope.tools.analyze.experiment import Experiment
-from rigscope.tools.analyze.stages import OTHER, TOTAL, attribute
+from rigscope.tools.analyze.stages import OTHER, attribute
 from rigscope_exporter.records.units import format_quantity
 
 _LEAST_JOINED_SHARE, _MOST_OTHER_SHARE = 0.9, 0.2
@@ -18,7 +18,7 @@ _LEAST_RECORDED_SHARE = 0.8
 
 def summarise_experiment(found: Experiment) -> Json:
     attribution: Json = {"requests": 0, "bottleneck": None}
-    if len(found.stages.get(TOTAL, ())):
+    if found.stages.rows:
         attribution = attribute(found.stages)
     attribution["kv"] = _kv(found)
     attribution["notes"] = [*_limits(found, attribution), *_kv_notes(found, attribution["kv"])]

@@ -3,8 +3,10 @@
 import itertools
 import math
 import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +14,13 @@ import numpy as np
 from rigscope.system.dates import parse_moment
 from rigscope.tools.analyze.common import Floats, known
 from rigscope.tools.analyze.grammar import ENTRY, LOGGED_AT
-from rigscope.tools.analyze.logs import Table
 from rigscope.tools.analyze.stages import seconds_in_server
+from rigscope.tools.analyze.table import Rows, Table
 from rigscope_exporter.common.errors import UsageError
 
 Moment = datetime | time
+
+ENDED_AT = "#ended_at"  # a column that `add_end_times` adds
 
 _EARLIEST_EPOCH, _LATEST_EPOCH = 1e9, 1e10
 _ZONE_STEP_SECONDS, _FARTHEST_ZONE_SECONDS = 900, 14 * 3600
@@ -52,20 +56,37 @@ def parse_window_time(text: str) -> Moment:
     return moment if _ZONE.search(text) else moment.replace(tzinfo=None)
 
 
-def zone_offset(table: Table) -> float | None:
-    """How far the log's clock is ahead of UTC, where its lines also carry an epoch time."""
-    gaps = known(table[LOGGED_AT] - _entered_at(table) - seconds_in_server(table))
-    offset = (
-        round(float(np.median(gaps)) / _ZONE_STEP_SECONDS) * _ZONE_STEP_SECONDS
-        if len(gaps)
-        else None
-    )
-    return offset if offset is not None and abs(offset) <= _FARTHEST_ZONE_SECONDS else None
+def add_end_times(tables: Collection[Table]) -> float:
+    """Returns how far the logs' clock is ahead of UTC. A log that cannot tell uses another's."""
+    offsets = list(map(_zone_offset, tables))
+    usual = next((offset for offset in offsets if offset is not None), 0)
+    for table, own in zip(tables, offsets, strict=True):
+        table[ENDED_AT] = table.for_each_row(
+            partial(_ended_at, offset=usual if own is None else own)
+        )
+    return usual
 
 
-def ended_at(table: Table, offset: float) -> Floats:
-    logged = table[LOGGED_AT] - offset
-    return np.where(np.isnan(logged), _entered_at(table) + seconds_in_server(table), logged)
+def _zone_offset(table: Table) -> float | None:
+    """It is known where the lines also carry an epoch time."""
+    gaps = known(table.for_each_row(lambda r: r[LOGGED_AT] - _entered_at(r) - seconds_in_server(r)))
+    if not len(gaps):
+        return None
+    steps = round(float(np.median(gaps, overwrite_input=True)) / _ZONE_STEP_SECONDS)
+    offset = steps * _ZONE_STEP_SECONDS
+    return offset if abs(offset) <= _FARTHEST_ZONE_SECONDS else None
+
+
+def _ended_at(rows: Rows, offset: float) -> Floats:
+    logged = rows[LOGGED_AT] - offset
+    return np.where(np.isnan(logged), _entered_at(rows) + seconds_in_server(rows), logged)
+
+
+def logged_span(tables: Iterable[Table]) -> Span | None:
+    """From the end of the first request to the end of the last. None if no line has a time."""
+    ends = (known(table[ENDED_AT]) for table in tables)
+    edges = [float(edge) for own in ends if len(own) for edge in (own.min(), own.max())]
+    return Span(min(edges), max(edges)) if edges else None
 
 
 def asked_span(
@@ -91,11 +112,12 @@ def asked_span(
     return span
 
 
-def find_loads(ends: Floats, durations: Floats) -> list[Load]:
+def find_loads(table: Table) -> list[Load]:
     """A load is a series of requests with no long pause in it."""
-    dated = np.isfinite(ends)
-    order = np.argsort((ends - durations)[dated])
-    starts, busy_until = (ends - durations)[dated][order], np.maximum.accumulate(ends[dated][order])
+    starts = known(table.for_each_row(lambda rows: rows[ENDED_AT] - seconds_in_server(rows)))
+    busy_until = known(table[ENDED_AT])[np.argsort(starts)]
+    np.maximum.accumulate(busy_until, out=busy_until)
+    starts.sort()
     if not len(starts):
         return []
     usual_gap = np.percentile(np.diff(starts), 50, method="lower") if len(starts) > 1 else 0
@@ -111,6 +133,6 @@ def on_log_clock(epoch: float, offset: float) -> str:
     return f"{datetime.fromtimestamp(epoch + offset, UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def _entered_at(table: Table) -> Floats:
-    entered = table.get(ENTRY, np.full(len(table[LOGGED_AT]), np.nan))
+def _entered_at(rows: Rows) -> Floats:
+    entered = rows.get(ENTRY, np.full(len(rows[LOGGED_AT]), np.nan))
     return np.where((entered > _EARLIEST_EPOCH) & (entered < _LATEST_EPOCH), entered, np.nan)

@@ -17,6 +17,7 @@ from typing import Any
 
 from benchmarks.rig import check
 from rigscope import measure
+from rigscope.workloads.train import probes
 from rigscope.workloads.train.settings import MODELS
 from tests.rig.workloads import records_in_process
 
@@ -30,15 +31,17 @@ def train(model: str, epochs: int, shorten: float) -> dict[str, Any]:
     return record
 
 
-def trial(model: str, shorten: float) -> tuple[float, bool]:
-    """The projection's error, and whether its range held the real time."""
+def trial(model: str, shorten: float) -> tuple[float, bool, float]:
+    """The projection's error, whether its range held the real time, and the range's factor."""
     projected = train(model, _SHORT_EPOCHS, shorten)["metrics"]["projected_training_seconds"]
     long = train(model, _LONG_EPOCHS, shorten)
     real = sum(long["params"]["epoch_times"])
     real += sum(long["metrics"][f"{part}_seconds"]["value"] for part in ("startup", "warmup"))
     value, low, high = (projected[key] for key in ("value", "ci_low", "ci_high"))
-    print(f"{model}: projected {value:.1f} s ({low:.1f} to {high:.1f}), took {real:.1f} s")
-    return abs(value / real - 1), low <= real <= high
+    print(
+        f"{model}: projected {value:.1f} s ({low:.1f} to {high:.1f}), took {real:.1f} s", flush=True
+    )
+    return abs(value / real - 1), low <= real <= high, high / value
 
 
 def step_cost_seconds() -> float:
@@ -52,12 +55,15 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1, help="For each model.")
     parser.add_argument("--shorten", type=float, default=1, help="Divides an epoch's steps.")
     options = parser.parse_args()
+    probes._BUDGET_SECONDS = 0  # noqa: SLF001 - finding each run's limit would only add time
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["RIGSCOPE_DATA_DIR"] = folder
         train("DQN", 1, 1000)  # only the first run of a process pays for imports
         models = options.trials * options.models
-        errors, held = zip(*(trial(model, options.shorten) for model in models), strict=True)
+        trials = [trial(model, options.shorten) for model in models]
+        errors, held, factors = zip(*trials, strict=True)
+        print(f"The median range ends at {statistics.median(factors):.2f} times the projection.")
         passed = [
             check("Real times outside the range, %", 100 * held.count(False) / len(held), 10),
             check("Median error, %", 100 * statistics.median(errors), 10),

@@ -1,6 +1,7 @@
 """`rigscope recommend`, in a made-up world whose physics is known."""
 
 import shlex
+from functools import partial
 
 import pytest
 
@@ -17,13 +18,13 @@ EFFICIENCY = 0.7
 SIZES = {"small": 2e9, "large": 9e9}
 
 
-def runs_of(name, bandwidth, models=SIZES):
+def runs_of(name, bandwidth, models=SIZES, fixed_seconds=0):
     machine = a_machine(name, f"GPU {name}")
     measured = {"memory_bandwidth_bytes_per_second": {"value": bandwidth}}
     yield a_run(kind="baseline", subject="cuda:0", metrics=measured, **machine)
     for model in models:
         metrics = {
-            SPEED: {"value": EFFICIENCY * bandwidth / SIZES[model]},
+            SPEED: {"value": 1 / (SIZES[model] / (EFFICIENCY * bandwidth) + fixed_seconds)},
             "model_on_gpu_ratio": {"value": 1},
         }
         yield a_run(
@@ -35,12 +36,11 @@ def runs_of(name, bandwidth, models=SIZES):
 
 
 def test_an_export_from_two_folders_predicts_a_machine_that_ran_no_model(tmp_path):
-    first = save(
-        tmp_path / "a", [*runs_of("h1", 3e11), *runs_of("h2", 5e11), *runs_of("h3", 1.5e12)]
-    )
+    runs = partial(runs_of, fixed_seconds=0.002)
+    first = save(tmp_path / "a", [*runs("h1", 3e11), *runs("h2", 5e11), *runs("h3", 1.5e12)])
     (idle,) = runs_of("h5", 8e11, [])
     idle["inventory"]["host_id"] = "0123456789abcdef"
-    second = save(tmp_path / "b", [*runs_of("h4", 1e12), idle])
+    second = save(tmp_path / "b", [*runs("h4", 1e12), idle])
     in_process(
         "export", "--from", first, second, "--anonymous", "--output", tmp_path / "all.parquet"
     )
@@ -54,7 +54,8 @@ def test_an_export_from_two_folders_predicts_a_machine_that_ran_no_model(tmp_pat
 
     assert list(rows) == ["small"]
     assert rows["small"]["source"] == "predicted"
-    assert rows["small"]["tokens_per_second"] == pytest.approx(EFFICIENCY * 8e11 / 2e9, rel=0.03)
+    seconds = 2e9 / (EFFICIENCY * 8e11) + 0.002
+    assert rows["small"]["tokens_per_second"] == pytest.approx(1 / seconds, rel=0.03)
     assert (answer["accuracy"]["hosts"], answer["accuracy"]["predictions"]) == (4, 8)
     assert answer["accuracy"]["p90_error"] < 0.03
 

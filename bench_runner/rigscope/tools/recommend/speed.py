@@ -19,7 +19,7 @@ _OWN_RUNS = "runs of other models on that device"
 _DEVICE_CLASS, _BANDWIDTH_ALONE = "published speeds of similar GPUs", "bandwidth alone"
 BUILT_IN_BASES = (_DEVICE_CLASS, _BANDWIDTH_ALONE)
 
-_RIDGE = 0.002  # keeps the two costs in their usual ratio until very different sizes were seen
+_RIDGE = 0.02  # keeps the two costs in their usual ratio until very different sizes were seen
 _LEAST_FACTOR, _LEAST_ERRORS = 1.1, 5
 # The figures of a GPU class rest on many machines, so one or two others do not replace them.
 _LEAST_PEERS = {"gpu": 3, "cpu": 1}

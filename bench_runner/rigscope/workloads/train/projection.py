@@ -13,9 +13,7 @@ from rigscope_exporter.records.record import Stat
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 JOULES_PER_KWH = 3.6e6
 
-# A machine's speed drifts, and drift does not average out over a measurement as noise does.
-_LASTING_SHARE = 0.3  # of the variance between blocks
-_UNSEEN_DRIFT = 0.12  # slower changes, of which a short measurement shows nothing
+_UNSEEN_DRIFT = 0.15  # slow changes in a machine's speed, which a short measurement cannot show
 
 
 class Prices(NamedTuple):
@@ -26,7 +24,8 @@ class Prices(NamedTuple):
 def project(step_seconds: Sequence[float], steps: int, before_seconds: float) -> Stat:
     """Uses the mean step time. The median would leave out pauses, which a long job has too.
 
-    The range is for the job's real total, so it is wider than a confidence interval of the mean.
+    Drift does not average out as noise does, so the range is a prediction interval for one more
+    block of steps, and not a confidence interval of their mean.
     """
     series = np.asarray(step_seconds, float)
     mean = float(series.mean())
@@ -34,7 +33,7 @@ def project(step_seconds: Sequence[float], steps: int, before_seconds: float) ->
         return Stat(before_seconds + steps * mean)
     blocks = [block.mean() for block in np.array_split(series, min(BLOCKS, len(series)))]
     spread = student_t(len(blocks) - 1) * float(np.std(blocks, ddof=1)) / mean
-    factor = math.exp(math.sqrt(spread**2 * (1 / len(blocks) + _LASTING_SHARE) + _UNSEEN_DRIFT**2))
+    factor = math.exp(math.sqrt(spread**2 * (1 + 1 / len(blocks)) + _UNSEEN_DRIFT**2))
     return _scaled(Stat(mean, ci_low=mean / factor, ci_high=mean * factor), steps, before_seconds)
 
 

@@ -1,11 +1,12 @@
 """Shows how far `recommend` is from real speeds.
 
-    python -m benchmarks.recommend_accuracy TABLE.csv     # against published GPU speeds
+    python -m benchmarks.recommend_accuracy [TABLE.csv]   # against published GPU speeds
     python -m benchmarks.recommend_accuracy --ollama      # against the real Ollama on this CPU
 
 A table has the columns gpu, bandwidth_gb_s, params_b, quant and decode_tok_s, and may have
-active_params_b and context_tokens. Each class of device is fitted again for each GPU, without
-that GPU's rows. The fits on all rows are the figures for `rigscope/speed/delivery.py`.
+active_params_b and context_tokens. For each GPU, its class is fitted again to
+`published_speeds.csv` without that GPU's rows. The fits on all rows of that file are the figures
+for `rigscope/speed/delivery.py`.
 """
 
 import argparse
@@ -28,6 +29,8 @@ from rigscope.speed.peaks import matching_devices
 from rigscope.tools.recommend.models import from_parameter_count
 from tests.rig.processes import records_of, rigscope
 from tests.rig.servers import MODEL, real_ollama
+
+TABLE = Path(__file__).with_name("published_speeds.csv")
 
 _OTHERS = {"smol:q4": "q4_K_M", "smol:f16": None}
 _USUAL_CONTEXT_TOKENS = 512
@@ -71,11 +74,13 @@ def fit(rows: Sequence[Row], start: DeviceClass) -> DeviceClass:
     return changed(least_squares(errors, [0.8, 1], bounds=bounds, loss="soft_l1", f_scale=0.1).x)
 
 
-def ratios_left_out(rows: Sequence[Row], class_of: Callable[[Row], DeviceClass]) -> list[float]:
-    """A class that has no other GPU in the table gets a fit on all the other rows."""
+def ratios_left_out(
+    rows: Sequence[Row], class_of: Callable[[Row], DeviceClass], known: Sequence[Row]
+) -> list[float]:
+    """Fits to `known`. A class that has no other GPU there gets a fit on all the other rows."""
     fits = {}
     for chip, own in {(row.chip, class_of(row)) for row in rows}:
-        others = [row for row in rows if row.chip != chip]
+        others = [row for row in known if row.chip != chip]
         fits[chip, own] = fit([row for row in others if class_of(row) == own] or others, own)
     return [row.ratio(fits[row.chip, class_of(row)]) for row in rows]
 
@@ -90,10 +95,11 @@ def summary(ratios: Sequence[float]) -> str:
 
 def judge(rows: Sequence[Row], class_of: Callable[[Row], DeviceClass], least: float = 1) -> float:
     """Prints the errors, and returns their median in percent."""
-    pairs = list(zip(rows, ratios_left_out(rows, class_of), strict=True))
+    known = read_table(TABLE)
+    pairs = list(zip(rows, ratios_left_out(rows, class_of, known), strict=True))
     for shipped in dict.fromkeys(map(class_of, rows)):
         own = [(row, ratio) for row, ratio in pairs if class_of(row) == shipped]
-        found = fit([row for row, _ in own], shipped)
+        found = fit([row for row in known if class_of(row) == shipped], shipped)
         print(f"  {shipped.name:20}{summary([ratio for _, ratio in own])}")
         print(f"{'':23}fit on all: {found.efficiency:.2f}, {1000 * found.fixed_seconds:.1f} ms")
     if experts := [ratio for row, ratio in pairs if row.has_experts]:
@@ -147,9 +153,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    against = parser.add_mutually_exclusive_group(required=True)
-    against.add_argument("table", nargs="?", type=Path)
-    against.add_argument("--ollama", action="store_true")
+    parser.add_argument("table", nargs="?", type=Path, default=TABLE)
+    parser.add_argument("--ollama", action="store_true")
     options = parser.parse_args()
     if not options.ollama:
         sys.exit(not against_table(options.table))

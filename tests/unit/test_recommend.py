@@ -1,13 +1,21 @@
 """`rigscope recommend`, in a made-up world whose physics is known."""
 
 import shlex
+from collections import defaultdict
 from functools import partial
 
 import pytest
 
-from benchmarks.recommend_accuracy import Row, ratios_left_out
+from benchmarks.recommend_accuracy import (
+    TABLE,
+    Row,
+    against_table,
+    fit,
+    ratios_left_out,
+    read_table,
+)
 from rigscope.servers.ollama.api import Details, Listed, Shown, Tensor
-from rigscope.speed.delivery import ANY_GPU
+from rigscope.speed.delivery import ANY_GPU, gpu_class
 from rigscope.speed.ollama import model_facts_of
 from rigscope.tools.recommend.models import from_params
 from rigscope_exporter.common.errors import UsageError
@@ -186,9 +194,24 @@ def test_the_fit_finds_a_class_from_other_gpus_and_ignores_the_one_left_out():
 
     rows = [row(f"{b} GB/s", b * 1e9, size) for b in (200, 900) for size in (1e9, 2e10)]
 
-    ratios = ratios_left_out([*rows, row("slow", 5e11, 5e9, 2)], lambda _: ANY_GPU)
+    slow = row("slow", 5e11, 5e9, 2)
 
-    assert ratios[-1] == pytest.approx(2, rel=0.001)
+    assert ratios_left_out([slow], lambda _: ANY_GPU, [*rows, slow]) == pytest.approx(
+        [2], rel=0.001
+    )
+
+
+def test_the_published_speeds_are_predicted_within_the_targets(capsys):
+    assert against_table(TABLE), capsys.readouterr().out
+
+
+def test_the_shipped_figures_are_the_fit_of_the_published_speeds():
+    by_class = defaultdict(list)
+    for row in read_table(TABLE):
+        by_class[gpu_class(row.gpu, row.bytes_per_second)].append(row)
+
+    for shipped, rows in by_class.items():
+        assert fit(rows, shipped) == pytest.approx(shipped, rel=0.04)
 
 
 def test_the_range_ends_at_the_physical_limit(data_dir):

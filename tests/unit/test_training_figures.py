@@ -43,6 +43,13 @@ def test_the_range_holds_the_real_total_of_a_drifting_machine(drift, drift_steps
     assert np.median([stat.ci_high / stat.value for stat, _ in ranges]) < 1.15 + 2 * drift
 
 
+def test_a_brief_measurement_gets_a_wider_range():
+    brief, long = (project([0.01] * steps, 1000, 0) for steps in (50, 5000))
+
+    assert (brief.value, long.value) == pytest.approx((10, 10))
+    assert (brief.ci_high, long.ci_high) == pytest.approx((13.5, 11.6), rel=0.01)
+
+
 def test_a_cost_is_whole_or_absent():
     assert running_costs(Stat(7200), 500, Prices(0.3, 1))["projected_cost"].value == pytest.approx(
         2.3

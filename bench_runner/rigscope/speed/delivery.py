@@ -31,10 +31,10 @@ class DeviceClass(NamedTuple):
 
 
 NVIDIA = DeviceClass("NVIDIA without HBM", 0.84, 0.0015, 1.3)
-HBM = DeviceClass("GPU with HBM", 0.54, 0.0025, 1.4)
+HBM = DeviceClass("GPU with HBM", 0.56, 0.0024, 1.4)
 RADEON = DeviceClass("AMD Radeon", 0.86, 0.0029, 1.3)
-APPLE = DeviceClass("Apple", 0.86, 0.0040, 1.2)
-APPLE_ULTRA = DeviceClass("Apple Ultra", 0.76, 0.0048, 1.35)
+APPLE = DeviceClass("Apple", 0.87, 0.0041, 1.2)
+APPLE_ULTRA = DeviceClass("Apple Ultra", 0.76, 0.0049, 1.35)
 ANY_GPU = DeviceClass("Unknown GPU", 0.82, 0.0021, 1.45)
 CPU = DeviceClass("CPU", 0.6, 0.003, 2.0)  # assumed, not fitted
 

@@ -13,7 +13,8 @@ from rigscope_exporter.records.record import Stat
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 JOULES_PER_KWH = 3.6e6
 
-_UNSEEN_DRIFT = 0.15  # slow changes in a machine's speed, which a short measurement cannot show
+# Changes in a machine's speed that are too slow to show in a measurement, by its length.
+_MEASURED_SECONDS, _UNSEEN_DRIFT = (1, 10), (0.3, 0.15)
 
 
 class Prices(NamedTuple):
@@ -33,7 +34,8 @@ def project(step_seconds: Sequence[float], steps: int, before_seconds: float) ->
         return Stat(before_seconds + steps * mean)
     blocks = [block.mean() for block in np.array_split(series, min(BLOCKS, len(series)))]
     spread = student_t(len(blocks) - 1) * float(np.std(blocks, ddof=1)) / mean
-    factor = math.exp(math.sqrt(spread**2 * (1 + 1 / len(blocks)) + _UNSEEN_DRIFT**2))
+    unseen = float(np.interp(series.sum(), _MEASURED_SECONDS, _UNSEEN_DRIFT))
+    factor = math.exp(math.sqrt(spread**2 * (1 + 1 / len(blocks)) + unseen**2))
     return _scaled(Stat(mean, ci_low=mean / factor, ci_high=mean * factor), steps, before_seconds)
 
 

@@ -59,7 +59,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["RIGSCOPE_DATA_DIR"] = folder
-        train("DQN", 1, 1000)  # only the first run of a process pays for imports
+        for model in options.models:  # only a model's first run in a process pays for imports
+            train(model, 1, 1000)
         models = options.trials * options.models
         trials = [trial(model, options.shorten) for model in models]
         errors, held, factors = zip(*trials, strict=True)

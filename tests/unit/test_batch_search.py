@@ -47,6 +47,12 @@ def test_equal_speeds_are_a_tie():
     assert sum(32 in tied for tied in found) == 0
 
 
+def test_a_tie_from_noise_does_not_favour_a_much_slower_batch():
+    searches = [searched(peak_at(256), noise=0.3, seed=seed) for seed in range(100)]
+
+    assert sum(peak_at(256)(search.best()) >= 0.4 for search in searches) >= 90  # the peak is 0.5
+
+
 def test_disturbed_trials_do_not_end_the_search_early():
     calls = itertools.count()
 

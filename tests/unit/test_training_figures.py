@@ -47,7 +47,7 @@ def test_a_brief_measurement_gets_a_wider_range():
     brief, long = (project([0.01] * steps, 1000, 0) for steps in (50, 5000))
 
     assert (brief.value, long.value) == pytest.approx((10, 10))
-    assert (brief.ci_high, long.ci_high) == pytest.approx((13.5, 11.6), rel=0.01)
+    assert (brief.ci_high, long.ci_high) == pytest.approx((14.9, 11.6), rel=0.01)
 
 
 def test_a_cost_is_whole_or_absent():

@@ -35,7 +35,7 @@ class BatchSearch:
         self._try_between()
         self._compare(self._close_to_the_fastest(), most_rounds)
         # Noise may have ended a walk early. The winner must have been compared with larger batches.
-        while self.contenders and (untried := self._untried_above(self.contenders[0])):
+        while (best := self.best()) and (untried := self._untried_above(best)):
             known = set(self.trials)
             self._walk(untried // 2, 2)
             self._try_between()
@@ -43,6 +43,11 @@ class BatchSearch:
 
     def speed(self, batch: int) -> float:
         return statistics.geometric_mean(stat.value for stat in self.trials[batch])
+
+    def best(self) -> int | None:
+        """The smallest that is close to the fastest. A tie may only mean that there was noise."""
+        top = max(map(self.speed, self.contenders), default=0)
+        return min((b for b in self.contenders if _CLEAR_GAIN * self.speed(b) >= top), default=None)
 
     def _try_between(self) -> None:
         """Memory that is too small for the next doubling may still hold half of it."""

@@ -32,7 +32,7 @@ class ModelSearch:
     def run(self) -> None:
         with suppress(_StoppedError):
             self._search.run(self._job.settings.batch_size, self._job.settings.epochs)
-            self.best = min(self._search.contenders, default=None)  # it needs the least memory
+            self.best = self._search.best()
 
     @property
     def record(self) -> Record:
@@ -47,7 +47,7 @@ class ModelSearch:
         search = self._search
         return {
             "best": self.best,
-            "tied": search.contenders[1:] if self.best else [],
+            "tied": [batch for batch in search.contenders if self.best and batch != self.best],
             "out_of_memory": sorted(search.too_large),
             "samples_per_second": {batch: search.speed(batch) for batch in sorted(search.trials)},
         }
@@ -65,8 +65,9 @@ class ModelSearch:
         text = f"{name}: --batch-size {self.best} is the fastest that fits ({figures})."
         if len(tied := search.contenders) > 1:
             text = (
-                f"{name}: the batch sizes {', '.join(map(str, tied[:-1]))} and {tied[-1]} tie. "
-                f"--batch-size {self.best} needs the least memory ({figures})."
+                f"{name}: the batch sizes {', '.join(map(str, tied[:-1]))} and {tied[-1]} tie "
+                f"within the noise. --batch-size {self.best} is the smallest that came within 5% "
+                f"of the fastest ({figures})."
             )
         if 2 * self.best > LARGEST_BATCH and not search.too_large:
             text += " The search tries no larger batch."

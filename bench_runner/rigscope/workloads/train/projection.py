@@ -14,7 +14,7 @@ HOUR, DAY, WEEK = 3600, 86_400, 604_800
 JOULES_PER_KWH = 3.6e6
 
 # Changes in a machine's speed that are too slow to show in a measurement, by its length.
-_MEASURED_SECONDS, _UNSEEN_DRIFT = (1, 10), (0.3, 0.15)
+_MEASURED_SECONDS, _UNSEEN_DRIFT = (1, 10), (0.4, 0.15)
 
 
 class Prices(NamedTuple):

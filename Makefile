@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+# Python compiles the few modules that are used, which halves the time to install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help run up demo quick test stress lint generate
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1|/p' Makefile | awk -F'|' '{printf "%-16s%s\n", $$1, $$2}'
 
-run: .venv/product ## Start the exporter and measure this machine, without Docker
+run: .venv/product ## Check and measure this machine, without Docker
 	@$(BIN)/python -m scripts.run_local
 
 up: ## Start the exporter, Prometheus and Grafana in Docker
@@ -39,10 +41,11 @@ generate: .venv/development ## Rewrite the dashboards' JSON and the reference pa
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or later is needed. Name one: make PYTHON=python3.12" >&2; exit 2; }
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -m venv .venv
 
 .venv/product: pyproject.toml exporter/pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e .
+	@echo "Installing rigscope into .venv. This is done once, and takes about half a minute."
+	@$(INSTALL) -e .
 	@touch $@
 
 .venv/development: pyproject.toml exporter/pyproject.toml constraints.txt | $(BIN)/pip

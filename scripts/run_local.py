@@ -1,4 +1,4 @@
-"""`make run`: the exporter, Prometheus if it is installed, and a first result, without Docker."""
+"""`make run`: the exporter, Prometheus if it is installed, and the first answers."""
 
 import os
 import shutil
@@ -6,16 +6,19 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-from rigscope.servers.ollama.address import server_url
-from rigscope.servers.ollama.client import Client, OllamaError
+from rich.text import Text
+
 from rigscope.system import interrupts
+from rigscope.terminal.console import Terminal
+from rigscope.terminal.tables import pairs
 from rigscope_exporter.common.addresses import join_host_port
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.values import listen_address
 from rigscope_exporter.config.options import load_config
+from scripts import first_answers
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _COMMANDS = Path(sys.executable).parent
@@ -45,19 +48,18 @@ def _run(servers: ExitStack) -> int:
         )
     exporter = _start(servers, [str(_COMMANDS / "rigscope-exporter"), "--log.level=warn"], address)
     url = f"http://{join_host_port(*address)}"
-    places = {"Results and probes": f"{url}/", "Metrics": f"{url}/metrics"}
-    places["Prometheus"] = _start_prometheus(servers, Path(config.data_dir), address)
+    prometheus = _start_prometheus(servers, Path(config.data_dir), address)
 
-    _benchmark("baseline", url)
-    if _ollama_answers():
-        _benchmark("ollama", url)
-    else:
-        print("\nNo Ollama server was found, so no model was measured.")
-    places["Choose a model"] = f"{os.path.relpath(_COMMANDS / 'rigscope')} recommend"
-    places["More benchmarks"] = f"{os.path.relpath(_COMMANDS / 'rigscope')} --help"
-    places["Dashboards"] = "make up (needs Docker)"
-    print("", *(f"{name:20}{place}" for name, place in places.items()), sep="\n")
-    print("\nRunning until Ctrl-C.", flush=True)
+    terminal = Terminal()
+    summary = first_answers.answer(url, Path(config.data_dir), terminal)
+    places = {
+        "Exporter": f"{url}/",
+        "Prometheus": prometheus,
+        "Dashboards": "make up (needs Docker)",
+        "More benchmarks": f"{os.path.relpath(first_answers.RIGSCOPE)} --help",
+    }
+    facts = {title: lines for title, lines in summary.items() if lines} | places
+    terminal.show([Text("\nSummary", "bold"), pairs(facts), "\nRunning until Ctrl-C."])
     return exporter.wait()
 
 
@@ -109,28 +111,6 @@ def _answers(address: tuple[str, int]) -> bool:
     except OSError:
         return False
     return True
-
-
-def _ollama_answers() -> bool:
-    try:
-        with Client(server_url(os.environ.get("OLLAMA_HOST", "")), timeout_seconds=5) as client:
-            client.version()
-    except (OllamaError, UsageError):
-        return False
-    return True
-
-
-def _benchmark(command: str, url: str) -> None:
-    print(f"\n$ rigscope {command}", flush=True)
-    with subprocess.Popen([_COMMANDS / "rigscope", command, "--push", url]) as process:
-        try:
-            process.wait()
-        except KeyboardInterrupt:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)  # after Ctrl-C it has had the same signal, and is saving its run
-            process.terminate()
-            process.wait()
-            raise
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import psutil
 import pytest
@@ -149,7 +150,11 @@ def test_make_run_shows_a_real_result_and_ends_cleanly(tmp_path):
     with running(command, log, env, cwd=REPOSITORY) as process:
         eventually(lambda: "until Ctrl-C" in log.read_text() or process.poll() is not None, 120)
         assert re.search(r"cpu +[\d.]+ [MGT]B/s +[\d.]+ [GT]?FLOP/s", log.read_text())
-        assert f"http://{exporter}/" in log.read_text()
+        before, _, summary = log.read_text().partition("\nSummary")
+        assert before.index("$ rigscope check") < before.index("$ rigscope baseline")
+        assert f"http://{exporter}/" in summary
+        assert re.search(r"How fast\? +cpu: Memory bandwidth [\d.]+ [MGT]B/s", summary)
+        assert "Memory bandwidth" in Path(re.search(r"file://(\S+)", summary)[1]).read_text()
         eventually(lambda: Prometheus(f"http://{listen}").query("rigscope_case_last_ok"))
         family = psutil.Process(process.pid).children(recursive=True)
         os.kill(process.pid, signal.SIGTERM)

@@ -36,12 +36,11 @@ spec:
         severity: info
         check: probe_not_allowed
       annotations:
-        summary: A probe may not open its devices ({{ if $labels.gpu }}GPU {{ $labels.gpu }}{{ else }}{{
-          $labels.component }}{{ end }} on {{ $labels.instance }}{{ if $labels.xid }}, XID {{ $labels.xid
-          }}{{ end }}).
-        description: The user may not open the driver's device files. That is normal inside a job that
-          was given no GPU, but an exporter needs access. Add the user to the group of the device files,
-          or allow the devices in the cgroup.
+        summary: A job may not open the GPUs ({{ if $labels.gpu }}GPU {{ $labels.gpu }}{{ else }}{{ $labels.component
+          }}{{ end }} on {{ $labels.instance }}{{ if $labels.xid }}, XID {{ $labels.xid }}{{ end }}).
+        description: rigscope runs inside a Slurm, PBS or LSF job, and may not open the driver's device
+          files. That is normal if the job was given no GPU. To check the GPUs, ask the scheduler for
+          them, or run rigscope outside a job.
     - alert: RigscopeProbeDown
       expr: rigscope_health_problem{check="gpu_driver_down"}
       for: 2m

@@ -34,7 +34,7 @@ def found(health):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
-def test_a_scenario_fails_its_checks_and_no_others(node, scenario):
+def test_a_scenario_fails_its_checks_and_no_others(node, scenario, monkeypatch):
     if scenario in (*PORT_FAULTS, *HOST_FAULTS, *AMD_FAULTS):
         node.set(no_collector_nvidia="true")  # saves starting a process
 
@@ -44,6 +44,7 @@ def test_a_scenario_fails_its_checks_and_no_others(node, scenario):
         return health if scenario.found.keys() <= found(health).keys() else None
 
     with node.playing(scenario):
+        node.enter(monkeypatch)
         health = eventually(look) if scenario.worsen else check(node)
 
     assert found(health) == scenario.found

@@ -18,7 +18,7 @@ from tests.rig.processes import COMMANDS, REPOSITORY, http, records_of, rigscope
 RELEASED = REPOSITORY / "tests/data/released"
 PATHS = (
     "/ /metrics /-/healthy /api/v1/snapshot /api/v1/runs /api/v1/runs/x "
-    "/api/v1/deployments /api/v1/deployments/x"
+    "/api/v1/deployments /api/v1/deployments/x /api/v1/health /api/v1/health/x"
 ).split()
 
 
@@ -45,6 +45,11 @@ def metrics():
         yield from (f"label {sample.name} {label}" for label in sample.labels)
 
 
+def alerts():
+    rules = (REPOSITORY / "prometheus/rules/alerts.yml").read_text()
+    return (f"alert {name}" for name in re.findall(r"alert: (\w+)", rules))
+
+
 def python_names():
     for name in public.__all__:
         yield f"python {name}"
@@ -62,7 +67,7 @@ def python_names():
 
 def test_no_released_name_is_gone_and_each_new_one_is_noted(exporter):
     path = RELEASED / "names.txt"
-    now = {*flags(), *routes(exporter), *metrics(), *python_names()}
+    now = {*flags(), *routes(exporter), *metrics(), *alerts(), *python_names()}
     promised = set(path.read_text().splitlines())
     if os.environ.get("UPDATE_GOLDEN"):
         promised |= now

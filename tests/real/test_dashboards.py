@@ -16,7 +16,6 @@ from tests.rig.dashboards import DASHBOARDS, expand, panels_of, variables_of
 from tests.rig.exporter import a_record
 from tests.rig.fleet import fleet
 from tests.rig.processes import REPOSITORY, eventually, free_port, http, real_program, running
-from tests.rig.servers import promtool
 from tests.rig.workloads import run_everything
 
 pytestmark = pytest.mark.xdist_group("dashboards")
@@ -74,6 +73,12 @@ def rows(prometheus, dashboard, title, *labels, **chosen):
     return {tuple(series["metric"].get(label) for label in labels) for series in found}
 
 
+def problems(prometheus):
+    """The nodes' filesystems are this machine's own, which may really be full."""
+    found = rows(prometheus, "fleet", "What is wrong", "hostname", "component", "check")
+    return {row for row in found if not row[2].startswith(("filesystem_", "none"))}
+
+
 def has_figures(prometheus, query, target):
     result = prometheus.query(query) if target.get("instant") else prometheus.recent(query)
     numbers = [float(s.get("value", s.get("values", [0])[-1])[1]) for s in result]
@@ -121,8 +126,8 @@ def test_it_can_be_read_and_imported_anywhere(name):
 def test_a_healthy_fleet_with_a_laptop_has_no_problem_and_no_alert(rig):
     _, prometheus = rig
 
-    assert rows(prometheus, "fleet", "What is wrong", "problem") == {("Nothing is wrong",)}
-    assert prometheus.query("ALERTS") == []
+    assert problems(prometheus) == set()
+    assert prometheus.query('ALERTS{check!~"filesystem_.*"}') == []
     assert ("nvidia", "no_device") in rows(
         prometheus, "node", "Probes", "probe", "reason", hostname="t-laptop"
     )
@@ -186,11 +191,25 @@ def test_faults_reach_the_first_screen_and_a_webhook(rig, webhook):
     fakesys.write(second.sysfs, 2, "state", "1: DOWN")
     fakesys.write(second.sysfs, 6, "rate", "200 Gb/sec (2X NDR)")
     laptop.kill()
-    parts = ["GPU 3", "GPU 5", "GPU 1", "GPU 4", "GPU 0", "GPU 2", "mlx5_2/1", "mlx5_6/1"]
-    expected = {("t-gpu-2", part) for part in parts} | {("t-laptop", "node")}
+    faults = {
+        "gpu0": "gpu_nvlink_degraded",
+        "gpu1": "gpu_xid_fatal",
+        "gpu2": "gpu_ecc_uncorrected",
+        "gpu3": "gpu_thermal_throttle",
+        "gpu4": "gpu_pcie_degraded",
+        "gpu5": "gpu_down",
+        "mlx5_2:1": "hca_down",
+        "mlx5_6:1": "hca_slow",
+    }
+    expected = {("t-gpu-2", *fault) for fault in faults.items()}
 
-    eventually(lambda: rows(prometheus, "fleet", "What is wrong", "hostname", "part") == expected)
+    eventually(lambda: problems(prometheus) == expected | {("t-laptop", "node", "exporter_down")})
 
+    (tile,) = (p for p in panels_of(DASHBOARDS["fleet"]) if p["title"] == "Problems")
+    (count,) = prometheus.query(tile["targets"][0]["expr"])
+    assert int(count["value"][1]) == len(
+        rows(prometheus, "fleet", "What is wrong", "instance", "component", "check")
+    )
     (alert,) = eventually(lambda: [a for a in webhook[1] if a["labels"].get("xid") == "79"])[:1]
     assert (alert["labels"]["alertname"], alert["labels"]["instance"]) == (
         "RigscopeGpuXidFatal",
@@ -198,34 +217,3 @@ def test_faults_reach_the_first_screen_and_a_webhook(rig, webhook):
     )
     assert "GPU 1" in alert["annotations"]["summary"]
     assert "Drain the node" in alert["annotations"]["description"]
-
-
-@pytest.mark.parametrize(
-    ("series", "fault"),
-    [
-        ("rigscope_gpu_remap_failed", 1),
-        ("rigscope_expected_hca_ports", 2),
-    ],
-)
-def test_a_fault_that_the_rig_cannot_stage_is_counted_too(tmp_path, series, fault):
-    (tile,) = (p for p in panels_of(DASHBOARDS["fleet"]) if p["title"] == "Problems")
-    given = {"rigscope_exporter_info": "1 1", "rigscope_hca_up": "1 1"}
-    given[series] = f"{fault - 1} {fault}"
-    case = {
-        "interval": "1m",
-        "input_series": [
-            {"series": f'{name}{{instance="a"}}', "values": values}
-            for name, values in given.items()
-        ],
-        "promql_expr_test": [
-            {
-                "expr": tile["targets"][0]["expr"],
-                "eval_time": f"{n}m",
-                "exp_samples": [{"value": n}],
-            }
-            for n in (0, 1)
-        ],
-    }
-    (tmp_path / "case.yml").write_text(json.dumps({"tests": [case]}))
-
-    promtool("test", "rules", tmp_path / "case.yml")

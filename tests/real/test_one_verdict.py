@@ -33,7 +33,7 @@ NODES = {
                         "fewer GPUs than expected"),
     "amd": ("driver fails to start", "failed AMD reset", "AMD ring timeout",
             "uncorrectable AMD error", "bad AMD pages", "port never came up", "congested port"),
-    "ports": ("no access to the driver", "port went down", "flapping port", "retransmissions",
+    "ports": ("job without a GPU", "port went down", "flapping port", "retransmissions",
               "adapter at gen 3 x4"),
     "memory": ("row remap pending", "uncorrected ECC error", "row remap failed", "SRAM threshold",
                "channel repair pending", "power brake", "hot GPU", "XID of a program",

@@ -71,6 +71,10 @@ def bad_page(flag):
     return {"ras/gpu_vram_bad_pages": f"0x00000001 : 0x00001000 : {flag}"}
 
 
+def in_a_job(node):
+    node.env["SLURM_JOB_ID"] = "7"
+
+
 def idle_with_memory_held(node):
     node.gpus(MODEL="T4", UTIL="3:0")  # GPU 3 holds 4 of 15 GiB
 
@@ -78,8 +82,10 @@ def idle_with_memory_held(node):
 # fmt: off
 GPU_FAULTS = (
     Scenario("driver fails to start", {"probe_down": ["nvidia"]}, gpus(INIT_ERROR=999)),
-    Scenario("no access to the driver", {"probe_not_allowed": ["nvidia"]},
+    Scenario("no access to the driver", {"probe_down": ["nvidia"]},
              gpus(INIT_ERROR="NO_PERMISSION")),
+    Scenario("job without a GPU", {"probe_not_allowed": ["nvidia"]},
+             steps(gpus(INIT_ERROR="NO_PERMISSION"), in_a_job)),
     Scenario("driver upgraded without a reboot", {"gpu_driver_down": ["nvidia"]},
              gpus(INIT_ERROR="LIB_RM_VERSION_MISMATCH")),
     Scenario("kernel module not loaded", {"gpu_driver_down": ["nvidia"]},

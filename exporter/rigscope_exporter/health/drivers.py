@@ -1,5 +1,6 @@
 """Checks that the probes and drivers work, and that every GPU is there and answers."""
 
+import os
 from collections.abc import Iterator
 
 from rigscope_exporter.health.base import NODE, Check, Fault, Unchecked, Verdict
@@ -10,6 +11,7 @@ from rigscope_exporter.probes.readings import REASONS, Report, devices_with
 from rigscope_exporter.probes.registry import GPU_PROBES
 
 _NO_FAULT = {"ok", "no_device", "disabled", "starting"}
+_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
 _UNREAD = {
     "not_allowed": "This user may not open the GPU. It may belong to another job.",
     "not_read_yet": "The GPU has not been read yet.",
@@ -40,17 +42,22 @@ def _probe_fault(name: str, report: Report) -> Fault:
     return Fault(name, message, labels, report.detail or REASONS[report.reason])
 
 
+def _is_denied_to_job(report: Report) -> bool:
+    """A scheduler keeps a job from the devices that it did not ask for."""
+    return report.reason == "no_permission" and any(map(os.environ.get, _JOB_VARIABLES))
+
+
 def _probe_down(look: Look) -> Iterator[Verdict]:
     for name, report in look.snapshot.items():
-        is_down = report.reason not in _NO_FAULT and report.reason != "no_permission"
+        is_down = report.reason not in _NO_FAULT and not _is_denied_to_job(report)
         if is_down and not _stops_jobs(look, name, report):
             yield _probe_fault(name, report)
 
 
 def _not_allowed(look: Look) -> Iterator[Verdict]:
     for name, report in look.snapshot.items():
-        if report.reason == "no_permission":
-            yield _probe_fault(name, report)
+        if _is_denied_to_job(report):
+            yield _probe_fault(name, report)._replace(fix="")
 
 
 def _driver_down(look: Look) -> Iterator[Verdict]:
@@ -100,10 +107,10 @@ CHECKS = (
           "A probe cannot read its hardware, so the checks of that hardware cannot run.",
           "The exporter's page and `rigscope check` give the cause and the fix.",
           _probe_down, "RigscopeProbeDown", "2m"),
-    Check("probe_not_allowed", "info", "A probe may not open its devices",
-          "The user may not open the driver's device files. That is normal inside a job that was "
-          "given no GPU, but an exporter needs access.",
-          "Add the user to the group of the device files, or allow the devices in the cgroup.",
+    Check("probe_not_allowed", "info", "A job may not open the GPUs",
+          "rigscope runs inside a Slurm, PBS or LSF job, and may not open the driver's device "
+          "files. That is normal if the job was given no GPU.",
+          "To check the GPUs, ask the scheduler for them, or run rigscope outside a job.",
           _not_allowed, "RigscopeProbeDown", "2m"),
     Check("gpu_driver_down", "critical", "The NVIDIA driver does not work",
           "The driver hangs, its kernel module is not loaded, or its library and kernel module "

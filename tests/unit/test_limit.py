@@ -237,7 +237,7 @@ def test_the_limit_is_shown_everywhere_and_its_texts_are_not_shared(data_dir, tm
 
     shown = in_process("runs", "show", run["run_id"]).stdout
     in_process("report", "--output", tmp_path / "r.html")
-    in_process("export", "--anonymous", "--output", tmp_path / "shared.json")
+    in_process("export", "--anonymous", "--output", tmp_path / "shared.jsonl")
     _, samples = run_series(parse_record(json.dumps(run).encode()).record)
 
     assert shown.splitlines()[-1].strip() == "Quantise /home/me/model: 1.2 to 1.9 times as fast."
@@ -245,9 +245,9 @@ def test_the_limit_is_shown_everywhere_and_its_texts_are_not_shared(data_dir, tm
     assert page.texts["h2"][0] == "Limits"
     assert LIMIT["message"] in page.texts["p"]
     assert "decode" in page.texts["text"]
-    shared = (tmp_path / "shared.json").read_text()
+    shared = (tmp_path / "shared.jsonl").read_text()
     assert not any(word in shared for word in ("secret-host", "/home/me"))
-    limit = json.loads(shared)[0]["limit"]
+    limit = json.loads(shared)["limit"]
     assert (limit["resource"], limit["advice"][0]["gain_high"]) == ("memory_bandwidth", 1.9)
     assert [(s.metric, s.value, s.labels) for s in samples if "limit" in s.metric] == [
         (

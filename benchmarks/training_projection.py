@@ -28,7 +28,7 @@ def train(model: str, epochs: int, shorten: float) -> dict[str, Any]:
     steps = math.ceil(MODELS[model].steps_per_epoch / shorten)
     flags = f"--epochs={epochs} --target-epochs={_LONG_EPOCHS} --steps-per-epoch={steps}"
     (record,) = records_in_process("train", f"--models={model}", *flags.split(), "--no-push")
-    return record
+    return dict(record)
 
 
 def trial(model: str, shorten: float) -> tuple[float, bool, float]:

@@ -76,7 +76,7 @@ def test_gpu_figures_and_energy_are_those_of_the_epochs(tmp_path, fake_gpus, mon
 
     set_variables(monkeypatch, fake_gpus)
     # The model trains on the CPU, but the run is told that it used the GPU.
-    monkeypatch.setattr(training._Training, "_describe_ranks", lambda _: None)
+    monkeypatch.setattr(f"{training.__name__}._Training._describe_ranks", lambda _: None)
 
     done = in_process("train", *QUICK, *flags.split())
 

@@ -1,4 +1,4 @@
-"""Finds the fastest batch size that fits. It only decides what to try next, and measures nothing."""
+"""Finds the fastest batch size that fits. It decides what to try next, and measures nothing."""
 
 import math
 import statistics

@@ -125,10 +125,8 @@ def _judge_reference(step: Step) -> Limit | None:
         return Limit("overhead", message, advice)
     if threads:
         return Limit("cpu_threads", _few_threads(evidence), advice)
-    if limit := _moves_memory(step, advice):
-        return limit
     message = f"{growing:.0%} of each step is work on the samples, which grows with the batch size."
-    return Limit("compute", message, advice)
+    return _moves_memory(step, advice) or Limit("compute", message, advice)
 
 
 def _moves_memory(step: Step, advice: list[Advice]) -> Limit | None:

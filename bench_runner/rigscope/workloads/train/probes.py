@@ -23,7 +23,7 @@ class Probed(NamedTuple):
     moved_bytes: int
 
 
-class ByteCounter(TorchDispatchMode):
+class ByteCounter(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Adds up the inputs and outputs of every operation. A view moves nothing."""
 
     total = 0

@@ -78,7 +78,7 @@ def _trials(records: Sequence[Record]) -> Iterator[RenderableType]:
     table = new_table("Model", "Batch", "Trials", "Samples/s", "Range", memory, numbers=True)
     for (model, batch), own in sorted(by_batch.items()):
         speeds = [r.metrics["samples_per_second"].value for r in own if r.status == "ok"]
-        cells = ["out of memory" if _ran_out(own[-1]) else own[-1].status]
+        cells: list[str] = ["out of memory" if _ran_out(own[-1]) else own[-1].status]
         if len(speeds) == len(own):
             mean, least, most = (
                 format_quantity(find(speeds), "number") for find in (geometric_mean, min, max)

@@ -65,7 +65,22 @@ class QueueingTorch:
             synchronize=self._synchronize,
             memory_reserved=lambda index: 512 * (index == 1),
             get_device_properties=lambda index: SimpleNamespace(uuid=f"fa4e000{index + 4}"),
+            get_device_name=lambda _: "NVIDIA H100 80GB HBM3",
+            current_device=lambda: 0,
+            current_stream=self._stream,
+            Event=lambda **_: SimpleNamespace(query=lambda: False, synchronize=lambda: None),
         )
+        self.get_num_threads = lambda: 1
+        self.busy_until = 0.0  # for events: when the GPU reaches the end of its queue
+
+    def _stream(self, index):
+        self.contexts.add(index)
+        return SimpleNamespace(record_event=self._record_event)
+
+    def _record_event(self, event):
+        event.at = max(self.now, self.busy_until)
+        event.elapsed_time = lambda later: 1000 * (later.at - event.at)
+        return event
 
     def _synchronize(self, index=0):
         self.contexts.add(index)
@@ -94,6 +109,22 @@ def test_measure_waits_for_the_gpu_that_works_and_touches_no_other(torch, tells_
     assert torch.contexts == {1}
     (uuid,) = run.record["telemetry"]["nodes"][0]["workload_gpu_uuids"]
     assert uuid.startswith("GPU-fa4e0005")
+
+
+@pytest.mark.parametrize(("gpu_seconds", "idle_seconds"), [(1, 2), (5, 0)])
+def test_loading_counts_only_while_the_gpu_has_no_work(torch, gpu_seconds, idle_seconds):
+    def loader():
+        while True:
+            torch.now += 3
+            yield None
+
+    with measure("mine", push=False) as run:
+        for _ in zip(range(13), run.batches(loader()), strict=False):
+            torch.busy_until = max(torch.now, torch.busy_until) + gpu_seconds
+            run.step()
+
+    assert run.record["metrics"]["step_data_seconds"]["value"] == pytest.approx(idle_seconds)
+    assert torch.contexts == {1}
 
 
 def test_a_loop_that_only_asked_about_the_gpus_ran_on_the_cpu(torch):

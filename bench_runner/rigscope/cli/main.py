@@ -24,6 +24,7 @@ _TOOLS = {
     "inventory": ("tools.inventory.command", "Describe this machine."),
     "announce": ("tools.announce.command", "Tell the exporter about a running model server."),
     "run": ("tools.suite.command", "Run a suite of benchmarks from a YAML file."),
+    "tune": ("tools.tune.command", "Find the best settings of a server, by trying them."),
     "runs": ("tools.runs.command", "List, show, tag or delete runs."),
     "compare": ("tools.compare.command", "Tell whether results got worse, or which host is slow."),
     "report": ("tools.report.command", "Make an HTML report of some runs."),

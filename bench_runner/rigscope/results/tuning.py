@@ -68,6 +68,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     is_reference_first: bool = True
     gain: Gain | None = None  # of the winner over the reference
     verdict: str | None = None  # of `compare`, on the second of exactly two settings
+    objections: list[str] = []  # why --fail-if-worse fails
     command: str | None = None  # the winner's
     notes: list[str] = []
 
@@ -108,7 +109,7 @@ def headline(tuning: Tuning) -> str:
 
 def details(tuning: Tuning) -> list[str]:
     """The sentences that follow the headline."""
-    return [*_gain(tuning), *_ending(tuning), *_answers(tuning), *tuning.notes]
+    return [*_gain(tuning), *_verdict(tuning), *_ending(tuning), *_answers(tuning), *tuning.notes]
 
 
 def describe_standing(entry: Ranked) -> str:
@@ -130,6 +131,21 @@ def _gain(tuning: Tuning) -> Iterator[str]:
         yield f"That is {gain.change:+.1%} against {first}, {tuning.reference} ({interval})."
     else:
         yield f"The gain has no percentage, because {first}, {tuning.reference}, scored zero."
+
+
+def _verdict(tuning: Tuning) -> Iterator[str]:
+    if tuning.verdict == "worse":
+        yield f"Against the first setting, the second is worse: {_worse_figures(tuning)}."
+    elif tuning.verdict == "inconclusive":
+        yield "The trials cannot tell yet whether the second setting is better or worse."
+    elif tuning.verdict:
+        words = "no different from" if tuning.verdict == "same" else "better than"
+        yield f"The second setting is {words} the first."
+
+
+def _worse_figures(tuning: Tuning) -> str:
+    more = len(tuning.objections) - _MOST_NAMED
+    return "; ".join(tuning.objections[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
 
 
 def _ending(tuning: Tuning) -> Iterator[str]:

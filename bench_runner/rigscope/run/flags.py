@@ -10,7 +10,7 @@ from rigscope.run.options import NODE_FIELDS, RunOptions, parse_pair
 from rigscope.run.settings import Field, S, Settings
 from rigscope_exporter.probes.base import ProbeSettings
 
-_RECORDING = ("json", "data_dir", "push", "no_push", "name", "variant", "tag", "group")
+_RECORDING = ("data_dir", "push", "no_push", "name", "variant", "tag", "group")
 _MACHINE = ("hostname", *(field.name for field in NODE_FIELDS))
 
 
@@ -68,9 +68,9 @@ def settings_in(options: argparse.Namespace, settings_type: type[S]) -> list[S]:
     return settings.from_values(settings_type, vars(options))
 
 
-def add_run_flags(parser: argparse.ArgumentParser) -> None:
+def add_run_flags(parser: argparse.ArgumentParser, *, with_json: bool = True) -> None:
     """Those of every command that makes runs."""
-    add_settings(parser, RunOptions, _RECORDING)
+    add_settings(parser, RunOptions, ["json", *_RECORDING] if with_json else _RECORDING)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

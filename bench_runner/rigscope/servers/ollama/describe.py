@@ -16,7 +16,9 @@ def find_installed(name: str, installed: list[Listed]) -> Listed | None:
 def not_installed(name: str, installed: list[Listed]) -> OllamaError:
     names = [model.name for model in installed]
     hint = did_you_mean(name, names) or did_you_mean(f"{name}:latest", names)
-    return OllamaError(f"The model is not installed.{hint} Get it with `ollama pull {name}`.")
+    return OllamaError(
+        f"The model {name} is not installed.{hint} Get it with `ollama pull {name}`."
+    )
 
 
 def ollama_facts(version: str, model: str | None, shown: Shown, context: int = 0) -> dict[str, Any]:

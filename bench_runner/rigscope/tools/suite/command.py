@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
         plan = [f"{line}  # done" if earlier[step] else line for step, line in lines.items()]
         (terminal.show_json if options.json else terminal.show_lines)(plan)
         return EXIT_OK
-    shared = (*_passed_on(options), ("group", options.group or progress.group_id))
+    shared = (*passed_on(options), ("group", options.group or progress.group_id))
     runs: dict[Step, list[Document]] = {}
     failures: dict[str, int] = {}
     try:
@@ -113,8 +113,8 @@ def _show(
         terminal.note(failure, "red")
 
 
-def _passed_on(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
-    """The suite's own options, which every step gets too."""
+def passed_on(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    """The command's own options, which every step gets too."""
     names = ("push", "no_push", "name", "variant", "hostname", "fail_on", "data_dir", "debug")
     given = {name.replace("_", "-"): vars(options)[name] for name in names}
     given |= {field.flag: vars(options)[field.name] for field in NODE_FIELDS}

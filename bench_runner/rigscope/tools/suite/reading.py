@@ -54,7 +54,7 @@ def _steps(benchmark: Value, top: dict[str, Value], name: str, room: int) -> Ite
     kind = _kind(benchmark, own)
     if _is_left_out(own):
         return
-    fields = _fields_by_name(kind)
+    fields = fields_by_name(kind)
     options, matrix = (
         own[part].fields(fields, f"an option of {kind}", f"See `rigscope {kind} --help`.")
         if part in own
@@ -71,7 +71,7 @@ def _steps(benchmark: Value, top: dict[str, Value], name: str, room: int) -> Ite
         texts: Texts = shared
         for option, value in (options | dict(zip(matrix, values, strict=True))).items():
             field = fields[option]
-            given = tuple((field.flag, word) for word in _words(field, value))
+            given = tuple((field.flag, word) for word in words_of(field, value))
             _check(value, Step(kind, given))
             texts += given
         _check(benchmark, Step(kind, texts), is_complete=True)
@@ -96,7 +96,7 @@ def _kind(benchmark: Value, own: dict[str, Value]) -> str:
     return kind
 
 
-def _fields_by_name(kind: str) -> dict[str, Field]:
+def fields_by_name(kind: str) -> dict[str, Field]:
     return {
         name: field
         for field in option_fields(kind)
@@ -105,7 +105,7 @@ def _fields_by_name(kind: str) -> dict[str, Field]:
     }
 
 
-def _words(field: Field, value: Value) -> list[str]:
+def words_of(field: Field, value: Value) -> list[str]:
     if field.option.trailing and not value.is_list:
         try:
             return shlex.split(value.text())

@@ -12,8 +12,6 @@ from rigscope.results.views import ServerFacts, read_view
 from rigscope.run.context import PlanContext
 from rigscope.run.limit import LimitInput, best_advice, throttling_limit
 from rigscope.run.options import parse_path
-from rigscope.servers.capacity import ollama_threads
-from rigscope.servers.ollama.api import Shown
 from rigscope.speed.shape import Shape
 from rigscope.speed.sources import read_shape, stored_shape
 from rigscope.telemetry.machine import inventory_now
@@ -27,9 +25,9 @@ from rigscope.workloads.token_limit.judge import hardware_limit, nearness, recor
 from rigscope_exporter.records.limit import Limit
 
 
-def take_ceilings(models: Iterable[Shown], context: PlanContext) -> None:
+def take_ceilings(thread_counts: Iterable[int | None], context: PlanContext) -> None:
     """Before any model is loaded. The peak of all cores shows what more threads would gain."""
-    for threads in dict.fromkeys([*map(ollama_threads, models), None]):
+    for threads in dict.fromkeys([*thread_counts, None]):
         take_ceiling(context.options, context.note, threads=threads)
     if not (may_have_gpu() and _has_gpu_torch()):
         return

@@ -2,7 +2,7 @@
 
 from rigscope.run.context import RunContext
 from rigscope.run.results import Results
-from rigscope.servers.capacity import ollama_threads, process_capacity
+from rigscope.servers.capacity import process_capacity
 from rigscope.servers.locality import remote_host
 from rigscope.servers.ollama.api import Listed, Shown
 from rigscope.servers.ollama.client import Client
@@ -32,7 +32,7 @@ def measure(settings: OllamaSettings, context: RunContext) -> Results:
                 context_tokens = loaded.context_length if loaded else 0
                 results.params["server"] = ollama_facts(version, model, shown, context_tokens)
                 results.params["server"] |= process_capacity(pids, "ollama")
-                if threads := ollama_threads(shown):
+                if threads := settings.threads(shown):
                     results.params["server"]["threads"] = threads
                 expected = sampler.warm_up(context_tokens)
                 memory.warmed_up()

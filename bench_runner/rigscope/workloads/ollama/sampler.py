@@ -149,7 +149,7 @@ class Sampler:
             # Otherwise Ollama drops what does not fit, and reports success.
             "truncate": False,
             "shift": False,
-            "options": {"num_predict": output_tokens, "num_ctx": self._context_tokens},
+            "options": self._settings.request_options() | {"num_predict": output_tokens},
         }
         try:
             return self._client.generate(request)

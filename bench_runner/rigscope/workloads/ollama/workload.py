@@ -7,7 +7,7 @@ from rigscope.run.workload import Figures, Workload
 from rigscope.workloads.ollama.findings import RULES, check_gpu_claim
 from rigscope.workloads.ollama.limit import find_limit
 from rigscope.workloads.ollama.measure import measure
-from rigscope.workloads.ollama.plan import plan
+from rigscope.workloads.ollama.plan import plan, spread_options
 from rigscope.workloads.ollama.settings import OllamaSettings
 
 _FIGURES = Figures(
@@ -38,6 +38,7 @@ WORKLOAD = Workload(
     measure,
     _FIGURES,
     plan=plan,
+    check=spread_options,
     review=_review,
     limit=find_limit,
     rules=RULES,

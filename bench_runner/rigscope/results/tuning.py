@@ -135,17 +135,12 @@ def _gain(tuning: Tuning) -> Iterator[str]:
 
 def _verdict(tuning: Tuning) -> Iterator[str]:
     if tuning.verdict == "worse":
-        yield f"Against the first setting, the second is worse: {_worse_figures(tuning)}."
+        yield f"Against the first setting, the second is worse: {some_of(tuning.objections)}."
     elif tuning.verdict == "inconclusive":
         yield "The trials cannot tell yet whether the second setting is better or worse."
     elif tuning.verdict:
         words = "no different from" if tuning.verdict == "same" else "better than"
         yield f"The second setting is {words} the first."
-
-
-def _worse_figures(tuning: Tuning) -> str:
-    more = len(tuning.objections) - _MOST_NAMED
-    return "; ".join(tuning.objections[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
 
 
 def _ending(tuning: Tuning) -> Iterator[str]:
@@ -183,7 +178,10 @@ def _answers(tuning: Tuning) -> Iterator[str]:
 
 
 def _named(tuning: Tuning, standing: Standing) -> str:
-    names = [entry.variant for entry in tuning.ranking if entry.standing == standing]
+    return some_of([entry.variant for entry in tuning.ranking if entry.standing == standing])
+
+
+def some_of(names: list[str]) -> str:
     more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return "; ".join(names[:_MOST_NAMED]) + more
 

@@ -18,6 +18,7 @@ from rigscope.tools.compare.sides import DEFAULT_THRESHOLD
 from rigscope.tools.suite.command import passed_on
 from rigscope.tools.tune import view
 from rigscope.tools.tune.budget import Budget
+from rigscope.tools.tune.gate import standings_of
 from rigscope.tools.tune.outcome import Ending, conclude
 from rigscope.tools.tune.reading import read_spec
 from rigscope.tools.tune.search import Search
@@ -63,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     budget, terminal = Budget(options.budget), Terminal()
-    spec = read_spec(options.file, options.threshold)
+    spec = read_spec(options.file, options.threshold)._replace(variant_prefix=options.variant)
     if options.fail_if_worse and spec.space.size != 2:
         raise UsageError(
             f"--fail-if-worse needs exactly two settings to compare, and {spec.path} has "
@@ -78,13 +79,12 @@ def run(options: argparse.Namespace) -> int:
     with open_state(spec, options.data_dir, labels, options.group, resume=options.resume) as state:
         if options.resume:
             terminal.note(f"Continuing after {counted(len(state.trials), 'earlier trial')}.")
-        search = Search(spec.space, spec.goal, state.trials, budget.seconds_left, state.seed)
         trials = Trials(spec, state, tuple(passed_on(options)), budget.start_seconds, terminal)
-        ended_by = _search(spec, state, search, trials, budget, terminal)
-    standings = search.standings
+        ended_by = _search(spec, state, trials, budget, terminal)
+    standings = standings_of(spec.space, state.trials, spec.goal)
     with interrupts.held():
         records = _deciding_runs(state, RunFolders(options.data_dir))
-        tuning = conclude(spec, state, standings, ended_by, records, options.variant)
+        tuning = conclude(spec, state, standings, ended_by, records)
         record = _store(tuning, records, RunWriter(options.data_dir, push_url, terminal))
     command = spec.server.shown(spec.values(standings.order[0])) if tuning.winner else None
     if options.json:
@@ -102,9 +102,8 @@ def run(options: argparse.Namespace) -> int:
     return EXIT_OK if tuning.winner else EXIT_FAILED
 
 
-def _search(
-    spec: Spec, state: State, search: Search, trials: Trials, budget: Budget, terminal: Terminal
-) -> Ending:
+def _search(spec: Spec, state: State, trials: Trials, budget: Budget, terminal: Terminal) -> Ending:
+    search = Search(spec.space, spec.goal, state.trials, budget.seconds_left, state.seed)
     try:
         with budget.enforced():
             for pick in search.picks():

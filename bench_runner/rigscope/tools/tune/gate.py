@@ -71,7 +71,7 @@ def _other_changes(gate: Gate, records: Mapping[str, Record]) -> list[Change]:
         [
             msgspec.structs.replace(records[trial.run_ids[-1]], subject="", variant=None)
             for trial in gate.trials[candidate]
-            if trial.run_ids[-1] in records
+            if trial.run_ids and trial.run_ids[-1] in records
         ]
         for candidate in sorted(gate.steady)
     )

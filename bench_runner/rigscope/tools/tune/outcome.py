@@ -30,13 +30,12 @@ def conclude(
     standings: Standings,
     ended_by: Ending,
     records: Mapping[str, Record],
-    variant_prefix: str | None,
 ) -> Tuning:
     """`records` has the deciding run of each trial, by its id."""
     goal, reference = spec.goal, standings.reference
     failed = [candidate for candidate in standings.trials if candidate not in standings.steady]
     order = [*standings.order, *failed]
-    ranking = [_ranked(spec, standings, candidate, variant_prefix) for candidate in order]
+    ranking = [_ranked(spec, standings, candidate) for candidate in order]
     best = standings.order[0] if standings.has_winner else None
     gain, notes = None, []
     if best is not None and reference is not None:
@@ -59,7 +58,7 @@ def conclude(
         candidates=spec.space.size,
         tried=len(order),
         ranking=ranking,
-        reference=None if reference is None else spec.variant(reference, variant_prefix),
+        reference=None if reference is None else spec.variant(reference),
         is_reference_first=not any(reference or ()),
         gain=gain,
         verdict=verdict,
@@ -69,11 +68,11 @@ def conclude(
     )
 
 
-def _ranked(spec: Spec, standings: Standings, candidate: Candidate, prefix: str | None) -> Ranked:
+def _ranked(spec: Spec, standings: Standings, candidate: Candidate) -> Ranked:
     trials = standings.trials[candidate]
     entry = Ranked(
         settings={name: _typed(text) for name, text in redact(spec.chosen(candidate)).items()},
-        variant=spec.variant(candidate, prefix),
+        variant=spec.variant(candidate),
         standing=standings.standing(candidate),
         values=[trial.value for trial in trials if trial.value is not None],
         cause=next((trial.cause for trial in trials if trial.cause), None),
@@ -96,7 +95,7 @@ def _typed(text: str) -> str | int | float | bool:
     with suppress(msgspec.DecodeError):
         value = msgspec.json.decode(text, type=int | float | bool)
         if msgspec.json.encode(value).decode() == text:
-            return value  # type: ignore[no-any-return]
+            return value
     return text
 
 

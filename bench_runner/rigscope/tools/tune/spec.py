@@ -72,6 +72,7 @@ class Spec(NamedTuple):
     kind: str  # of the runs
     load: Texts  # the options of each run
     goal: Goal
+    variant_prefix: str | None = None  # from --variant
 
     @property
     def space(self) -> Space:
@@ -93,11 +94,12 @@ class Spec(NamedTuple):
             for name, place in zip(self.settings, candidate, strict=True)
         }
 
-    def variant(self, candidate: Candidate, prefix: str | None = None) -> str:
+    def variant(self, candidate: Candidate) -> str:
         """Such as `slots=4,threads=2`. A setting that has only one value is left out."""
         chosen = self.chosen(candidate)
         names = [name for name, texts in self.settings.items() if len(texts) > 1] or list(chosen)
-        whole = ",".join(filter(None, (prefix, *(f"{name}={chosen[name]}" for name in names))))
+        pairs = [f"{name}={chosen[name]}" for name in names]
+        whole = ",".join(filter(None, (self.variant_prefix, *pairs)))
         if (text := redact_text(whole)) == whole and len(text) <= MAX_LABEL_CHARACTERS:
             return text
         digest = hashlib.sha256(repr(candidate).encode()).hexdigest()[:8]  # keeps it unique

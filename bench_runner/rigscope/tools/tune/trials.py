@@ -76,19 +76,23 @@ class Trials:
                         facts = read_view((deciding.params or {}).get("server"), ServerFacts)
                         replies = answers.ask(target, job.settings, facts.engine)
                 except RunFailedError as error:
-                    cause = server.failure(_DYING_SECONDS) or memory_cause(log) or str(error)
+                    # A server such as Ollama outlives the process that ran out of memory.
+                    has_failed = deciding and deciding.status == "failed"
+                    memory = memory_cause(log) if has_failed else None
+                    cause = server.failure(_DYING_SECONDS) or memory or str(error)
             if cause:
                 deciding = self._record_failure(asked, runner, deciding, cause)
         finally:
             self._keep_log(log, runner, deciding)
-        run_ids = sorted(runner.writer.kept, key=lambda i: bool(deciding) and i == deciding.run_id)
+        last = deciding and deciding.run_id
+        run_ids = sorted(runner.writer.kept, key=lambda run_id: run_id == last)
         return Trial(*pick, value, time.monotonic() - started, cause, run_ids, replies)
 
     def _options(self, step: Step, pick: Pick) -> RunOptions:
         options = step._replace(texts=(*step.texts, *self._shared)).options()
         tags = {"tuning": self._spec.path.stem} | self._spec.chosen(pick.candidate)
         own = tuple((name, text[:MAX_LABEL_CHARACTERS]) for name, text in tags.items())
-        variant = self._spec.variant(pick.candidate, options.variant)
+        variant = self._spec.variant(pick.candidate)
         return replace(options, variant=variant, group=self._state.group_id, tag=own + options.tag)
 
     def _measure(

@@ -1,5 +1,6 @@
 """A tuning's outcome in the terminal: the answer first, and then the ranking."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
-from rigscope.results.tuning import Ranked, Tuning, describe_standing, details, headline
+from rigscope.results.tuning import Ranked, Tuning, describe_standing, details, headline, some_of
 from rigscope.run.notes import cost_notes, finding_note, limit_notes
 from rigscope.terminal.console import Terminal, plain
 from rigscope.terminal.tables import new_table
@@ -65,9 +66,12 @@ def _ranking(tuning: Tuning) -> Iterator[RenderableType]:
     yield from (Text(), table)
     if (more := len(tuning.ranking) - _MOST_ROWS) > 0:
         yield plain(f"--json lists the other {more:,} settings.", "dim")
-    failed = [entry for entry in tuning.ranking if entry.cause]
-    for entry in failed[:_MOST_ROWS]:
-        yield plain(f"{entry.variant}: {entry.cause}", "red")
+    failed = defaultdict(list)
+    for entry in tuning.ranking:
+        if entry.cause:
+            failed[entry.cause].append(entry.variant)
+    for cause, names in list(failed.items())[:_MOST_ROWS]:
+        yield plain(f"{some_of(names)}: {cause}", "red")
     if failed:
         yield plain("Each server's log is server.log in the folder of its run.", "dim")
 

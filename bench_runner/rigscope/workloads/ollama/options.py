@@ -70,7 +70,7 @@ def combinations(choices: Sequence[Choice]) -> Iterator[tuple[Choice, ...]]:
         values.setdefault(name, {}).update(dict.fromkeys(own))
     if math.prod(map(len, values.values())) > MOST_COMBINATIONS:
         raise UsageError(
-            f"--option makes over {MOST_COMBINATIONS} combinations. `rigscope tune` can search them."
+            f"--option makes over {MOST_COMBINATIONS} combinations. Use `rigscope tune` instead."
         )
     for chosen in itertools.product(*values.values()):
         yield tuple((name, (value,)) for name, value in zip(values, chosen, strict=True))

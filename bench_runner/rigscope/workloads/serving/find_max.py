@@ -1,5 +1,6 @@
 """--find-max: makes a run for each load that the search tries, and states the result."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from rigscope.workloads.serving.settings import MOST_REQUESTS, ServingSettings
 from rigscope_exporter.records.record import Record, Stat
 
 _LEAST_SESSIONS_PER_STREAM, _LEAST_REPLY_LENGTHS = 2, 5
+_DOUBT, _HIGHEST_PROVEN_SHARE = 0.05, 0.99
 
 
 class _Quantity(NamedTuple):
@@ -73,7 +75,10 @@ class _Search:
         start = settings.rate or settings.concurrency or 1
         most = settings.max_load if settings.rate else min(settings.max_load, most_streams())
         try:
-            bounds = search(start, most, self._meets_objective, whole=not settings.rate)
+            while True:  # a repeated search runs only the loads that are new to it
+                bounds = search(start, most, self._meets_objective, whole=not settings.rate)
+                if bounds.met is None or self._is_confirmed(bounds.met):
+                    break
         except _ServerLostError as error:
             where = f"{self._quantity.name} {error.load:g}"
             verdict = f"{self._name}: no result. The server was lost at {where} or before."
@@ -81,10 +86,23 @@ class _Search:
         return _Answer(self._verdict(bounds), self._save_best(bounds))
 
     def _meets_objective(self, load: float) -> bool:
+        if load in self._record_at:
+            return meets_objective(self._record_at[load])
         settings = _at_load(self._job.settings, load)
         record = self._run(settings)
         if meets_objective(record) and (seconds := _seconds_for_longer_run(record)):
             record = self._run(replace(settings, requests=None, duration=seconds))
+        return self._keep(load, record)
+
+    def _is_confirmed(self, load: float) -> bool:
+        """Short runs steer the search, but its answer must rest on enough requests."""
+        settings = _at_load(self._job.settings, load)
+        needed = requests_to_prove(settings.required_share)
+        if self._record_at[load].metrics["requests_ok"].value >= needed:
+            return True
+        return self._keep(load, self._run(replace(settings, requests=needed, duration=None)))
+
+    def _keep(self, load: float, record: Record) -> bool:
         if has_lost_server(record):
             raise _ServerLostError(load)
         self._record_at[load] = record
@@ -121,6 +139,11 @@ class _Search:
         if any(f.code == "client_saturated" for f in self._record_at[missed].findings or ()):
             return f"{highest} or more: at {missed:g} the client itself was saturated."
         return f"{highest}; {missed:g} missed."
+
+
+def requests_to_prove(share: float) -> int:
+    """A server that is below the share rarely gets this many in a row right: 59 for 95%."""
+    return math.ceil(math.log(_DOUBT) / math.log(min(share, _HIGHEST_PROVEN_SHARE)))
 
 
 def _seconds_for_longer_run(record: Record) -> float | None:

@@ -13,13 +13,13 @@ _MOST_SHOWN = 8
 def with_model(settings: ServingSettings, listed: list[str] | None, url: str) -> ServingSettings:
     """A row's own model is used if the server has it, as with a mix of LoRA adapters."""
     named = _named_by_rows(settings)
-    missing = [name for name in named if not _is_listed(name, listed)]
+    missing = [name for name in named if not is_listed(name, listed)]
     if missing and settings.model and len(missing) == len(named):
         return replace(settings, ignores_row_models=True)
     if missing:
         other = ", or send all rows to one model with --model" if missing == named else ""
         raise UsageError(
-            f"The data set names models that {url} does not list: {_shown(missing)}. "
+            f"The data set names models that {url} does not list: {shown_names(missing)}. "
             f"Load them on the server{other}."
         )
     if named and not settings.model and len(listed or ()) > 1 and _has_rows_without_model(settings):
@@ -38,7 +38,7 @@ def subject_of(settings: ServingSettings) -> str:
 
 def notes_on_models(settings: ServingSettings, listed: list[str] | None) -> Iterator[str]:
     model, named = settings.model or "", _named_by_rows(settings)
-    if listed and not _is_listed(model, listed):
+    if listed and not is_listed(model, listed):
         yield f"The server does not list {model}.{did_you_mean(model, listed)}"
     if settings.ignores_row_models:
         yield f"The server has none of the data set's models, so all rows are sent to {model}."
@@ -58,7 +58,7 @@ def _named_by_rows(settings: ServingSettings) -> list[str]:
     return list(dataset.description.models) if dataset else []
 
 
-def _is_listed(name: str, listed: list[str] | None) -> bool:
+def is_listed(name: str, listed: list[str] | None) -> bool:
     """A server without a list may have any model."""
     return not listed or name in listed or f"{name}:latest" in listed
 
@@ -69,9 +69,11 @@ def _only(listed: list[str] | None, url: str) -> str:
             f"{url} lists no model at /v1/models. Check --url, or name one with --model."
         )
     if len(listed) > 1:
-        raise UsageError(f"{url} has {len(listed)} models ({_shown(listed)}). Choose with --model.")
+        raise UsageError(
+            f"{url} has {len(listed)} models ({shown_names(listed)}). Choose with --model."
+        )
     return listed[0]
 
 
-def _shown(names: Sequence[str]) -> str:
+def shown_names(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_SHOWN]) + (", ..." if len(names) > _MOST_SHOWN else "")

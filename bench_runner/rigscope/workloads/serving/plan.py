@@ -17,6 +17,7 @@ from rigscope.workloads.serving.load.credentials import key_variable
 from rigscope.workloads.serving.load.limits import most_streams
 from rigscope.workloads.serving.load.schedule import expected_requests, measured_schedule
 from rigscope.workloads.serving.load.target import list_models, make_target
+from rigscope.workloads.serving.model_names import check_model_name
 from rigscope.workloads.serving.models import notes_on_models, subject_of, with_model
 from rigscope.workloads.serving.server_model import check_model_config
 from rigscope.workloads.serving.settings import (
@@ -37,6 +38,8 @@ def plan(asked: Sequence[ServingSettings], context: PlanContext) -> list[Job[Ser
     if key_variable(first) == "OPENAI_API_KEY":
         context.note(f"Sending the key in OPENAI_API_KEY to {target.url}.")
     listed = list_models(target)
+    for settings in {settings.model: settings for settings in asked}.values():
+        check_model_name(settings, listed, target)
     host = remote_host(target.url)
     complete = with_marks([fit_to_server(with_model(s, listed, target.url), target) for s in asked])
     for note in dict.fromkeys(_notes(complete, listed, host)):

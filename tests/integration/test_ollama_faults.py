@@ -44,16 +44,58 @@ def test_models_fail_alone_each_with_its_reason(fake_ollama):
     fake_ollama.models = ["brief:1b", "huge:1t", "slow:1b", "think:1b"]
     fake_ollama.faults = {"brief:1b": ["early_stop"] * 9, "slow:1b": ["trickle"]}
 
-    records = records_in_process(*SMALL, "--timeout=2", "thinc:1b", *fake_ollama.models, status=1)
+    records = records_in_process(*SMALL, "--timeout=2", *fake_ollama.models, status=1)
 
     errors = {record["subject"]: record.get("error") for record in records}
-    assert [record["status"] for record in records] == ["failed"] * 4 + ["ok"]
-    assert "Did you mean think:1b?" in errors["thinc:1b"]
+    assert [record["status"] for record in records] == ["failed"] * 3 + ["ok"]
     assert "0 of 3 samples were valid (early stop)" in errors["brief:1b"]
     assert "requires more system memory" in errors["huge:1t"]
     assert "timed out after 2 s" in errors["slow:1b"]
     assert records[-1]["metrics"]["ttft_seconds"]["n"] == 3
     assert fake_ollama.loaded == {}
+
+
+def test_a_mistyped_model_is_a_usage_error_and_no_run(fake_ollama, data_dir):
+    with pytest.raises(UsageError, match=r"alpah is not installed\. Did you mean alpha:latest"):
+        in_process(*SMALL, "alpha", "alpah")
+
+    assert not data_dir.exists()
+
+
+def test_options_are_swept_and_name_the_case(fake_ollama):
+    sweep = ("--option", "num_thread=1,2", "--option=use_mmap=False", "--option=num_ctx=4096,1024")
+
+    records = records_in_process(*SMALL, *sweep)
+
+    assert [
+        record["case"].removesuffix(",output=20,prompt=512,use_mmap=false") for record in records
+    ] == [
+        "num_thread=1",  # 4096 is the usual context, so its case is that of a run without it
+        "num_ctx=1024,num_thread=1",
+        "num_thread=2",
+        "num_ctx=1024,num_thread=2",
+    ]
+    assert [record["params"]["server"]["threads"] for record in records] == [1, 1, 2, 2]
+    sent = [body["options"] for _, body in fake_ollama.requests if body and "prompt" in body]
+    assert {(o["num_thread"], o["num_ctx"], o["use_mmap"]) for o in sent} == {
+        (threads, context, False) for threads in (1, 2) for context in (4096, 1024)
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--option num_threads=2", "Did you mean num_thread"),
+        ("--option num_thread=two", "whole numbers for num_thread"),
+        ("--option num_thread=1,,2", "NAME=VALUE"),
+        ("--option num_predict=5", "--output-tokens"),
+        ("--option num_ctx=4", "num-ctx"),
+        ("--option num_ctx=512 --num-ctx 1024", "not both"),
+    ],
+)
+def test_an_option_that_cannot_be_right_is_refused(flags, message):
+    with pytest.raises(UsageError, match=message):
+        in_process(*SMALL, *flags.split())
 
 
 def test_embedding_and_cloud_models_are_skipped_with_a_reason(fake_ollama):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -49,9 +50,9 @@ def test_https_a_key_headers_and_fields_arrive_and_no_secret_is_kept(tmp_path, d
 def test_the_search_finds_the_servers_capacity(server):
     server.capacity, server.seconds = 5, 0.5
 
-    records = serve_all(
-        server, "--find-max --concurrency 4 --slo e2e=5min --requests 1 --output-tokens 1"
-    )
+    flags = "--find-max --concurrency 4 --slo e2e=5min --requests 1 --output-tokens 1"
+
+    records = serve_all(server, f"{flags} --slo-attainment 0.7")
 
     tried = {
         figures(r)["offered_concurrency"]: figures(r).get("max_concurrency_meeting_slo")
@@ -69,6 +70,7 @@ def test_a_search_by_rate_keeps_its_length_and_reaches_its_ceiling(server):
         (20, 4),
         (40, 8),
         (49.96, 10),
+        (49.96, 59),  # fewer requests in a row do not show that 95% meet the objective
     ]
 
 
@@ -76,10 +78,47 @@ def test_a_rate_is_not_believed_from_a_run_too_short_for_a_queue_to_build(server
     server.seconds = 0.2
     flags = "--find-max --rate 20 --max-load 20 --requests 2 --slo e2e=5min --output-tokens 1"
 
-    short, long = serve_all(server, flags)
+    short, long = serve_all(server, f"{flags} --slo-attainment 0.5")
 
     assert "max_requests_per_second_meeting_slo" in figures(long).keys() - figures(short).keys()
     assert long["params"]["duration"] >= 5 * 0.2
+
+
+def test_an_answer_that_a_longer_run_contradicts_is_taken_back(server):
+    flags = "--find-max --max-load 2 --requests 2 --warmup 0 --slo e2e=5min --output-tokens 1"
+
+    class Tiring(list):
+        def append(self, request):
+            super().append(request)
+            server.capacity = 1 if len(self) > 2 + 4 else 2
+
+    server.seen, server.seconds = Tiring(), 0.02
+
+    runs = list(map(figures, serve_all(server, flags)))
+
+    assert [run["offered_concurrency"] for run in runs] == [1, 2, 2, 1]
+    assert [run.get("max_concurrency_meeting_slo") for run in runs] == [None, None, None, 1]
+    assert runs[-1]["requests_ok"] == 59
+
+
+@pytest.mark.parametrize(
+    ("aliases", "model", "message"),
+    [
+        ([], "llama-3.1-8d", "has no model llama-3.1-8d. Did you mean llama-3.1-8b"),
+        ([], "other", "has no model other. It has llama-3.1-8b"),
+        (None, "llama-3.1-8d", "would answer with another. Did you mean llama-3.1-8b"),
+        (None, "other", None),
+        (["llama-3.1"], "llama-3.1", None),
+    ],
+)
+def test_a_mistyped_model_is_a_usage_error_and_no_run(server, data_dir, aliases, model, message):
+    server.models, server.aliases = ["llama-3.1-8b"], aliases
+    command = ("serving", "--url", server.url, "--model", model, "--requests=1", "--no-push")
+
+    with pytest.raises(UsageError, match=message) if message else nullcontext():
+        in_process(*command)
+
+    assert data_dir.exists() == (not message)
 
 
 def test_a_long_key_that_the_server_quotes_is_not_kept(server):

@@ -55,6 +55,9 @@ class _Handler(BaseHTTPRequestHandler):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self._is_refused():
             return
+        if server.aliases is not None and body["model"] not in {*server.models, *server.aliases}:
+            self._reply(404, json.dumps({"error": f"no model {body['model']}"}).encode())
+            return
         with server.lock:
             server.seen.append((self.path, dict(self.headers), body))
             server.active += 1
@@ -94,6 +97,7 @@ class FakeOpenAI(ThreadingHTTPServer):
         self.lock, self.seen, self.active = threading.Lock(), [], 0
         self.models, self.key, self.capacity, self.seconds = ["fake"], None, 10**6, 0
         self.raw = self.metrics = self.moved_to = None
+        self.aliases = None  # unlisted names that it takes; None for any name
         self.keys = {}  # the last key that each route received
         self.template_tokens, self.closes_silently = 0, False
 

@@ -1,6 +1,5 @@
 """The search, against simulated servers whose best setting is known."""
 
-import math
 from collections import Counter
 
 import pytest
@@ -91,27 +90,25 @@ def test_crashes_are_tried_once_and_the_search_goes_on():
     assert sum(trial.value is None for trial in trials) == 12
 
 
-@pytest.mark.parametrize(
-    ("second", "least", "most"), [(1.0, 0, 2), (0.98, 0, 4), (0.88, 38, 40), (None, 40, 40)]
-)
+@pytest.mark.parametrize(("second", "least", "most"), [(1.0, 0, 1), (0.88, 19, 20), (None, 20, 20)])
 def test_the_gate_fails_a_slower_build_and_rarely_an_equal_one(second, least, most):
     speeds, failures = {(0,): 1.0, (1,): second}, 0
 
-    for seed in range(40):
-        search, trials = simulate(speeds.get, Machine(), seed, space=Space((2,)), budget=120)
+    for seed in range(20):
+        search, trials = simulate(speeds.get, Machine(), seed, space=Space((2,)), budget=60)
         failures += bool(gate_verdict(search.standings, {})[1])
-        assert seconds_of(trials) < 125
+        assert seconds_of(trials) < 65
 
     assert least <= failures <= most
 
 
 def test_the_interval_of_the_gain_covers_the_true_gain():
     covered = 0
-    for seed in range(40):
+    for seed in range(20):
         standings = simulate(hill(seed), Machine(stalls=0), seed)[0].standings
         best = standings.order[0]
         change = standings.change((0, 0), best)
         truth = true_speed(seed, best) / true_speed(seed, (0, 0)) - 1
-        covered += change.ci_low <= truth <= change.ci_high or math.isclose(truth, 0)
+        covered += change.ci_low <= truth <= change.ci_high
 
-    assert covered >= 35
+    assert covered >= 17

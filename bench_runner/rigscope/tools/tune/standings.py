@@ -22,7 +22,7 @@ ONE_TRIAL_MARGIN = math.log(1.15)
 # Until repeats show the noise, it is assumed. The assumption weighs as much as two repeats.
 _ASSUMED_NOISE, _ASSUMED_DEGREES = 0.02, 2
 _LEAST_VALUE = 1e-12  # stands for zero, which has no logarithm
-_FITTING_PASSES = 60
+_FITTING_PASSES, _FITTED = 60, 1e-5
 
 
 def score_of(value: float | None, goal: Goal) -> float:
@@ -122,8 +122,11 @@ class Standings:
             by_round = defaultdict(list)
             for number, residual in residuals():
                 by_round[number].append(residual)
-            for number, left in by_round.items():
-                drift[number] += statistics.fmean(left)
+            steps = {number: statistics.fmean(left) for number, left in by_round.items()}
+            for number, step in steps.items():
+                drift[number] += step
+            if all(abs(step) < _FITTED for step in steps.values()):
+                break
         squares = [residual**2 for _, residual in residuals()]
         degrees = max(0, len(squares) - len(repeated) - max(0, len(drift) - 1)) + _ASSUMED_DEGREES
         noise = math.sqrt((sum(squares) + _ASSUMED_DEGREES * _ASSUMED_NOISE**2) / degrees)

@@ -170,7 +170,8 @@ def test_a_password_in_the_url_is_in_no_file_or_output(fake_ollama, data_dir, de
 def test_a_failed_run_exits_1_even_when_nobody_reads_its_output(fake_ollama):
     reading, writing = os.pipe()
     os.close(reading)
-    command = [COMMANDS / "rigscope", *SMALL, "missing", "alpha"]
+    fake_ollama.models.append("huge:1t")
+    command = [COMMANDS / "rigscope", *SMALL, "huge:1t", "alpha"]
 
     status = subprocess.run(command, stdout=writing, stderr=writing, check=False).returncode
 

@@ -20,7 +20,8 @@ start_exporter = exporter_thread.start_exporter
 NASTY = 'a"b\\n\nrigscope_gpu_up 7\n<script>alert(1)</script> {é}'
 GOLDEN = Path(__file__).parents[1] / "data/scrape.prom"
 GROWS_WITH_TIME = re.compile(
-    r"^(rigscope_gpu_(?:busy_seconds|energy_joules|\w+_bytes)_total\S+|\w+_xid_last\S+) \S+$"
+    r"^(rigscope_gpu_(?:busy_seconds|energy_joules|\w+_bytes)_total\S+|\w+_xid_last\S+"
+    r"|rigscope_usage_\S+) \S+$"
 )
 
 
@@ -35,6 +36,7 @@ def test_the_golden_scrape(start_exporter):
     exporter.put(a_record())
     last = (
         "gpu_xid_info",
+        "usage_energy_joules_total",
         "gpu_sm_active_ratio",
         "gpu_mig_sm_active_ratio",
         "gpu_pcie_receive_bytes_total",

@@ -16,6 +16,7 @@ _CPUS = sorted(os.sched_getaffinity(0))
 _ONE_CORE = ("taskset", "-c", str(_CPUS[-1]))
 _TWO_CORES = ("taskset", "-c", ",".join(map(str, _CPUS[:2])))
 _SHORT = "--prompt-tokens 40 --output-tokens 32"
+_STREAMS = "--prompt-tokens 40 --output-tokens 24 --concurrency 4 --requests 4"
 
 
 def create_models(folder: Path) -> None:
@@ -33,13 +34,11 @@ def create_models(folder: Path) -> None:
 
 
 @contextmanager
-def _llama_server(
-    folder: Path, flags: str, model: str = MODEL, cores: Sequence[str] = _ONE_CORE
-) -> Iterator[str]:
+def _llama_server(folder: Path, flags: str, cores: Sequence[str] = _ONE_CORE) -> Iterator[str]:
     """Gives the start of a `serving` command."""
     port = free_port()
     usual = f"--alias smol --host 127.0.0.1 --port {port} --metrics --offline -c 1024 {flags}"
-    command = [*cores, real_program("llama-server"), "-m", folder / model, *usual.split()]
+    command = [*cores, real_program("llama-server"), "-m", folder / MODEL, *usual.split()]
     with running(command, folder / "llama.log"):
         eventually(lambda: http("GET", f"http://127.0.0.1:{port}/health").ok)
         yield f"serving --url http://127.0.0.1:{port} --warmup 1"
@@ -56,22 +55,30 @@ def _another_model(old: str, advice: str, new: str, cores: Sequence[str], folder
 
 def _ollama_context(folder: Path) -> Pairs:
     with real_ollama(folder / "ollama", _TWO_CORES) as ollama:
-        command = f"ollama {MODEL}-2 --url {ollama.url} --output-tokens 48 --repeats 1"
+        command = f"ollama {_Q4}-2 --url {ollama.url} --output-tokens 64 --repeats 1"
         while True:
-            before = run(folder, f"{command} --prompt-tokens 3300")
+            before = run(folder, f"{command} --prompt-tokens 2400")
             tokens = advised(before, r"to (\d+) tokens")
             yield before, run(folder, f"{command} --prompt-tokens {tokens}")
 
 
-def _ollama_slots(folder: Path) -> Pairs:
-    load = f"--model {MODEL} --concurrency 4 --requests 8 --warmup 1"
-    load += " --prompt-tokens 48 --output-tokens 24"
+def _ollama_slots(model: str, folder: Path) -> Pairs:
+    load = f"--model {model} {_STREAMS} --warmup 1"
     while True:
         with real_ollama(folder / "ollama", _ONE_CORE) as ollama:
             before = run(folder, f"serving --url {ollama.url} {load}")
         slots = advised(before, r"OLLAMA_NUM_PARALLEL=(\d+)")
         with real_ollama(folder / "ollama", _ONE_CORE, OLLAMA_NUM_PARALLEL=slots) as ollama:
             yield before, run(folder, f"serving --url {ollama.url} {load}")
+
+
+def _ollama_one_stream(folder: Path) -> Pairs:
+    with real_ollama(folder / "ollama", _ONE_CORE, OLLAMA_NUM_PARALLEL="4") as ollama:
+        command = f"serving --url {ollama.url} --model {_F16} {_SHORT} --warmup 1"
+        while True:
+            before = run(folder, f"{command} --concurrency 1 --requests 2")
+            streams = advised(before, r"--concurrency to (\d+)")
+            yield before, run(folder, f"{command} --concurrency {streams} --requests {streams}")
 
 
 def _llama_threads(folder: Path) -> Pairs:
@@ -84,21 +91,12 @@ def _llama_threads(folder: Path) -> Pairs:
 
 
 def _llama_slots(folder: Path) -> Pairs:
-    load = "--prompt-tokens 40 --output-tokens 24 --concurrency 4 --requests 8"
     while True:
-        with _llama_server(folder, "-t 1 -np 1", _F16) as serving:
-            before = run(folder, f"{serving} {load}")
+        with _llama_server(folder, "-t 1 -np 1") as serving:
+            before = run(folder, f"{serving} {_STREAMS}")
         flag = advised(before, r"--parallel \d+")
-        with _llama_server(folder, f"-t 1 {flag}", _F16) as serving:
-            yield before, run(folder, f"{serving} {load}")
-
-
-def _llama_one_stream(folder: Path) -> Pairs:
-    with _llama_server(folder, "-t 1 -np 4", _F16) as serving:
-        while True:
-            before = run(folder, f"{serving} {_SHORT} --concurrency 1 --requests 2")
-            streams = advised(before, r"--concurrency to (\d+)")
-            yield before, run(folder, f"{serving} {_SHORT} --concurrency {streams} --requests 4")
+        with _llama_server(folder, f"-t 1 {flag}") as serving:
+            yield before, run(folder, f"{serving} {_STREAMS}")
 
 
 def _llama_long_prompts(folder: Path) -> Pairs:
@@ -119,9 +117,10 @@ CASES = (
     Case("ollama-f16", "memory_bandwidth", partial(_another_model, _F16, "q8_0", MODEL, _ONE_CORE)),
     Case("ollama-q8", "memory_bandwidth", partial(_another_model, MODEL, "q4_K_M", _Q4, _ONE_CORE)),
     Case("ollama-long-context", "kv_cache", _ollama_context),
-    Case("ollama-one-slot", "server_queue", _ollama_slots),
+    Case("ollama-one-slot-f16", "server_queue", partial(_ollama_slots, _F16)),
+    Case("ollama-one-slot-q8", "server_queue", partial(_ollama_slots, MODEL)),
+    Case("ollama-one-stream", "low_concurrency", _ollama_one_stream),
     Case("llama-one-thread", "cpu_threads", _llama_threads),
     Case("llama-one-slot", "server_queue", _llama_slots),
-    Case("llama-one-stream", "low_concurrency", _llama_one_stream),
     Case("llama-long-prompts", "compute", _llama_long_prompts),
 )

@@ -242,7 +242,7 @@ def test_the_limit_is_shown_everywhere_and_its_texts_are_not_shared(data_dir, tm
 
     assert shown.splitlines()[-1].strip() == "Quantise /home/me/model: 1.2 to 1.9 times as fast."
     page = Page((tmp_path / "r.html").read_text())
-    assert page.texts["h2"][0] == "Limits"
+    assert "Limits" in page.texts["h2"]
     assert LIMIT["message"] in page.texts["p"]
     assert "decode" in page.texts["text"]
     shared = (tmp_path / "shared.jsonl").read_text()

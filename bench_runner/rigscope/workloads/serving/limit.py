@@ -112,12 +112,16 @@ def _timing(run: LimitInput, load: _Load) -> Timing:
     batch, step_seconds = max(1, load.running), tpot
     if batch > 1 and (gaps := run.results.metrics.get("itl_seconds")) and gaps.p50:
         step_seconds = min(tpot, gaps.p50)  # the longer gaps hold other requests' prefill
+    rate = _value(run, "requests_per_second")
+    steps_per_second = (speed - rate) / batch  # a request's first token comes from its prefill
+    decode_share = min(1, steps_per_second * step_seconds / min(1, load.running or 1))
     prefill_seconds = None
     if _value(run, "peak_concurrency") == 1:
         prefill_seconds = _value(run, "server_prefill_seconds") or _value(run, "ttft_seconds")
     elif batch == 1:
-        prefill_seconds = _value(run, "server_prefill_seconds")
-    steps_per_second = (speed - _value(run, "requests_per_second")) / batch
+        # With a queue, the one slot is never idle, and TTFT is mostly waiting.
+        rest_seconds = (1 - decode_share) / rate if load.is_queued else 0
+        prefill_seconds = _value(run, "server_prefill_seconds") or rest_seconds
     return Timing(
         prompt_tokens=prompt_tokens,
         output_tokens=_value(run, "reply_tokens") or 1,
@@ -125,7 +129,7 @@ def _timing(run: LimitInput, load: _Load) -> Timing:
         batch=batch,
         cached_ratio=_value(run, "cached_prompt_ratio"),
         prefill_seconds=prefill_seconds or None,
-        decode_share=min(1, steps_per_second * step_seconds / min(1, load.running or 1)),
+        decode_share=decode_share,
     )
 
 

@@ -8,6 +8,8 @@ from rigscope.speed.shape import Shape, Work
 from rigscope.workloads.token_limit.device import Device
 from rigscope_exporter.records.limit import Point, Roofline
 
+_LEAST_PREFILL_TOKENS = 12
+
 
 def resized(shape: Shape, weight_bytes: float | None) -> Shape:
     """A server may have quantised the model that a config.json describes."""
@@ -36,6 +38,14 @@ class Timing:
     @property
     def context_tokens(self) -> float:
         return self.prompt_tokens + self.output_tokens / 2
+
+    @property
+    def prefill_token_seconds(self) -> float | None:
+        """None if the prompt is so short that its time is mostly that of starting a request."""
+        tokens = self.prompt_tokens * (1 - self.cached_ratio)
+        if not self.prefill_seconds or tokens < _LEAST_PREFILL_TOKENS:
+            return None
+        return self.prefill_seconds / tokens
 
     @property
     def prefill_share(self) -> float:

@@ -69,7 +69,7 @@ def beside_the_peer(rig: Rig, seconds: int, rounds: int) -> Iterator[bool]:
         with _peer(rig) as target:
             costs["nvitop-exporter"].append(measure(target, seconds))
     ours, peer = (_median(name, found) for name, found in costs.items())
-    yield check("CPU, share of the peer's", ours.cpu_ms_per_second / peer.cpu_ms_per_second, 1 / 3)
+    yield check("CPU, share of the peer's", ours.cpu_ms_per_second / peer.cpu_ms_per_second, 0.33)
     yield check("Scrape, share of the peer's", ours.median_scrape_ms / peer.median_scrape_ms, 0.5)
     yield check("PSS, MiB", ours.peak_pss_mebibytes, 60)
 

@@ -189,7 +189,7 @@ AMD_FAULTS = (
     Scenario("AMD ring timeout", {"amd_reset": [AMD1]},
              steps(amd(1), log(f"amdgpu {AMD1}: amdgpu: ring gfx_0.0.0 timeout, signaled seq=1"))),
     Scenario("uncorrectable AMD error", {"amd_uncorrectable_error": [AMD2]},
-             steps(amd(2), log(f"amdgpu {AMD2}: amdgpu: 1 uncorrectable hardware errors detected"))),
+             steps(amd(2), log(f"amdgpu {AMD2}: amdgpu: 1 uncorrectable hardware errors in umc"))),
     Scenario("bad AMD pages",
              {"amd_page_retirement_failed": ["gpu0"], "amd_page_retirement_pending": ["gpu1"]},
              steps(amd(0, bad_page("F")), amd(1, bad_page("P")))),

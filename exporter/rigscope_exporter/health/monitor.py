@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from rigscope_exporter.common.errors import UsageError, did_you_mean
@@ -15,6 +16,8 @@ from rigscope_exporter.health.verdict import Health, NotChecked, Problem, status
 from rigscope_exporter.probes.base import ProbeSettings
 from rigscope_exporter.probes.readings import Report, Snapshot
 from rigscope_exporter.probes.sysfs import first_match, read_text
+
+_SLOW_PARTS = attrgetter("labels", "error", "slow_samples", "events", "log_events")
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +107,7 @@ class Monitor:
 
     def _signature(self, report: Report) -> tuple[object, object]:
         devices, watched = report.devices, self._watched
-        slow = [(d.labels, d.error, d.slow_samples, d.events, d.log_events) for d in devices]
+        slow = list(map(_SLOW_PARTS, devices))
         fast = [sample for d in devices for sample in d.samples if sample.metric in watched]
         return (report.reason, slow), fast
 

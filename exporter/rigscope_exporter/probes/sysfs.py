@@ -7,23 +7,26 @@ from pathlib import Path
 _PAGE_BYTES = 4096
 
 
-def read_text(path: Path | str) -> str | None:
+def _read_bytes(path: Path | str) -> bytes:
     # os.open takes a fifth of the time of Path.read_text, and this runs hundreds of times a second.
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            data = os.read(descriptor, _PAGE_BYTES)
+            return os.read(descriptor, _PAGE_BYTES)
         finally:
             os.close(descriptor)
     except OSError:
-        return None
-    return data.decode(errors="replace").strip() or None
+        return b""
+
+
+def read_text(path: Path | str) -> str | None:
+    return _read_bytes(path).decode(errors="replace").strip() or None
 
 
 def read_count(path: Path | str) -> int | None:
     """A whole number from zero up. Old kernels write `N/A (no PMA)` where they have none."""
-    text = read_text(path)
-    return int(text) if text and text.isascii() and text.isdigit() else None
+    digits = _read_bytes(path).strip()
+    return int(digits) if digits.isdigit() else None
 
 
 def list_names(folder: Path | str) -> list[str]:

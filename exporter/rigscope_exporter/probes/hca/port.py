@@ -70,8 +70,12 @@ class HcaPort(Device):
                     yield from _saturation(file, count)
 
     def _total(self, source: Source) -> int | None:
-        counts = [count for file in source.files if (count := self._count(file)) is not None]
-        return sum(counts) * source.scale if len(counts) == len(source.files) else None
+        total = 0
+        for file in source.files:
+            if (count := self._count(file)) is None:
+                return None
+            total += count
+        return total * source.scale
 
     def _find_attachment(self) -> tuple[pci.Place | None, str]:
         """The adapter's place on the PCI tree and its driver, which never change."""

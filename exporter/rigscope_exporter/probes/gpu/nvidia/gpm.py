@@ -28,6 +28,12 @@ class ActivityMeter:
         self._buffers: list[Any] = []  # the older sample, then the newer
         self._sampled_at: float | None = None
         self._latest: list[Sample] = []
+        self._request = pynvml.c_nvmlGpmMetricsGet_t()  # kept, because it is slow to build
+        self._request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
+        self._request.numMetrics = len(metrics)
+        self._slots = self._request.metrics[: len(metrics)]
+        for slot, metric_id in zip(self._slots, metrics.values(), strict=True):
+            slot.metricId = metric_id
 
     def read(self, take_sample: Callable[..., Any], *subject: Any) -> list[Sample]:
         """Returns nothing the first time, because two samples are needed."""
@@ -49,17 +55,11 @@ class ActivityMeter:
         return len(self._buffers) == 2
 
     def _difference(self) -> list[Sample]:
-        request = pynvml.c_nvmlGpmMetricsGet_t()
-        request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
-        request.numMetrics = len(self._metrics)
-        request.sample1, request.sample2 = self._buffers
-        slots = request.metrics[: len(self._metrics)]
-        for slot, metric_id in zip(slots, self._metrics.values(), strict=True):
-            slot.metricId = metric_id
-        if optional(pynvml.nvmlGpmMetricsGet, request) is None:
+        self._request.sample1, self._request.sample2 = self._buffers
+        if optional(pynvml.nvmlGpmMetricsGet, self._request) is None:
             return []
         return [
-            Sample(metric, slot.value / 100, self._labels)
-            for metric, slot in zip(self._metrics, slots, strict=True)
-            if slot.nvmlReturn == pynvml.NVML_SUCCESS and math.isfinite(slot.value)
+            Sample(metric, percent / 100, self._labels)
+            for metric, slot in zip(self._metrics, self._slots, strict=True)
+            if slot.nvmlReturn == pynvml.NVML_SUCCESS and math.isfinite(percent := slot.value)
         ]

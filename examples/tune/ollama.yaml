@@ -15,7 +15,7 @@ settings:
 serving:
   model: ${MODEL}
   concurrency: 4
-  requests: 12
+  requests: ${REQUESTS:-12}
   prompt-tokens: ${PROMPT_TOKENS:-256}
   output-tokens: ${OUTPUT_TOKENS:-64}
 maximize: output_tokens_per_second

@@ -5,5 +5,9 @@ server:
   command: ["{build}", -m, "${MODEL}", --host, 127.0.0.1, --port, "{port}", -np, 4]
 settings:
   build: ["${OLD}", "${NEW}"]
-serving: {concurrency: 4, requests: 16, prompt-tokens: 256, output-tokens: 64}
+serving:
+  concurrency: 4
+  requests: ${REQUESTS:-16}
+  prompt-tokens: ${PROMPT_TOKENS:-256}
+  output-tokens: ${OUTPUT_TOKENS:-64}
 maximize: output_tokens_per_second

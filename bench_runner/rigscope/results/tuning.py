@@ -16,6 +16,7 @@ from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import counted, format_metric, format_quantity
 
 PARAM = "tuning"
+ESTIMATES = "These gains are estimates. If the ranking has measured one, trust the ranking."
 
 # `close` may still be as good as the best. `behind` is clearly worse.
 Standing = Literal["best", "tie", "close", "behind", "failed"]
@@ -123,7 +124,9 @@ def _gain(tuning: Tuning) -> Iterator[str]:
         return
     first = "the first setting" if tuning.is_reference_first else "the first setting that worked"
     if winner.variant == tuning.reference:
-        yield f"That is {first}, so there is nothing to gain by changing it."
+        is_final = tuning.is_settled and tuning.tried > 1
+        advice = ", so there is nothing to gain by changing it" if is_final else ""
+        yield f"That is {first}{advice}."
     elif gain := tuning.gain:
         interval = "too few trials for an interval"
         if gain.ci_low is not None and gain.ci_high is not None:

@@ -11,6 +11,7 @@ from rigscope.results.facts import figure_of
 from rigscope.results.tuning import Agreement, Gain, Ranked, Tuning
 from rigscope.tools.tune.answers import agreement
 from rigscope.tools.tune.gate import gate_verdict
+from rigscope.tools.tune.placeholders import fill, names_in
 from rigscope.tools.tune.space import Candidate, Trial
 from rigscope.tools.tune.spec import Spec
 from rigscope.tools.tune.standings import Standings
@@ -42,7 +43,11 @@ def conclude(
         change = standings.change(reference, best)
         if best != reference and change.change is not None:
             gain = Gain(change.change, change.ci_low, change.ci_high)
-        notes = [*_missed_objective(standings.trials[best], records), *_edges(spec, standings)]
+        notes = [
+            *_tuned_options(spec, best),
+            *_missed_objective(standings.trials[best], records),
+            *_edges(spec, standings),
+        ]
     elif standings.order:
         notes = ["Every setting scored zero. Loosen the objectives, or lower the load."]
     verdict, objections = None, list[str]()
@@ -108,6 +113,14 @@ def _agreement(standings: Standings, candidate: Candidate) -> Agreement | None:
     if candidate == reference:
         own = own[1:]
     return agreement(own[0], first[0]) if own and first else None
+
+
+def _tuned_options(spec: Spec, best: Candidate) -> Iterator[str]:
+    """The server's command line does not show the settings that belong to the load."""
+    values = spec.values(best) | spec.chosen(best)
+    tuned = [(flag, fill(text, values)) for flag, text in spec.load if names_in([text])]
+    if options := [f"--{flag} {text}" for flag, text in tuned if flag != "header"]:
+        yield f"Its requests were sent with {' '.join(options)}."
 
 
 def _missed_objective(trials: Sequence[Trial], records: Mapping[str, Record]) -> Iterator[str]:

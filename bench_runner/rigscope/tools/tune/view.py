@@ -8,7 +8,15 @@ import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
-from rigscope.results.tuning import Ranked, Tuning, describe_standing, details, headline, some_of
+from rigscope.results.tuning import (
+    ESTIMATES,
+    Ranked,
+    Tuning,
+    describe_standing,
+    details,
+    headline,
+    some_of,
+)
 from rigscope.run.notes import cost_notes, finding_note, limit_notes
 from rigscope.terminal.console import Terminal, plain
 from rigscope.terminal.tables import new_table
@@ -18,6 +26,7 @@ from rigscope_exporter.records.record import Record
 from rigscope_exporter.records.units import format_metric
 
 _MOST_ROWS = 30
+_NOTABLE_DRIFT = 0.01
 _STYLES = {"best": "bold green", "tie": "green", "failed": "red"}
 
 
@@ -35,7 +44,10 @@ def show(terminal: Terminal, tuning: Tuning, command: str | None, record: Record
     terminal.show([*map(plain, details(tuning)), *_ranking(tuning)])
     if record:
         findings = map(finding_note, record.findings or ())
-        terminal.show([Text(), *cost_notes([record]), *limit_notes(record), *findings])
+        terminal.show([Text(), *cost_notes([record]), *limit_notes(record)])
+        if (limit := limit_of(record)) and limit.advice:
+            terminal.show([plain(f"  {ESTIMATES}", "dim")])
+        terminal.show(findings)
     if tuning.trials:
         report = f"rigscope report {tuning.group_id} --output tuning.html"
         terminal.show([plain(f"For a page to share: {report}", "dim")])
@@ -64,6 +76,10 @@ def _ranking(tuning: Tuning) -> Iterator[RenderableType]:
         style = _STYLES.get(entry.standing, "")
         table.add_row(*(plain(cell, style) for cell in _cells(tuning, entry)))
     yield from (Text(), table)
+    if _shows_drift(tuning):
+        yield plain(
+            "Against best compares trials that ran close in time, and not the means.", "dim"
+        )
     if (more := len(tuning.ranking) - _MOST_ROWS) > 0:
         yield plain(f"--json lists the other {more:,} settings.", "dim")
     failed = defaultdict(list)
@@ -74,6 +90,15 @@ def _ranking(tuning: Tuning) -> Iterator[RenderableType]:
         yield plain(f"{some_of(names)}: {cause}", "red")
     if failed:
         yield plain("Each server's log is server.log in the folder of its run.", "dim")
+
+
+def _shows_drift(tuning: Tuning) -> bool:
+    best = tuning.winner and tuning.winner.value
+    return any(
+        abs(entry.value / best - 1 - entry.against_best) > _NOTABLE_DRIFT
+        for entry in tuning.ranking
+        if best and entry.value and entry.against_best is not None
+    )
 
 
 def _cells(tuning: Tuning, entry: Ranked) -> list[str]:

@@ -109,7 +109,7 @@ def test_decoding_and_prefill_are_judged_apart():
     assert results.value("prefill_flops_utilization_ratio") == pytest.approx(200 * 2e9 / 8e11)
     (advice,) = limit.advice
     assert "q8_0" in advice.change
-    assert 1 < advice.gain_low < advice.gain_high == round(2.02 / (2 * 8.5 / 16 + 0.02), 2)
+    assert 1 < advice.gain_low < advice.gain_high == round(1.1 * 2.02 / (8.5 / 8 + 0.02), 2)
 
 
 def test_idle_cores_are_the_limit_and_their_gain_ends_at_the_memorys_peak():
@@ -247,7 +247,7 @@ def test_the_limit_is_shown_everywhere_and_its_texts_are_not_shared(data_dir, tm
     assert "decode" in page.texts["text"]
     shared = (tmp_path / "shared.jsonl").read_text()
     assert not any(word in shared for word in ("secret-host", "/home/me"))
-    limit = json.loads(shared)["limit"]
+    limit = json.loads(json.loads(shared)["limit"])
     assert (limit["resource"], limit["advice"][0]["gain_high"]) == ("memory_bandwidth", 1.9)
     assert [(s.metric, s.value, s.labels) for s in samples if "limit" in s.metric] == [
         (

@@ -28,7 +28,7 @@ from rigscope.workloads.token_limit.judge import (
 )
 from rigscope_exporter.records.limit import Advice, Limit
 
-_BUSY_CLIENT, _LAG_SHARE = 0.85, 0.1
+_BUSY_CLIENT, _LAG_SHARE = 0.85, 0.5
 _MOST_BATCH_GROWTH = 4  # a run says too little about a batch that is larger still
 _USEFUL_BATCH_GAIN = 1.5
 _KEPT_UP = 0.9  # of the offered rate
@@ -171,11 +171,17 @@ def _client(run: LimitInput) -> Limit | None:
     if not run.finding("client_saturated"):
         return None
     cpu, lag = _value(run, "client_cpu_ratio"), _value(run, "client_lag_seconds")
-    if cpu < _BUSY_CLIENT and lag < _LAG_SHARE * _value(run, "e2e_latency_seconds"):
+    if cpu >= _BUSY_CLIENT:
+        message = f"The load generator used {cpu:.0%} of a core, so the server waited for it."
+        change = "Double --processes, and give each of them a free core"
+        return Limit("client", message, [advise(change, 1, 2)])
+    # A stream is late twice for each request: in reading the reply, and in sending the next one.
+    late_share = lag / (_value(run, "e2e_latency_seconds") or math.inf)
+    if late_share < _LAG_SHARE or not _value(run, "offered_concurrency"):
         return None
-    message = f"The load generator used {cpu:.0%} of a core and fell behind, so the server waited."
-    change = "Give the load generator free cores, and double --processes"
-    return Limit("client", message, [advise(change, 1, 2)])
+    message = f"The load generator waited for a CPU for {late_share:.0%} of a response's time."
+    advice = advise("Give the load generator a free core", 1 + late_share / 2, 1 + 2 * late_share)
+    return Limit("client", message, [advice])
 
 
 def _full_cache(

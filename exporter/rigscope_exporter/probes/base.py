@@ -101,6 +101,7 @@ class Probe(ABC):
     name: ClassVar[str]
     title: ClassVar[str] = ""  # its heading in docs/metrics.md; by default, the name
     notes: ClassVar[str] = ""  # the text under that heading
+    has_fast_readings: ClassVar[bool] = True  # if not, its devices are read less often
     lists_readings_on_page: ClassVar[bool] = True
     metrics: ClassVar[Sequence[Metric]]
     up_metric: ClassVar[str | None] = None  # set to 0 for a device that does not answer

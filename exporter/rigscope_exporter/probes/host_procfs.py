@@ -38,18 +38,22 @@ def swapped_bytes(procfs: str) -> dict[str, int]:
 
 
 def disk_bytes(procfs: str) -> Iterator[Traffic]:
-    for fields in map(str.split, Path(procfs, "diskstats").read_text().splitlines()):
+    for fields in map(str.split, _lines(f"{procfs}/diskstats")):
         if fields[9:]:
             yield fields[2], int(fields[5]) * _SECTOR_BYTES, int(fields[9]) * _SECTOR_BYTES
 
 
 def interface_bytes(procfs: str) -> Iterator[Traffic]:
     # Even in the host's /proc, net/ shows the reader's own namespace. Process 1 is in the host's.
-    path = Path(procfs, "net/dev" if procfs == "/proc" else "1/net/dev")
-    for line in path.read_text(errors="replace").splitlines()[2:]:
+    for line in _lines("/proc/net/dev" if procfs == "/proc" else f"{procfs}/1/net/dev")[2:]:
         name, _, counters = line.rpartition(":")
         fields = counters.split()
         yield name.strip(), int(fields[0]), int(fields[8])
+
+
+def _lines(path: str) -> list[str]:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - Path.read_text takes twice as long
+        return file.readall().decode(errors="replace").splitlines()
 
 
 def _start_of(path: str) -> str:

@@ -25,8 +25,34 @@ def read_text(path: Path | str) -> str | None:
 
 def read_count(path: Path | str) -> int | None:
     """A whole number from zero up. Old kernels write `N/A (no PMA)` where they have none."""
-    digits = _read_bytes(path).strip()
-    return int(digits) if digits.isdigit() else None
+    return as_count(_read_bytes(path))
+
+
+def as_count(data: bytes) -> int | None:
+    return int(data) if data.strip().isdigit() else None
+
+
+class OpenFiles:
+    """Keeps files open that are read often. sysfs gives the present value for each read at 0."""
+
+    def __init__(self) -> None:
+        self._descriptors: dict[str, int] = {}
+
+    def read(self, path: str) -> bytes:
+        try:
+            if (descriptor := self._descriptors.get(path)) is None:
+                descriptor = self._descriptors[path] = os.open(path, os.O_RDONLY)
+            return os.pread(descriptor, _PAGE_BYTES, 0)
+        except OSError:  # the device may have been removed, and come back as a new file
+            if (descriptor := self._descriptors.pop(path, None)) is not None:
+                os.close(descriptor)
+            return b""
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+    __del__ = close
 
 
 def list_names(folder: Path | str) -> list[str]:

@@ -146,8 +146,10 @@ class Poller:
             reader.close()
 
     def _step_seconds(self) -> float:
-        """With no hardware, report only often enough not to look hung."""
-        if self._found[0] != "no_device":
+        """With nothing that changes quickly, report only often enough not to look hung."""
+        reason, readers = self._found[0], self._readers.values()
+        is_read = reason == "ok" and not any(reader.is_due for reader in readers)
+        if reason != "no_device" and (self._probe.has_fast_readings or not is_read):
             return self._interval
         settings = self._probe.settings
         return max(self._interval, min(settings.silent_seconds, settings.slow_seconds) / 2)

@@ -1,6 +1,7 @@
 """The orders to a worker process, and its reports.
 
-A report is sent as JSON, which is quicker than pickle, and without the slow samples already sent.
+A report is sent as MessagePack, which is quicker than pickle, and without the slow samples that
+were already sent.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from rigscope_exporter.probes.base import Probe, ProbeSettings
 from rigscope_exporter.probes.readings import Report, Sample
 
-_decode = msgspec.json.Decoder(tuple[Report, set[int]]).decode
+_decode = msgspec.msgpack.Decoder(tuple[Report, set[int]]).decode
 
 
 class Start(NamedTuple):
@@ -37,7 +38,7 @@ class Encoder:
             replace(device, slow_samples=[]) if place in same else device
             for place, device in enumerate(report.devices)
         ]
-        return msgspec.json.encode((replace(report, devices=devices), same))
+        return msgspec.msgpack.encode((replace(report, devices=devices), same))
 
 
 class Decoder:

@@ -80,6 +80,7 @@ class _Views:
         self._gzip = PrefixGzip()
         self._monitor = Monitor(config.probe_settings())
         self._usage = UsageMeter(config.probe_settings(), config.path_allocations)
+        self._usage_timer: asyncio.TimerHandle | None = None
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -90,7 +91,8 @@ class _Views:
         states = self._states()
         deployments = deployment_series(self._archive.deployments.current(), time.time())
         health = health_series(self._monitor.update(states))
-        self._usage.update(states)
+        # While scrapes come at every reading, the timer need not wake the process as well.
+        self._count_usage(states, 1.2 * self._config.sample_interval)
         owners, usage = self._usage.series()
         texts = self._renderer.render(
             [*steady_series(states, self._config), *health, *deployments, *owners],
@@ -152,15 +154,18 @@ class _Views:
 
     async def count_usage(self, _: web.Application) -> AsyncIterator[None]:
         """At every reading, so that a process which runs between two scrapes is counted."""
-
-        async def count() -> None:
-            while True:
-                self._usage.update(self._sampler.snapshot())
-                await asyncio.sleep(self._config.sample_interval)
-
-        task = asyncio.create_task(count())
+        self._count_usage()
         yield
-        task.cancel()
+        if self._usage_timer:
+            self._usage_timer.cancel()
+
+    def _count_usage(self, states: Snapshot | None = None, next_seconds: float = 0) -> None:
+        if self._usage_timer:
+            self._usage_timer.cancel()
+        self._usage_timer = asyncio.get_running_loop().call_later(
+            next_seconds or self._config.sample_interval, self._count_usage
+        )
+        self._usage.update(states or self._sampler.snapshot())
 
     def _states(self) -> Snapshot:
         """The state of every probe, even a disabled one. The store is listed as a probe too."""

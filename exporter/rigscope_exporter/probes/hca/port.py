@@ -9,7 +9,7 @@ from rigscope_exporter.probes import pci
 from rigscope_exporter.probes.base import Device
 from rigscope_exporter.probes.hca.tables import HEALTH, MAXIMA, TRAFFIC, WAIT_METRIC, Source
 from rigscope_exporter.probes.readings import Sample, known
-from rigscope_exporter.probes.sysfs import list_names, read_count, read_text
+from rigscope_exporter.probes.sysfs import OpenFiles, as_count, list_names, read_count, read_text
 
 # Marks the adapters that manage NVSwitch on B200 and B300. They are not part of the fabric.
 # Only root can read the mark.
@@ -28,6 +28,7 @@ class HcaPort(Device):
         self._paths: dict[str, str] = {}  # the counter files present, by "folder/name"
         self._attachment: tuple[pci.Place | None, str] | None = None
         self._sources: dict[str, Source] = {}
+        self._traffic = OpenFiles()
         self._failures: dict[str, tuple[float, float]] = {}  # file: next try, last pause
 
     def read_slow(self) -> Iterator[Sample]:
@@ -39,6 +40,7 @@ class HcaPort(Device):
         if not self.labels:
             return
         self._paths = self._list_counters()
+        self._traffic.close()
         for metric in filter(self._may_change_source, TRAFFIC):
             totals = {s: total for s in TRAFFIC[metric] if (total := self._total(s)) is not None}
             if totals:  # a lower count has fewer bits, or the driver does not update it
@@ -72,7 +74,7 @@ class HcaPort(Device):
     def _total(self, source: Source) -> int | None:
         total = 0
         for file in source.files:
-            if (count := self._count(file)) is None:
+            if (count := self._count(file, keeps_open=True)) is None:
                 return None
             total += count
         return total * source.scale
@@ -127,12 +129,13 @@ class HcaPort(Device):
             for name in list_names(folder)
         }
 
-    def _count(self, file: str) -> int | None:
+    def _count(self, file: str, *, keeps_open: bool = False) -> int | None:
         """Backs off from a file that fails: a read is a firmware command, and may be logged."""
         failure = self._failures.get(file)
         if file not in self._paths or (failure and time.monotonic() < failure[0]):
             return None
-        count = read_count(self._paths[file])
+        path = self._paths[file]
+        count = as_count(self._traffic.read(path)) if keeps_open else read_count(path)
         if count is None:
             first, longest = _BACK_OFF_SECONDS
             pause = min(2 * failure[1], longest) if failure else first

@@ -27,6 +27,7 @@ _SAME_FAULT_SECONDS = 5
 
 class KernelProbe(Probe):
     name = "kernel"
+    has_fast_readings = False  # the log keeps its records until they are read
     title = "Kernel log"
     notes = "If the log cannot be read, the probe's status is `no_device`, which is not a fault."
     metrics = (

@@ -1,8 +1,10 @@
 """Helpers for NVML calls that a GPU or a driver may not support."""
 
+import ctypes
+import functools
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pynvml
@@ -18,11 +20,15 @@ _FATAL = {
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH,
 }
 
-# pynvml's structs run Python code for every attribute, so the ones that come by the hundred are
-# read as bytes. The formats are nvmlValue_t's members, in the order of nvmlValueType_t.
+# pynvml builds an object for each struct, and runs Python code for every attribute. So the structs
+# that come by the hundred are passed to the library as bytes.
+_function = pynvml._nvmlGetFunctionPointer  # noqa: SLF001 - pynvml has no public way
+# The formats are nvmlValue_t's members, in the order of nvmlValueType_t.
 _VALUE_FORMATS = ("d", "I", "L", "Q", "q", "i", "H")
 _FIELD = struct.Struct("24xII8s")  # value type, return code, value
-_SAMPLES = [struct.Struct(f"Q{code}") for code in _VALUE_FORMATS]  # time, value
+_FIELD_REQUEST = struct.Struct("II32x")  # id, scope
+_SAMPLE_BYTES = ctypes.sizeof(pynvml.c_nvmlSample_t)
+_SAMPLES = [struct.Struct(f"Q{code}0Q") for code in _VALUE_FORMATS]  # time, value, padding
 
 
 def optional(call: Callable[..., Any], *arguments: Any) -> Any:
@@ -51,7 +57,7 @@ def scaled(value: float | None, per_unit: float) -> float | None:
 
 def field_values(handle: Any, fields: Sequence[Field]) -> list[float | None]:
     """Many values in one call. A value that failed is None."""
-    answers = optional(pynvml.nvmlDeviceGetFieldValues, handle, fields) if fields else None
+    answers = optional(_ask_fields, handle, tuple(fields)) if fields else None
     if answers is None:
         return [None] * len(fields)
     return [
@@ -60,6 +66,20 @@ def field_values(handle: Any, fields: Sequence[Field]) -> list[float | None]:
         else None
         for kind, code, value in _FIELD.iter_unpack(answers)
     ]
+
+
+@functools.lru_cache(maxsize=128)
+def _field_request(fields: tuple[Field, ...]) -> bytes:
+    pairs = (field if isinstance(field, tuple) else (field, 0) for field in fields)
+    return b"".join(_FIELD_REQUEST.pack(*pair) for pair in pairs)
+
+
+def _ask_fields(handle: Any, fields: tuple[Field, ...]) -> Any:
+    request = _field_request(fields)
+    answers = ctypes.create_string_buffer(request, len(request))
+    if code := _function("nvmlDeviceGetFieldValues")(handle, len(fields), answers):
+        raise pynvml.NVMLError(code)
+    return answers
 
 
 def memory_info(handle: Any) -> Any:
@@ -86,12 +106,22 @@ class SampleBuffer:
 
     def read(self, handle: Any) -> list[float]:
         seen = min(self._seen_microseconds, _now_microseconds())  # the clock may be set back
-        answer = optional(pynvml.nvmlDeviceGetSamples, handle, self._kind, seen)
-        if not answer or answer[0] >= len(_SAMPLES):
-            return []
-        samples = [s for s in map(_SAMPLES[answer[0]].unpack_from, answer[1]) if s[0] > seen]
+        samples = [s for s in optional(_ask_samples, handle, self._kind, seen) or () if s[0] > seen]
         self._seen_microseconds = max(samples)[0] if samples else seen
         return [value / self._per_unit for _, value in samples]
+
+
+def _ask_samples(handle: Any, kind: int, since_microseconds: int) -> Iterable[tuple[int, float]]:
+    call, value_type, count = _function("nvmlDeviceGetSamples"), ctypes.c_uint(), ctypes.c_uint()
+    since = ctypes.c_ulonglong(since_microseconds)
+    arguments = (handle, kind, since, ctypes.byref(value_type), ctypes.byref(count))
+    code = call(*arguments, None)  # this only counts them
+    buffer = ctypes.create_string_buffer(count.value * _SAMPLE_BYTES)
+    if code := code or call(*arguments, buffer):
+        raise pynvml.NVMLError(code)
+    if value_type.value >= len(_SAMPLES):
+        return ()
+    return _SAMPLES[value_type.value].iter_unpack(buffer.raw[: count.value * _SAMPLE_BYTES])
 
 
 def _now_microseconds() -> int:

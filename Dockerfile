@@ -6,10 +6,13 @@ COPY constraints.txt deploy/compose/slim-environment.sh ./
 COPY exporter exporter
 RUN python -m venv --without-pip /opt/rigscope
 
-FROM build AS build-exporter
+FROM build AS build-shared
 RUN $INSTALL ./exporter
 
-FROM build-exporter AS build-source
+FROM build-shared AS build-exporter
+RUN $INSTALL "./exporter[kubelet]"
+
+FROM build-shared AS build-source
 COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY bench_runner bench_runner
 

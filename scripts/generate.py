@@ -49,21 +49,9 @@ def generated_files() -> dict[Path, str]:
 
 
 def _rule_files() -> dict[Path, str]:
-    recording = yaml.safe_load((REPOSITORY / "prometheus/rules/recording.yml").read_text())
-    for_kubernetes = {
-        "apiVersion": "monitoring.coreos.com/v1",
-        "kind": "PrometheusRule",
-        "metadata": {"name": "rigscope"},
-        "spec": {"groups": recording["groups"] + alert_groups()},
-    }
     notice = "# Made by `make generate` from the health checks and the files in prometheus/.\n"
-    return {
-        REPOSITORY / path: notice + yaml.safe_dump(rules, sort_keys=False, width=100)
-        for path, rules in (
-            ("prometheus/rules/alerts.yml", {"groups": alert_groups()}),
-            ("deploy/kubernetes/rules.yaml", for_kubernetes),
-        )
-    }
+    alerts = yaml.safe_dump({"groups": alert_groups()}, sort_keys=False, width=100)
+    return {REPOSITORY / "prometheus/rules/alerts.yml": notice + alerts}
 
 
 def _probe_sections() -> Iterator[str]:

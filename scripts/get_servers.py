@@ -18,7 +18,7 @@ DEBIAN_ROOT = SERVERS / "prometheus"
 SLURM_ROOT = SERVERS / "slurm"
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin", "kubectl/bin")
+_PROGRAM_DIRS = ("prometheus/usr/bin", "ollama/bin", "compose/bin", "llama/bin", "kubernetes/bin")
 
 
 def find_program(name: str) -> str | None:
@@ -67,13 +67,13 @@ def _get_slurm() -> None:
     _get_from_debian(SLURM_ROOT, packages, if_there=libraries)
 
 
-def _get_from_conda_forge(folder: str, package: str) -> None:
+def _get_from_conda_forge(folder: str, *packages: str) -> None:
     tool = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
     if tool is None:
         raise FileNotFoundError("it comes from conda-forge, so install micromamba")
     shutil.rmtree(SERVERS / folder, ignore_errors=True)
     channel = ["--override-channels", "-c", "conda-forge"]
-    _call([tool, "create", "-q", "-y", "-p", str(SERVERS / folder), *channel, package])
+    _call([tool, "create", "-q", "-y", "-p", str(SERVERS / folder), *channel, *packages])
 
 
 def _install(package: str) -> None:
@@ -115,9 +115,11 @@ def main() -> None:
             lambda: _get_from_debian(DEBIAN_ROOT, ["prometheus"], if_there=["promtool"]),
         ),
         "Alertmanager": (find_program("alertmanager"), _get_alertmanager),
-        "kubectl": (
-            find_program("kubectl"),
-            lambda: _get_from_conda_forge("kubectl", "kubernetes-client"),
+        "Kubernetes": (
+            all(map(find_program, ("kube-apiserver", "kubectl", "etcd", "helm"))),
+            lambda: _get_from_conda_forge(
+                "kubernetes", "kubernetes-server", "kubernetes-client", "etcd", "kubernetes-helm"
+            ),
         ),
         "systemd-analyze": (find_program("systemd-analyze"), lambda: _install("systemd")),
         "Ollama": (

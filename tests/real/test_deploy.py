@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from rigscope.cli.main import parse_arguments
-from rigscope_exporter.config.options import load_config
 from scripts.generate import generated_files
 from tests.rig.processes import COMMANDS, REPOSITORY, real_program
 from tests.rig.servers import promtool
@@ -69,34 +68,6 @@ def test_their_commands_are_understood(path):
         parse_arguments(shlex.split(re.sub(r"\$\{?\w+\}?", "x", command.partition("||")[0])))
     if path.endswith(".sbatch"):
         subprocess.run(["bash", "-n", DEPLOY / path], check=True)
-
-
-def test_kustomize_builds_a_daemonset_that_reserves_no_gpu():
-    built = subprocess.check_output([real_program("kubectl"), "kustomize", DEPLOY / "kubernetes"])
-
-    objects = list(yaml.safe_load_all(built))
-    by_kind = {item["kind"]: item for item in objects}
-    pod = by_kind["DaemonSet"]["spec"]["template"]
-    (container,) = pod["spec"]["containers"]
-    config = load_config(container["args"], {})
-    monitor = by_kind["PodMonitor"]["spec"]
-    assert "nvidia.com/gpu" not in str(container["resources"])
-    assert config.web_listen_address[1] == container["ports"][0]["containerPort"]
-    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
-    assert monitor["podMetricsEndpoints"][0]["port"] == container["ports"][0]["name"]
-    assert (
-        by_kind["PrometheusRule"]["spec"]["groups"][-1]
-        == read("prometheus/rules/alerts.yml")["groups"][0]
-    )
-    dashboards = [
-        item for item in objects if "grafana_dashboard" in item["metadata"].get("labels", {})
-    ]
-    assert {name for item in dashboards for name in item["data"]} == {
-        p.name for p in REPOSITORY.glob("grafana/dashboards/*")
-    }
-    assert all(len(str(item)) < 256 << 10 for item in objects)  # what `kubectl apply` can annotate
-    job = by_kind["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]
-    parse_arguments(job["args"])
 
 
 def test_an_extra_node_runs_the_same_exporter_and_demands_a_token():

@@ -1,7 +1,6 @@
 """The deployment files let the exporter read the kernel log, and in containers only on request."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -43,26 +42,3 @@ def test_one_compose_file_grants_the_log(folder):
     assert "SYSLOG" in granted.pop("cap_add")
     assert "/dev/kmsg" in str(granted.pop("devices"))
     assert granted == plain
-
-
-def test_one_line_grants_the_log_in_kubernetes(tmp_path):
-    for name in ("deploy/kubernetes", "grafana"):
-        shutil.copytree(REPOSITORY / name, tmp_path / name)
-    folder = tmp_path / "deploy/kubernetes"
-    comments = (folder / "kernel-log.yaml").read_text().splitlines()
-    (line,) = (comment.lstrip("# ") for comment in comments if "patches:" in comment)
-    with (folder / "kustomization.yaml").open("a") as file:
-        file.write(f"{line}\n")
-
-    built = subprocess.check_output([real_program("kubectl"), "kustomize", folder])
-
-    (daemons,) = (item for item in yaml.safe_load_all(built) if item["kind"] == "DaemonSet")
-    (container,) = daemons["spec"]["template"]["spec"]["containers"]
-    assert container["securityContext"] == {
-        "privileged": True,
-        "allowPrivilegeEscalation": True,  # Kubernetes refuses a privileged pod without it
-        "readOnlyRootFilesystem": True,
-        "runAsNonRoot": False,
-        "runAsUser": 0,
-    }
-    assert container["volumeMounts"]

@@ -115,7 +115,9 @@ def test_the_exporters_image_has_all_that_it_imports():
 
     assert not {"rigscope", "numpy", "pandas", "torch", "requests", "rich"} & set(loaded)
     project = tomllib.loads((REPOSITORY / "exporter/pyproject.toml").read_text())["project"]
-    installed = [requirement.partition(">=")[0] for requirement in project["dependencies"]]
+    requirements = project["dependencies"] + project["optional-dependencies"]["kubelet"]
+    installed = [requirement.partition(">=")[0] for requirement in requirements]
+    assert "./exporter[kubelet]" in DOCKERFILE
     for module in named - sys.stdlib_module_names - {"rigscope_exporter"}:
         assert packages_distributions()[module][0].replace("_", "-") in installed
 

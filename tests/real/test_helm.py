@@ -44,7 +44,7 @@ def test_the_exporter_reserves_no_gpu_and_is_found(render):
     pod = exporter_pod(objects)
     (container,) = pod["spec"]["containers"]
     env = {variable["name"]: variable.get("value", "x") for variable in container["env"]}
-    assert mistyped_variables(env) == []
+    assert list(mistyped_variables(env)) == []
     config = load_config(container["args"], {"RIGSCOPE_EXPECT_GPUS": env["RIGSCOPE_EXPECT_GPUS"]})
     (port,), monitor = container["ports"], objects["PodMonitor"][0]["spec"]
     assert (config.web_listen_address, config.expect_gpus) == (("", port["containerPort"]), 8)
@@ -142,6 +142,8 @@ def test_a_real_cluster_takes_the_chart_and_stops_the_exporter_when_it_must(tmp_
             (f"label node node6 --overwrite {OLD_LABEL}=paused-for-driver-upgrade", ["node7"]),
         ):
             cluster.kubectl(*change.split())
+            # A node's change wakes the controller only for a scheduled pod, and none is here.
+            cluster.kubectl("annotate", "--overwrite", "ds", "--all", f"step={change}")
             eventually(lambda expected=expected: nodes_with_exporter() == expected)
 
         # A newer one, with a runtime class.

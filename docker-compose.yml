@@ -72,6 +72,7 @@ services:
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=${PROMETHEUS_RETENTION:-90d}
     ports: ["127.0.0.1:9090:9090"]
+    extra_hosts: ["host.docker.internal:host-gateway"] # to scrape a model server on this machine
     volumes:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus

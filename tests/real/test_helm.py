@@ -2,6 +2,7 @@
 
 import json
 import re
+import tarfile
 
 import pytest
 import yaml
@@ -78,6 +79,9 @@ def test_the_packaged_chart_holds_every_rule_and_dashboard(tmp_path):
     assert {name: json.loads(text) for data in maps for name, text in data.items()} == {
         path.name: json.loads(path.read_text()) for path in REPOSITORY.glob("grafana/dashboards/*")
     }
+    with tarfile.open(package) as archive:
+        packed = [name for name in archive.getnames() if "/files/prometheus/" in name]
+    assert {name.split("/")[3] for name in packed} <= {"rules", "optional"}
     assert all(len(str(item)) < 256 << 10 for item in objects)  # what `kubectl apply` can annotate
 
 

@@ -25,7 +25,7 @@ exporter:
   # Reading the kernel log needs a device, which Kubernetes gives only to a privileged container.
   kernelLog: false
   # Results and health events are kept in this folder on each node.
-  dataPath: /var/lib/rigscope-exporter
+  dataPath: /var/lib/rigscope-kubernetes
   nodeSelector: {}
   tolerations:
     - operator: Exists # drained nodes must be monitored too
@@ -47,6 +47,8 @@ prometheusOperator:
   enabled: true
   labels: {} # those by which your Prometheus selects monitors and rules
   interval: 15s
+  grafanaUrl: http://127.0.0.1:3000 # where the alerts' links point
+  dcgmSeries: false # adds rules that give dcgm-exporter's series
 
 # ConfigMaps for Grafana's sidecar.
 dashboards:

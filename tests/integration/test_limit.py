@@ -20,6 +20,9 @@ def test_a_short_baseline_is_taken_once_is_no_run_and_yields_to_a_real_one(
 ):
     monkeypatch.delenv("RIGSCOPE_CEILINGS")
     monkeypatch.setattr("rigscope.workloads.baseline.ceiling.usable_cpus", lambda: 1)
+    monkeypatch.setattr("rigscope.workloads.baseline.short._SAMPLES", 1)
+    monkeypatch.setattr("rigscope.workloads.baseline.short._LEAST_CPU_SHARE", 0)  # it may be busy
+    monkeypatch.setattr("rigscope.findings.host._OTHERS_SHARE", 2)
     fake_ollama.describe_layers(width=100)
     fake_ollama.size_vram, fake_ollama.modelfile = 0, "PARAMETER num_thread 1\n"
 

@@ -15,7 +15,7 @@ LOAD = "--prompt-tokens 40 --output-tokens 8 --requests 2 --warmup 1"
 
 
 def check_judged(record, weights):
-    """This model's embedding is also its output layer, so each step reads the whole file."""
+    """SmolLM2's embedding is also its output layer, so each step reads the whole file."""
     got, server = figures(record), record["params"]["server"]
     read = got["memory_bandwidth_utilization_ratio"] * CPU_BYTES_PER_SECOND * got["tpot_seconds"]
     assert read == pytest.approx(Path(weights).stat().st_size, rel=0.02)

@@ -55,7 +55,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"Of {', '.join(_CASES)}.")
     parser.add_argument("--rounds", type=int, default=3, help="Pairs of runs, before and after.")
-    parser.add_argument("--folder", type=Path, help="Keep the models and the runs here.")
+    parser.add_argument("--folder", type=Path, help="Keep the models, baselines and runs here.")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(_CASES):
         parser.error(f"there is no case {min(unknown)}")
@@ -67,7 +67,8 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
         if set(cases) & set(limit_servers.CASES):
             limit_servers.create_models(folder)
-        run(folder, "baseline --threads 1 2 --seconds 1.5 --matrix-size 1024")
+        if not (folder / "data").exists():
+            run(folder, "baseline --threads 1 2 --seconds 1.5 --matrix-size 1024")
         print("| Case | Planted | Named | Advice | Stated gain | Measured gain | In range |")
         print("|---|---|---|---|---|---|---|")
         outcomes = [_try_case(case, folder, options.rounds) for case in cases]

@@ -18,6 +18,8 @@ _SMALLER_CHECKPOINT = ((_UNPACKED_BITS, "FP8", 8.0), (6.5, "a 4-bit format such 
 _UNPACKING_SHARE = 0.5  # of the saved reading time, which unpacking the weights may take back
 _USUAL_RATIOS = (0.4, 0.8)  # of the peak bandwidth, which good kernels reach while they read
 _SMALL_BATCH = 32  # up to here, a GPU's extra time is mostly the starting of kernels
+# Threads wait for each other after each operation of a layer. This is what a virtual machine lost.
+_LAYER_WAIT_SECONDS = 150e-6
 _NOISE = 1.1  # between two runs of the same server
 
 
@@ -64,7 +66,8 @@ def more_threads(run: Generation, engine: str | None) -> Advice | None:
         high = min(most, reading / run.bandwidth_ratio)
         if (flops := all_cores.flops("float32")) and run.flops_per_second:
             multiplying = min(max(flops / run.flops_per_second, 1), multiplying)
-    low = _saving_gain(run.bandwidth_ratio * (1 - 1 / reading))
+    waiting = (run.shape.layers or 0) * _LAYER_WAIT_SECONDS / run.timing.step_seconds
+    low = _saving_gain(run.bandwidth_ratio * (1 - 1 / reading) - waiting)
     how = {
         "ollama": f" (`PARAMETER num_thread {device.cores}` in the Modelfile)",
         "llama-server": f" (`--threads {device.cores}`)",

@@ -76,6 +76,7 @@ def _start_prometheus(servers: ExitStack, data_dir: Path, exporter: tuple[str, i
     (folder / "targets").mkdir(parents=True, exist_ok=True)
     shutil.copy(_REPOSITORY / "prometheus/prometheus.yml", folder)
     shutil.copytree(_REPOSITORY / "prometheus/rules", folder / "rules", dirs_exist_ok=True)
+    shutil.copy(_REPOSITORY / "prometheus/targets/servers.yml", folder / "targets")
     (folder / "alertmanagers").mkdir(exist_ok=True)
     (folder / "targets/local.yml").write_text(f'- targets: ["{join_host_port(*exporter)}"]\n')
     flags = [

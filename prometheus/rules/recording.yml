@@ -15,3 +15,12 @@ groups:
         expr: >-
           group by (job, instance) (rigscope_exporter_info)
           or (max_over_time(instance:rigscope_exporter:seen[1h]) and on (job, instance) up)
+
+      # Each node's name, which it keeps while it is down.
+      - record: instance:rigscope_host:name
+        expr: >-
+          topk by (instance) (1, group by (instance, hostname) (
+          rigscope_host_info
+          or on (instance) instance:rigscope_host:name
+          or on (instance) last_over_time(instance:rigscope_host:name[15m])))
+          and on (instance) up

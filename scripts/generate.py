@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.source import fabric, fleet, inventory, node, ollama, run, serving, training
+from grafana.source import fabric, fleet, inventory, node, ollama, run, servers, serving, training
 from rigscope.workloads.registry import finding_descriptions
 from rigscope_exporter.config.options import OPTIONS
 from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS
@@ -20,12 +20,13 @@ from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import CATALOGUE
 from rigscope_exporter.usage.metrics import USAGE_METRICS
 from scripts.alerts import alert_groups, alerts_page
+from scripts.server_metrics import server_files
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 _DASHBOARDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (fleet, node, fabric, ollama, serving, training, run, inventory)
+    for module in (fleet, node, fabric, ollama, servers, serving, training, run, inventory)
 }
 _NOTICE = "<!-- Made by `make generate`. Change the code, not this page. -->"
 
@@ -45,7 +46,7 @@ def generated_files() -> dict[Path, str]:
     }
     for name, parts in pages.items():
         files[REPOSITORY / f"docs/{name}.md"] = "\n\n".join([_NOTICE, *parts]) + "\n"
-    return files | _rule_files()
+    return files | server_files(REPOSITORY) | _rule_files()
 
 
 def _rule_files() -> dict[Path, str]:

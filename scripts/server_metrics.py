@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from grafana.source.queries import labelled
+from scripts.rule_files import rule_file
 
 _WINDOW = "2m"  # it holds two samples even at Prometheus's default interval
 _MOST_GPUS = 16
@@ -172,7 +174,16 @@ _ROWS = (
 # fmt: on
 
 
-def server_groups() -> list[dict[str, Any]]:
+def server_files(repository: Path) -> dict[Path, str]:
+    page = repository / "docs/servers.md"
+    rules = rule_file("scripts/server_metrics.py", _groups())
+    return {
+        repository / "prometheus/rules/server-metrics.yml": rules,
+        page: _with_names_table(page.read_text(encoding="utf-8")),
+    }
+
+
+def _groups() -> list[dict[str, Any]]:
     rules = {"engine:info": _engine(), "named_gpu:info": _named_gpus()}
     for row in _ROWS:
         # A server that two jobs scrape counts once.
@@ -188,11 +199,11 @@ def _any_of(*queries: str) -> str:
 
 def _engine() -> str:
     found = (
-        labelled(_selector(metric), engine=engine)
+        labelled(f"group by (instance, model_name) ({_selector(metric)})", engine=engine)
         for engine, metrics in _KNOWN_BY.items()
         for metric in metrics
     )
-    return f"topk by (instance) (1, group by (instance, engine, model_name) {_any_of(*found)})"
+    return f"topk by (instance) (1, {_any_of(*found)})"
 
 
 def _named_gpus() -> str:
@@ -206,8 +217,7 @@ def _named_gpus() -> str:
     return f"group by (instance, gpu) {_any_of(*map(naming, range(_MOST_GPUS)))}"
 
 
-def with_names_table(page: str) -> str:
-    """Fills in the table of docs/servers.md."""
+def _with_names_table(page: str) -> str:
     return re.sub(r"(?s)(?<=-->\n\n)\| Name .*?\|\n\n", "\n".join(_names_table()) + "\n\n", page)
 
 

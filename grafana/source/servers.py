@@ -82,15 +82,25 @@ def _server_table() -> Panel:
             when_empty="No servers: add one to prometheus/targets/servers.yml",
         ),
         [
-            Column("State", f"sort(bottomk({MOST_ROWS}, {row(state)}))", width=135, meanings=states),
+            Column(
+                "State", f"sort(bottomk({MOST_ROWS}, {row(state)}))", width=135, meanings=states
+            ),
             Column("Server", label="instance", link=_TO_SERVER),
             Column("Model", label="model_name"),
             Column("Engine", label="engine", width=120),
             NODE,
-            Column("Load", row(_every("load:ratio")), limits=(0.8, 1), unit="percentunit", width=85),
+            Column(
+                "Load", row(_every("load:ratio")), limits=(0.8, 1), unit="percentunit", width=85
+            ),
             Column("Output", row(_every("output_tokens:rate2m")), unit=TOKENS, width=110),
             Column("Waiting", row(_every("requests_waiting:sum")), width=80),
-            Column("KV cache", row(_every("kv_cache_used:ratio")), limits=(0.95, 2), unit="percentunit", width=85),
+            Column(
+                "KV cache",
+                row(_every("kv_cache_used:ratio")),
+                limits=(0.95, 2),
+                unit="percentunit",
+                width=85,
+            ),
             Column("TTFT p99", row(_percentile("ttft", 0.99, "")), unit="s", width=90),
         ],
         size=(24, 7),

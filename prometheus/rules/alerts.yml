@@ -683,3 +683,50 @@ groups:
       summary: The deployment {{ $labels.deployment }} on {{ $labels.hostname }} has stopped sending heartbeats.
       description: The model server has crashed or cannot reach the exporter. Restart the server. If it
         was removed on purpose, send `DELETE /api/v1/deployments/ID` with the `deployment_id` label.
+  - alert: RigscopeServerDown
+    expr: (1 - server:rigscope_up:bool == 1) * on (instance) group_left (hostname, engine, model_name,
+      namespace, pod) server:rigscope_server:info
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: The model server {{ $labels.instance }} on {{ $labels.hostname }} does not answer.
+      description: The server has stopped or hangs, or its metrics are turned off. Prometheus's page of
+        targets gives the error. If the server was stopped on purpose, remove its target.
+  - alert: RigscopeServerStalled
+    expr: (server:rigscope_requests_running:sum + server:rigscope_requests_waiting:sum > 0 and server:rigscope_working:bool
+      == 0 unless (server:rigscope_requests_waiting:sum == 0 and on (instance) server:rigscope_server:info{engine="TensorRT-LLM"}))
+      * on (instance) group_left (hostname, engine, model_name, namespace, pod) server:rigscope_server:info
+    for: 3m
+    labels:
+      severity: critical
+    annotations:
+      summary: The model server {{ $labels.instance }} on {{ $labels.hostname }} holds {{ $value }} requests,
+        but makes no tokens.
+      description: The server answers, but has done no work on its requests for five minutes. Run `rigscope
+        check` on its node, because a GPU or a link that has failed is a common cause. Then save the server's
+        log, and restart the server.
+  - alert: RigscopeServerQueueGrowing
+    expr: (server:rigscope_requests_waiting:sum and min_over_time(server:rigscope_requests_waiting:sum[5m])
+      > 0 and avg_over_time(server:rigscope_requests_waiting:sum[5m]) > avg_over_time(server:rigscope_requests_waiting:sum[5m]
+      offset 5m) + 2) * on (instance) group_left (hostname, engine, model_name, namespace, pod) server:rigscope_server:info
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The queue of the model server {{ $labels.instance }} on {{ $labels.hostname }} has grown
+        to {{ $value }} requests.
+      description: Requests arrive faster than the server finishes them. Its queue has not been empty
+        for ten minutes, and is longer on average than five minutes before. Add a replica, or limit the
+        rate of requests. `rigscope serving --find-max` measures the load that the server can take.
+  - alert: RigscopeServerKvCacheFull
+    expr: (avg_over_time(server:rigscope_kv_cache_used:ratio[2m]) > 0.95 and server:rigscope_kv_cache_used:ratio)
+      * on (instance) group_left (hostname, engine, model_name, namespace, pod) server:rigscope_server:info
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The KV cache of the model server {{ $labels.instance }} on {{ $labels.hostname }} is {{
+        $value | humanizePercentage }} full.
+      description: Above 95%, new requests wait, and running ones may be paused and computed again. Give
+        the cache more GPU memory, store it in FP8, allow fewer requests at once, or add a replica.

@@ -85,7 +85,7 @@ def has_figures(prometheus, query, target):
     return any(map(math.isfinite, numbers)) or (result and any(m in query for m in UNMEASURED))
 
 
-@pytest.mark.parametrize("name", DASHBOARDS)
+@pytest.mark.parametrize("name", sorted(DASHBOARDS.keys() - {"servers"}))  # see test_servers.py
 def test_every_query_gives_figures(rig, name):
     (first, *_), prometheus = rig
     run_id = max(

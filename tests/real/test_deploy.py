@@ -24,7 +24,7 @@ def test_every_alert_fires_and_stays_quiet_as_it_should_and_says_what_to_do():
 
     promtool("test", "rules", REPOSITORY / "prometheus/tests/alerts.yml")
 
-    assert [rule["alert"] for rule in rules] == [
+    assert [rule["alert"] for rule in read("prometheus/other-alerts.yml")["rules"]] == [
         t["name"] for t in read("prometheus/tests/alerts.yml")["tests"]
     ]
     for rule in rules:
@@ -37,7 +37,7 @@ def test_the_rules_name_only_metrics_that_exist():
     text = "".join(path.read_text() for path in REPOSITORY.glob("prometheus/rules/*.yml"))
 
     assert [
-        name for name in re.findall(r"(?<!:)\brigscope_(\w+)", text) if f"`{name}`" not in reference
+        name for name in re.findall(r"(?<!:)\brigscope_(?:bench_)?(\w+)", text) if f"`{name}`" not in reference
     ] == []
 
 

@@ -151,7 +151,7 @@ def test_services_find_each_other(stack):
     assert receivers["targets"] == [f"alertmanager:{stack['alertmanager']['ports'][0]['target']}"]
     outside(stack["alertmanager"], stack["alertmanager"]["command"][0].partition("=")[2])
     (pattern,) = read_yaml(config)["scrape_configs"][0]["file_sd_configs"][0]["files"]
-    (targets,) = config.parent.glob(pattern)
+    (targets,) = (path for path in config.parent.glob(pattern) if read_yaml(path))
     assert read_yaml(targets) == [{"targets": [f"exporter:{port['target']}"]}]
 
     grafana = stack["grafana"]

@@ -96,17 +96,20 @@ class Prometheus:
 
 
 @contextmanager
-def real_prometheus(folder, *targets, alertmanager=None, quick=False, groups=None):
+def real_prometheus(folder, *targets, alertmanager=None, quick=False, groups=None, servers=()):
     """With the shipped configuration and rules. Its addresses change, and with `quick` its pace."""
     program, config = real_program("prometheus"), folder / "config"
     shutil.copytree(REPOSITORY / "prometheus", config)
     (config / "targets/nodes.yml").write_text(json.dumps(groups or [{"targets": targets}]))
+    (config / "targets/servers.yml").write_text(json.dumps(servers))
     (config / "alertmanagers/compose.yml").write_text(
         json.dumps([{"targets": [alertmanager] if alertmanager else []}])
     )
     if quick:
         settings = config / "prometheus.yml"
-        settings.write_text(re.sub(r"(?<=[en]_interval: )\d+s", "2s", settings.read_text()))
+        settings.write_text(
+            re.sub(r"(?<=[en]_interval: )\d+s|(?<=_timeout: )\d+s", "2s", settings.read_text())
+        )
     address = f"127.0.0.1:{free_port()}"
     flags = [
         f"--config.file={folder}/config/prometheus.yml",

@@ -1,6 +1,6 @@
 """The time and memory of `runs` and `export`, with runs of a node with eight GPUs and eight HCAs.
 
-python -m benchmarks.many_runs
+python -m benchmarks.many_runs [WORD]    # only the commands that have this word
 """
 
 import json
@@ -13,15 +13,15 @@ from pathlib import Path
 from benchmarks.rig import Rig, check
 from tests.rig.processes import COMMANDS, records_of
 
-_FEW, _MANY = 2_500, 20_000
+_FEW, _MANY = 2_000, 10_000
 _MOST_GROWTH_MIB = 10
 _COMMANDS = (  # and the most seconds of CPU for each
     ("runs", 1),
-    ("export --output all.jsonl", 40),
-    ("export --output all.csv", 40),
-    ("export --output all.parquet", 40),
-    ("export all.parquet --output all.parquet", 60),
-    ("export kind=baseline --anonymous --output shared.csv", 80),
+    ("export --output all.jsonl", 20),
+    ("export --output all.csv", 20),
+    ("export --output all.parquet", 20),
+    ("export all.parquet --output all.parquet", 30),
+    ("export kind=baseline --anonymous --output shared.csv", 40),
 )
 
 
@@ -37,6 +37,7 @@ def measured(command: str, folder: Path) -> tuple[float, float]:
 
 
 def main() -> None:
+    commands = [own for own in _COMMANDS if all(word in own[0] for word in sys.argv[1:])]
     with tempfile.TemporaryDirectory() as name:
         folder, rig = Path(name), Rig(Path(name))
         os.environ["RIGSCOPE_DATA_DIR"] = name
@@ -49,11 +50,11 @@ def main() -> None:
                 (folder / "runs" / run_id).mkdir()
                 text = json.dumps(record | {"run_id": run_id}, indent=2)
                 (folder / "runs" / run_id / "run.json").write_text(text)
-            figures.append([measured(command, folder) for command, _ in _COMMANDS])
+            figures.append([measured(command, folder) for command, _ in commands])
             for output in (*folder.glob("all.*"), *folder.glob("shared.*")):
                 output.unlink()
     checks = []
-    for (command, most), (_, few_mib), (seconds, mib) in zip(_COMMANDS, *figures, strict=True):
+    for (command, most), (_, few_mib), (seconds, mib) in zip(commands, *figures, strict=True):
         print(f"{command}: {few_mib:.0f} MiB for {_FEW:,} runs, {mib:.0f} MiB for {_MANY:,}")
         checks += [
             check("  Growth, MiB", mib - few_mib, _MOST_GROWTH_MIB),

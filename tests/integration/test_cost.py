@@ -1,10 +1,14 @@
 """The cost of a million output tokens, worked out again from the raw samples."""
 
+import msgspec
 import pytest
 
+from rigscope.run.notes import cost_notes
+from rigscope_exporter.records.record import Record
 from tests.rig import fake_ollama as truth
 from tests.rig.commands import in_process
 from tests.rig.pacer import pacer
+from tests.rig.runs import a_run
 from tests.rig.serving import figures, rows_of, serve
 from tests.rig.workloads import records_in_process, set_variables
 
@@ -44,6 +48,18 @@ def test_an_unknown_cost_is_absent_with_the_reason(server, tmp_path, flags, reas
 
     assert COST not in record["metrics"]
     assert record["params"]["withheld"][COST].startswith(reason)
+
+
+def test_the_lowest_cost_is_that_of_a_load_that_met_the_objective():
+    missed = [{"code": "slo_missed", "severity": "warning"}]
+    runs = [
+        a_run(case=f"concurrency={load}", metrics={COST: {"value": cost}}, findings=findings)
+        for load, cost, findings in ((1, 9, []), (4, 3, []), (8, 2, missed))
+    ]
+
+    (note,) = cost_notes(msgspec.convert(runs, list[Record]))
+
+    assert note.plain.startswith("Lowest cost: 3 per million output tokens")
 
 
 def test_ollama_pays_for_time_and_energy(fake_ollama, fake_gpus, monkeypatch, tmp_path):

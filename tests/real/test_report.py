@@ -48,8 +48,9 @@ def test_every_part_is_there_offline_and_text_stays_text(tmp_path, data_dir, fak
 
     page = in_chromium(tmp_path / "r.html")
     assert page.texts["h2"] == [
-        *("Results", "Findings", "Throughput against latency", "Latency distributions"),
-        *("Prefill and decode stages", "Training", "History", "Telemetry", "Inventory", "Runs"),
+        *("Results", "Changes", "Throughput against latency", "Latency distributions"),
+        *("Prefill and decode stages", "Training", "History", "Limits", "Findings", "Telemetry"),
+        *("Inventory", "Runs"),
     ]
     assert page.texts["title"] == [HOSTILE]
     assert {"tp4", "tp8", HOSTILE} <= set(page.texts["text"])  # in the charts

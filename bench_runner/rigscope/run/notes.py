@@ -54,9 +54,14 @@ def notes(records: Sequence[Record]) -> Iterator[Text]:
 
 
 def cost_notes(records: Sequence[Record]) -> Iterator[Text]:
-    """The cost of one run, or the lowest of several."""
+    """The cost of one run, or the lowest of several. A load that met --slo is preferred."""
+
+    def rank(record: Record) -> tuple[bool, float]:
+        has_missed = any(finding.code == "slo_missed" for finding in record.findings or ())
+        return has_missed, record.metrics[COST].value
+
     if priced := [record for record in records if COST in record.metrics]:
-        best = min(priced, key=lambda record: record.metrics[COST].value)
+        best = min(priced, key=rank)
         title = "Lowest cost" if len(priced) > 1 else "Cost"
         where = f", for {_name(best)}" if len(records) > 1 else ""
         amount = f"{title}: {figure(best, COST)} per million output tokens"

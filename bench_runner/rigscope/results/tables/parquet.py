@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from rigscope_exporter.common.errors import UsageError
 
 _BATCH_ROWS = 100
-_ROW_GROUP_BYTES = 8 << 20
+_ROW_GROUP_BYTES = 4 << 20
 _TYPES = {
     type(None): pa.null(),
     bool: pa.bool_(),
@@ -57,6 +57,7 @@ def write_parquet(
     with pq.ParquetWriter(file, schema, write_statistics=["timestamp", "ended_at"]) as writer:
         for batches in _row_groups(iter(rows), schema):
             writer.write_table(pa.Table.from_batches(batches))
+            batches.clear()  # or they would stay while the next group is made
 
 
 def _row_groups(

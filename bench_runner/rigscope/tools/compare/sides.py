@@ -11,6 +11,9 @@ from rigscope_exporter.records.record import Record
 
 DEFAULT_THRESHOLD = 0.05
 
+# Between two models these differ as a matter of course. Their size and quantisation are shown.
+_OF_THE_MODEL = ("model", "digest", "server.name", "server.quantization")
+
 
 def names_subject(text: str, side: Sequence[Record]) -> bool:
     """Whether the user chose the side's subject, by its name or by naming one run.
@@ -49,7 +52,7 @@ def _pair_subjects(base: Sequence[Record], new: Sequence[Record], wanted: Wanted
         return pair_up(base, new, wanted)
     for pair in shared:
         pair.base_subject = base[0].subject
-        pair.differences = [d for d in pair.differences if not d.what.startswith("model_shape.")]
+        pair.differences = [d for d in pair.differences if not d.what.startswith(_OF_THE_MODEL)]
     if alone := [pair.case for pair in pairs if pair not in shared]:
         shared[-1].notes.append(f"Only one side has these cases: {'; '.join(alone)}.")
     return shared

@@ -100,13 +100,35 @@ def _names(sides: Sides) -> list[str]:
 
 
 def change_answer(changes: Changes, records: Sequence[Record]) -> Answer:
+    pairs = changes.pairs
+    largest, reasons = _largest_changes(pairs, records), objections(pairs)
+    title, shown, tone = _verdict(changes, largest, reasons)
+    shown = shown[:_MOST_LINES]
+    if largest and all(own.change.metric != largest[0].change.metric for own in shown):
+        shown = [*shown[: _MOST_LINES - 1], largest[0]]  # the main figure is always there
+    notes = [f"The verdict of rigscope compare: {view.conclusion(pairs, reasons, None, ()).title}"]
+    if tone in {"info", "warning"}:
+        if any(view.verdict_of(own.change) in {"suspect", "inconclusive"} for own in shown):
+            notes.append("More runs are needed to be sure.")
+        if size := detectable_slowdown(pairs, DEFAULT_THRESHOLD):
+            notes.append(view.sensitivity(size))
+    if disturbed := sum(bool(pair.disturbances) for pair in pairs):
+        notes.append(f"Runs were disturbed in {counted(disturbed, 'case')}: see Changes, below.")
+    return Answer("Change", title, list(map(_sentence, shown)), " ".join(notes), tone)
+
+
+def _verdict(
+    changes: Changes, largest: Sequence[_CaseChange], reasons: Sequence[str]
+) -> tuple[str, list[_CaseChange], str]:
+    """The title, the changes that support it, and the tone."""
     base, new, pairs = changes
-    by_verdict = defaultdict(list)
-    for own in _largest_changes(pairs, records):
-        by_verdict[view.verdict_of(own.change)].append(own)
-    worse, better, suspect = (by_verdict[name] for name in ("worse", "better", "suspect"))
-    unclear = [own for own in by_verdict["inconclusive"] if own.change.is_headline]
-    reasons = objections(pairs)
+    worse, better, suspect, unclear, same = (
+        [own for own in largest if view.verdict_of(own.change) == verdict]
+        for verdict in ("worse", "better", "suspect", "inconclusive", "same")
+    )
+    # A doubt about a minor figure, such as the load time, is not the answer.
+    minor = [own for own in suspect if not own.change.is_headline]
+    suspect, unclear = ([o for o in found if o.change.is_headline] for found in (suspect, unclear))
     if worse and better:
         title = f"{new} is worse than {base} in {_brief(worse)}, and better in {_brief(better)}"
         shown = [*worse[: _MOST_LINES - 1], better[0]]
@@ -115,23 +137,16 @@ def change_answer(changes: Changes, records: Sequence[Record]) -> Answer:
     elif suspect and not any(pair.status in {"failed", "vanished"} for pair in pairs):
         title, shown = f"{new} may be worse than {base}: {_brief(suspect)}", suspect
     elif reasons:
-        title, shown = f"{new} fails against {base}: {reasons[0]}", suspect
+        title, shown = f"{new} fails against {base}: {reasons[0]}", suspect + minor
     elif better:
-        title, shown = f"{new} is better than {base}: {_brief(better)}", better
+        title, shown = f"{new} is better than {base}: {_brief(better)}", better[:2] + minor
     elif unclear:
-        title, shown = f"These runs cannot tell {new} from {base}", unclear
+        title, shown = f"These runs cannot tell {new} from {base}", unclear[:2] + minor
     else:
-        title, shown = f"{new} is within {DEFAULT_THRESHOLD:.0%} of {base}", by_verdict["same"]
-    notes = [f"The verdict of rigscope compare: {view.conclusion(pairs, reasons, None, ()).title}"]
-    if not (worse or better) and (suspect or unclear):
-        notes.append("More runs are needed to be sure.")
-    if not (reasons or better) and (size := detectable_slowdown(pairs, DEFAULT_THRESHOLD)):
-        notes.append(view.sensitivity(size))
-    if disturbed := sum(bool(pair.disturbances) for pair in pairs):
-        notes.append(f"Runs were disturbed in {counted(disturbed, 'case')}: see Changes, below.")
+        title = f"{new} is within {DEFAULT_THRESHOLD:.0%} of {base} in the headline figures"
+        shown = same[:2] + minor
     tone = "error" if reasons else "warning" if suspect else "good" if better else "info"
-    title = re.sub("^the ", "The ", title)
-    return Answer("Change", title, list(map(_sentence, shown[:_MOST_LINES])), " ".join(notes), tone)
+    return re.sub("^the ", "The ", title), shown, tone
 
 
 def _largest_changes(pairs: Sequence[Pair], records: Sequence[Record]) -> list[_CaseChange]:

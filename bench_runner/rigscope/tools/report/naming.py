@@ -11,7 +11,7 @@ from rigscope.terminal.console import plain
 from rigscope_exporter.records.catalogue import describe
 from rigscope_exporter.records.record import Record
 
-_LOADS = ("concurrency=", "rate=")
+_LOADS = ("concurrency=", "rate=", "speed=")
 _MODEL_KINDS = {"ollama", "serving"}
 # For the metrics whose title makes sense only above a column.
 _PHRASES = {

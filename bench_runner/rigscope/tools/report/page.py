@@ -1,5 +1,6 @@
 """Puts the page together."""
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import jinja2
+from markupsafe import Markup
 
 from rigscope.results.facts import figure_of
 from rigscope.results.folders import TELEMETRY_FILE, FoundRun
@@ -72,6 +74,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    pages.filters["prose"] = _prose
     return pages.get_template("page.html").render(
         title=title,
         records=records,
@@ -94,6 +97,15 @@ def render(
         machines=machines[:_MOST_MACHINES],
         more_machines=len(machines[_MOST_MACHINES:]),
         made=f"rigscope {__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def _prose(text: str) -> Markup:
+    """Escapes a message, and shows what it has in backticks as code."""
+    parts = re.split(r"`([^`]+)`", text)
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if place % 2 else part
+        for place, part in enumerate(parts)
     )
 
 

@@ -21,7 +21,7 @@ from rigscope.tools.report.naming import (
     short_names,
     without_load,
 )
-from rigscope.tools.report.objectives import has_missed, objective_text
+from rigscope.tools.report.objectives import has_missed, objective_text, too_few_requests
 from rigscope.workloads.headlines import better, headlines
 from rigscope_exporter.common.redact import redact_text
 from rigscope_exporter.records.record import Record
@@ -108,13 +108,16 @@ def speed(records: Sequence[Record]) -> Iterator[Answer]:
         return
     first, names = best[0], _names(records)
     metric, is_missed = headlines(first[-1])[0], any(map(has_missed, first))
-    title = f"{names[first[-1].run_id]}: {_figure(first, metric)}"
+    name, subject = names[first[-1].run_id], first[-1].subject
+    title = f"{name if subject in name else f'{subject} with {name}'}: {_figure(first, metric)}"
     lines = [f"With {_figures(first, skip=1)}."] if headlines(first[-1])[1:] else []
     lines += [f"{names[own[-1].run_id]}: {_figures(own)}." for own in best[1:_MOST_LINES]]
     notes = []
     if objective := objective_text(first[-1]):
         state = "No run met" if is_missed else "It met"
         notes.append(f"{state} the objective: {objective}.")
+        if not is_missed and (doubt := too_few_requests(first)):
+            notes.append(doubt)
     if len(best) < len(names):
         notes.append("Of several set-ups or loads of a case, this shows the best.")
     yield Answer("Speed", title, lines, " ".join(notes), "warning" if is_missed else "info")
@@ -131,6 +134,7 @@ def cost(records: Sequence[Record], featured: Sequence[Record]) -> Iterator[Answ
     priced.sort(
         key=lambda own: (
             own[-1].run_id not in featured_ids,
+            any(map(has_missed, own)),
             math.inf if _why_no_cost(own) else _value(own, COST),
         )
     )
@@ -141,9 +145,11 @@ def cost(records: Sequence[Record], featured: Sequence[Record]) -> Iterator[Answ
         return
     names, (first, *others) = _names(records), list(lowest.values())[:_MOST_LINES]
     why, note = _why_no_cost(first), cost_basis(first[-1])
-    lines = [f"For {names[first[-1].run_id]}. {why}"] + [
-        f"{names[own[-1].run_id]}: {_why_no_cost(own) or _mean(own, COST) + '.'}" for own in others
-    ]
+    lines = [f"That is for {names[first[-1].run_id]}. {why}"]
+    for own in others:
+        reason = _why_no_cost(own)
+        figure = f"there is no figure. {reason}" if reason else f"it is {_mean(own, COST)}."
+        lines.append(f"For {names[own[-1].run_id]}, {figure}")
     if any(cost_basis(own[-1]) != note for own in others):
         note += " The other figures have other prices, or cover other things."
     title = "No figure" if why else f"{_mean(first, COST)} per million output tokens"

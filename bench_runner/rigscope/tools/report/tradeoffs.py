@@ -40,7 +40,7 @@ def tradeoffs(records: Sequence[Record]) -> Iterator[Chart]:
         usual = ["ttft_seconds", "tpot_seconds"]
         usual = usual if usual[0] in first.metrics else ["e2e_latency_seconds"]
         name = ", ".join(part for part in case if part not in shared)
-        for metric in dict.fromkeys([*usual, *limit_seconds(first)]):
+        for metric in dict.fromkeys([*limit_seconds(first), *usual]):
             if groups := [g for g in several[case] if all(metric in r.metrics for r in g)]:
                 yield _chart(name, metric, groups)
 

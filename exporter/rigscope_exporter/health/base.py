@@ -22,7 +22,8 @@ class Fault(NamedTuple):
     # An event has one of these, so that a clear can tell old events from new ones.
     sequence: int | None = None  # of its line in the kernel log
     wall_time: float | None = None
-    count: int = 0  # of a counter that rises with each event, and restarts only with the node
+    # Of a counter that rises with each event, and restarts only with the node.
+    count: int = 0  # type: ignore[assignment]
 
 
 class Unchecked(NamedTuple):

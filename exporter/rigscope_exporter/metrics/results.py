@@ -53,11 +53,11 @@ def describe_result_series(name: str) -> Metric:
 
 
 def case_series(case: Case, history: CaseHistory) -> Group:
-    return case._asdict(), _case_samples(history)
+    return case._asdict(), list(_case_samples(history))
 
 
 def run_series(record: Record) -> Group:
-    return {"run_id": record.run_id}, _run_samples(record)
+    return {"run_id": record.run_id}, list(_run_samples(record))
 
 
 def count_series(stored_runs: int, omitted_runs: int, omitted_cases: int) -> Group:

@@ -185,7 +185,7 @@ class Poller:
         self._unread += due
         # One thread reads one device after another, which costs far less than waking a thread
         # for each. If it is held up, another thread goes on with the rest.
-        asked = []
+        asked: list[_CallThread] = []
         while self._unread and len(asked) < len(due):
             asked.append(self._ask_a_thread())
             asked[-1].wait(min(deadline, time.monotonic() + _HEAD_START_SECONDS))

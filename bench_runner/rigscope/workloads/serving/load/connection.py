@@ -10,12 +10,14 @@ from typing import cast
 import httptools
 
 from rigscope.workloads.serving.endpoints.base import Piece, Reply
+from rigscope.workloads.serving.load.receiver import StampedSocket
 from rigscope.workloads.serving.load.tls import CERTIFICATE_ADVICE
 from rigscope.workloads.serving.rows import Failure
 
 CLOSED_BY_SERVER = Failure("cut", "the server closed the connection")
 
-_PIECES_PER_BATCH = 128
+_FIRST_BATCH_PIECES, _MOST_BATCH_PIECES = 16, 64
+_LAST_CHUNKS = 8  # these are read at once, because the next request waits for the reply's end
 _clock = time.perf_counter
 
 
@@ -53,6 +55,8 @@ class Connection(asyncio.Protocol):
         self._feed = self._parser.feed_data
         self._exchange: Exchange | None = None
         self._ends_with_close = True
+        self._batch_pieces = _FIRST_BATCH_PIECES
+        self._reads = 0  # of the current reply
         self.is_open = True
         self.replies = 0
         self.idle_since = _clock()
@@ -60,6 +64,7 @@ class Connection(asyncio.Protocol):
     def send(self, exchange: Exchange) -> None:
         self._exchange, exchange.connection, self._ends_with_close = exchange, self, True
         self._pieces.clear()
+        self._batch_pieces, self._reads = _FIRST_BATCH_PIECES, 0
         exchange.sent_at = _clock()
         self._transport.write(exchange.request)
 
@@ -69,17 +74,21 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
         self._end(failure)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast("asyncio.Transport", transport)
+    def connection_made(self, transport: asyncio.BaseTransport | StampedSocket) -> None:
+        self._transport = cast("asyncio.Transport | StampedSocket", transport)
 
     def data_received(self, data: bytes) -> None:
-        self._keep(_clock())
+        self.receive(data, _clock())
+
+    def receive(self, data: bytes, arrived_at: float) -> None:
+        self._keep(arrived_at)
+        self._reads += 1
         try:
             self._feed(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self.close(Failure("bad_reply", f"the reply is not HTTP ({error})"))
-        if len(self._pieces) >= _PIECES_PER_BATCH:
-            self._flush()
+        if len(self._pieces) >= self._batch_pieces:
+            self._end_batch(arrived_at)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
@@ -109,6 +118,23 @@ class Connection(asyncio.Protocol):
             else:
                 self.close()
 
+    def _end_batch(self, arrived_at: float) -> None:
+        """In the middle of a reply, the next chunks may wait for the receiver's round."""
+        first, pieces = self._pieces[0], len(self._pieces)
+        self._flush()
+        self._batch_pieces = _MOST_BATCH_PIECES
+        if self._exchange and self.is_open and isinstance(self._transport, StampedSocket):
+            left = self._chunks_left(self._exchange)
+            is_in_middle = left > _LAST_CHUNKS
+            if is_in_middle:
+                self._batch_pieces = min(left, _MOST_BATCH_PIECES)
+            # A chunk and its time are two pieces.
+            gap = (arrived_at - first) / (pieces / 2) if isinstance(first, float) else 0
+            self._transport.expect_gaps(gap if is_in_middle else 0)
+
+    def _chunks_left(self, exchange: Exchange) -> int:
+        return exchange.output_tokens - (exchange.pieces - self._reads)
+
     def _flush(self) -> None:
         if self._exchange:
             self._exchange.pieces += len(self._pieces)
@@ -120,6 +146,11 @@ class Connection(asyncio.Protocol):
             exchange.ended_at = self.idle_since = _clock()
             exchange.failure, exchange.connection = failure, None
             self._flush()
+            if isinstance(self._transport, StampedSocket):
+                if not failure and self._chunks_left(exchange) > _LAST_CHUNKS:
+                    self._transport.stop_deferring()  # this server's replies can end at any time
+                if self.is_open:
+                    self._transport.expect_gaps(0)
             self._exchange = None
             self._on_end(self, exchange)
 

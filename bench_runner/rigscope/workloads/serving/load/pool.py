@@ -13,6 +13,7 @@ from rigscope.workloads.serving.load.connection import (
     Exchange,
     connect_failure,
 )
+from rigscope.workloads.serving.load.receiver import HAS_KERNEL_TIMES, Receiver
 from rigscope.workloads.serving.load.target import CONNECT_SECONDS, Target
 from rigscope.workloads.serving.rows import Failure
 
@@ -50,6 +51,7 @@ class Pool:
     ) -> None:
         self.route, self._target = route, route.target
         self._on_pieces, self._on_ended = on_pieces, on_ended
+        self._receiver = Receiver() if HAS_KERNEL_TIMES and not route.target.tls else None
         self._idle: list[Connection] = []
         self._connecting: set[asyncio.Task[None]] = set()
         self.in_flight: set[Exchange] = set()
@@ -93,11 +95,17 @@ class Pool:
         for connection in (*self._idle, *(exchange.connection for exchange in abandoned)):
             if connection:
                 connection.close()
+        if self._receiver:
+            self._receiver.close()
 
     async def _open(self) -> Connection:
-        target = self._target
-        _, connection = await asyncio.get_running_loop().create_connection(
-            lambda: Connection(self._on_pieces, self._on_connection_free),
+        target, connection = self._target, Connection(self._on_pieces, self._on_connection_free)
+        if self._receiver:
+            place = self.route.ip_address, target.address.port
+            connection.connection_made(await self._receiver.connect(*place, connection))
+            return connection
+        await asyncio.get_running_loop().create_connection(
+            lambda: connection,
             self.route.ip_address,
             target.address.port,
             ssl=target.tls,

@@ -47,8 +47,9 @@ class Result(NamedTuple):
     cpu_seconds: float
     first_request_seconds: float
     memory_mib: float  # resident, so a library that two processes share counts twice
+    largest_process_mib: float
     tokens_per_second: float  # by pacer's own count
-    server_late_ms: float
+    server_unread_ms: float  # the part of the TTFT error in which pacer had not read the request
     is_saturated: bool  # as the client reported
 
 
@@ -112,7 +113,7 @@ def run(client: Client, load: Load) -> Result:
         timing = ("--ttft-ms", load.ttft_ms, "--itl-ms", load.token_ms)
         with pacer(folder, *timing, before=priority) as server:
             started = time.monotonic()
-            cpu_seconds, memory_bytes = _watch(client.command(server.url, load, folder))
+            cpu_seconds, memory_bytes, largest_bytes = _watch(client.command(server.url, load, folder))
             truth, first_ns = server.truth(), server.first_arrival_ns()
         if truth["ok"] != load.requests:
             raise SystemExit(f"Only {truth['ok']} of {load.requests} requests were completed.")
@@ -124,23 +125,25 @@ def run(client: Client, load: Load) -> Result:
         cpu_seconds,
         first_ns / 1e9 - started,
         memory_bytes / 2**20,
+        largest_bytes / 2**20,
         truth["tokens_per_s"],
-        truth["late_mean_ms"],
+        truth["unread_ms"],
         report.is_saturated,
     )
 
 
-def _watch(command: list[object]) -> tuple[float, int]:
-    """CPU time and peak resident memory of the command and all that it starts."""
+def _watch(command: list[object]) -> tuple[float, int, int]:
+    """CPU time and peak memory of the command with all that it starts, and of its largest part."""
     offline = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     quiet = subprocess.DEVNULL
     process = psutil.Popen(
         list(map(str, command)), env=os.environ | offline, stdout=quiet, stderr=quiet
     )
-    peak_bytes = 0
+    peak_bytes = largest_bytes = 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
+            sizes = [member.memory_info().rss for member in family]
+            peak_bytes, largest_bytes = max(peak_bytes, sum(sizes)), max(largest_bytes, *sizes)
         time.sleep(_WATCH_SECONDS)
-    return ended[2].ru_utime + ended[2].ru_stime, peak_bytes
+    return ended[2].ru_utime + ended[2].ru_stime, peak_bytes, largest_bytes

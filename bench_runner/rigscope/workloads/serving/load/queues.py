@@ -14,7 +14,7 @@ from rigscope_exporter.common.errors import UsageError
 
 _SLICE_SECONDS = 0.0003
 _MOST_READY_BYTES = 8 << 20
-_MOST_UNREAD_BATCHES = 2000  # about 40 MiB; above that, memory matters more than timing
+_MOST_UNREAD_PIECES = 250_000  # about 40 MiB; above that, memory matters more than timing
 _clock = time.perf_counter
 
 
@@ -85,20 +85,23 @@ class ReplyQueue:
         self._on_reply_read = on_reply_read
         self._loop = asyncio.get_running_loop()
         self._unread: deque[tuple[Exchange, list[Piece] | None]] = deque()
+        self._unread_pieces = 0
 
     def put(self, exchange: Exchange, pieces: list[Piece] | None) -> None:
         """None marks the end of the reply."""
         if not self._unread:
             self._loop.call_soon(self.read_some)
         self._unread.append((exchange, pieces))
+        self._unread_pieces += len(pieces or ())
 
     def read_some(self, seconds: float = _SLICE_SECONDS) -> None:
         unread, until = self._unread, _clock() + seconds
-        while unread and (len(unread) > _MOST_UNREAD_BATCHES or _clock() < until):
+        while unread and (self._unread_pieces > _MOST_UNREAD_PIECES or _clock() < until):
             exchange, pieces = unread.popleft()
             if pieces is None:
                 self._on_reply_read(exchange)
             else:
+                self._unread_pieces -= len(pieces)
                 exchange.reply.read(pieces)
         if unread:
             self._loop.call_soon(self.read_some)

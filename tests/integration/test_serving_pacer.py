@@ -69,9 +69,11 @@ def test_every_dialect_gives_pacers_answer(start, slack_ms, dialect, endpoint):
     assert record["sources"]["output_tokens"] == ("chunks" if "--no-usage" in dialect else "usage")
 
 
-def test_a_slow_client_misses_the_pass_mark(start, slack_ms):
-    server = start("--ttft-ms 1000")
-    flags = f"--url={server.url} --requests=1 --warmup=0 --output-tokens=1 --no-push --json"
+@pytest.mark.parametrize(("tokens", "is_right"), [(1, True), (2, False)])
+def test_a_paused_client_is_right_until_a_second_chunk_arrives(start, tokens, is_right):
+    """The kernel keeps only the time of the latest bytes."""
+    server = start("--ttft-ms 1000 --itl-ms 500")
+    flags = f"--url={server.url} --requests=1 --warmup=0 --output-tokens={tokens} --no-push --json"
 
     with running(
         [COMMANDS / "rigscope", "serving", *flags.split()], "/dev/null", stdout=subprocess.PIPE
@@ -79,11 +81,13 @@ def test_a_slow_client_misses_the_pass_mark(start, slack_ms):
         eventually(lambda: server.truth()["active"])
         process.send_signal(signal.SIGSTOP)
         eventually(lambda: server.truth()["ok"])
-        time.sleep(2 * (slack := slack_ms(server.truth())) / 1000)
+        time.sleep(0.5)
         process.send_signal(signal.SIGCONT)
         (record,) = json.loads(process.stdout.read())
 
-    assert 1000 * figures(record)["ttft_seconds"] - server.truth()["ttft_ms"] > slack
+    error_ms = 1000 * rows_of(record)[0]["ttft_seconds"] - server.truth()["ttft_ms"]
+    assert (abs(error_ms) < 300) == is_right
+    assert "client_saturated" in codes(record)
 
 
 @pytest.mark.parametrize(

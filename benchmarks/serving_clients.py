@@ -113,7 +113,9 @@ def run(client: Client, load: Load) -> Result:
         timing = ("--ttft-ms", load.ttft_ms, "--itl-ms", load.token_ms)
         with pacer(folder, *timing, before=priority) as server:
             started = time.monotonic()
-            cpu_seconds, memory_bytes, largest_bytes = _watch(client.command(server.url, load, folder))
+            cpu_seconds, memory_bytes, largest_bytes = _watch(
+                client.command(server.url, load, folder)
+            )
             truth, first_ns = server.truth(), server.first_arrival_ns()
         if truth["ok"] != load.requests:
             raise SystemExit(f"Only {truth['ok']} of {load.requests} requests were completed.")

@@ -57,6 +57,12 @@ def serve_all(server, flags="", *more, env=None, status=0):
     return json.loads(done.stdout)
 
 
+def recorded(recorder, exchange, started_at):
+    row = recorder.judge(exchange, started_at)
+    recorder.measure(exchange, row)
+    return row
+
+
 def figures_of(rows, load=None, slo=None):
     """The Results that these rows give."""
     results, tally = Results(), Tally(slo or {})

@@ -12,7 +12,7 @@ from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.recorder import Recorder
 from rigscope.workloads.serving.load.result import ALL_REFUSED, SERVER_LOST, LoadResult
 from tests.rig.fake_openai import event
-from tests.rig.serving import figures_of
+from tests.rig.serving import figures_of, recorded
 
 
 def exchange(number, status, gaps):
@@ -52,7 +52,7 @@ def test_parts_merge_into_the_whole_in_any_order(requests, order):
     rows = {recorder: [] for recorder in (whole, *parts)}
     for number, (part, status, gaps) in enumerate(requests):
         for recorder in (whole, parts[part]):
-            rows[recorder].append(recorder.add(exchange(number, status, gaps), 0.0))
+            rows[recorder].append(recorded(recorder, exchange(number, status, gaps), 0.0))
             recorder.result.lag.add(gaps)
 
     merged = functools.reduce(LoadResult.merge, [parts[place].result for place in order])

@@ -20,6 +20,7 @@ from rigscope.workloads.serving.server_metrics import parse_scrape
 from rigscope.workloads.serving.tally import Concurrency
 from tests.rig.fake_openai import event
 from tests.rig.processes import REPOSITORY
+from tests.rig.serving import recorded
 
 CAPTURES = REPOSITORY / "tests/data/openai"
 
@@ -27,7 +28,7 @@ CAPTURES = REPOSITORY / "tests/data/openai"
 def row_of(pieces):
     recorder, stream = Recorder(str), TokenReply(None)
     stream.read(pieces)
-    return recorder.add(Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
+    return recorded(recorder, Exchange(0, 0.0, b"", None, 9, stream, sent_at=0.0, status=200), 0.0)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_tokens_with_no_text_take_their_time_too():
     ending = {"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 128}}
     stream.read([1.1 + 0.02 * 127, event(ending)])
 
-    row = recorder.add(Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
+    row = recorded(recorder, Exchange(0, 0.0, b"", None, 128, stream, sent_at=0.0, status=200), 0.0)
 
     gaps = recorder.result.token_gaps.stat()
     assert (row.tpot_seconds, row.e2e_latency_seconds) == pytest.approx((3.54 / 127, 3.64))

@@ -6,6 +6,8 @@ import tracemalloc
 
 import pytest
 
+from rigscope.workloads.serving.inputs import opening
+from rigscope.workloads.serving.inputs.grouping import Amount
 from rigscope.workloads.serving.load.processes import process_count
 from rigscope.workloads.serving.load.schedule import Share, measured_schedule
 from rigscope.workloads.serving.load.sessions import SessionList
@@ -179,6 +181,20 @@ def test_the_shares_of_three_processes_are_the_whole_load(more):
 )
 def test_processes_are_added_for_a_high_load_on_idle_cores(more, reply_seconds, idle, expected):
     assert process_count(ServingSettings(**more), reply_seconds, lambda: idle) == expected
+
+
+@pytest.mark.parametrize(("tokens", "expected"), [(10, 1), (1000, 3)])
+def test_the_start_of_a_large_trace_decides_on_the_processes(
+    tmp_path, monkeypatch, tokens, expected
+):
+    """At 100 requests a second, the long replies are 100,000 tokens a second."""
+    monkeypatch.setattr(opening, "CHECKED_WHOLE", Amount(200, 1 << 20))
+    lengths = {"input_length": 9, "output_length": tokens}
+    path = write(tmp_path / "t.jsonl", *({"timestamp_ms": 10 * n} | lengths for n in range(300)))
+    settings = ServingSettings(dataset=str(path))
+
+    assert settings.open_dataset().description.totals is None
+    assert process_count(settings, 1.3, lambda: 32) == expected
 
 
 def test_the_tally_does_not_keep_the_rows():

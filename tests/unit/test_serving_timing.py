@@ -13,7 +13,7 @@ from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.recorder import Recorder
 from rigscope.workloads.serving.server_metrics import Reading, summarise_gauges
 from tests.rig.fake_openai import event
-from tests.rig.serving import figures_of
+from tests.rig.serving import figures_of, recorded
 
 BETWEEN_TOKENS = {"tpot_seconds", "itl_seconds", "chunk_gap_seconds"}
 
@@ -36,7 +36,7 @@ def measured(timed, tokens=64, reasoning=None, limit=0.008, count_tokens=None):
     details = {"reasoning_tokens": reasoning}
     usage = tokens and {"completion_tokens": tokens, "completion_tokens_details": details}
     stream.read([event({"choices": [{"finish_reason": "length"}], "usage": usage})])
-    row = recorder.add(Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
+    row = recorded(recorder, Exchange(0, 0.0, b"", None, 64, stream, 0.0, timed[-1][0], 200), 0.0)
     run = figures_of([row], recorder.result, {"tpot": limit})
     metrics = run.metrics
     codes = {finding.code for finding in find(rule_inputs([], metrics, params=run.params), RULES)}

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from array import array
 from typing import Self
 
 import msgspec
@@ -37,6 +38,7 @@ class Histogram:
     """Any number of durations in constant memory. Only percentiles are rounded, to 0.1%."""
 
     _LEAST_SECONDS, _MOST_SECONDS, _WIDTH = 1e-7, 1e6, 0.001
+    _VALUES_PER_BATCH = 4096  # sorting a few values into buckets costs nearly as much as many
 
     def __init__(self) -> None:
         self._weights = np.zeros(
@@ -44,12 +46,23 @@ class Histogram:
         )
         self._weight = self._sum = self._squares = 0.0
         self._min, self._max = math.inf, -math.inf
+        self._batch, self._batch_weights = array("d"), array("d")
 
-    def add(self, seconds: ArrayLike, weight: ArrayLike = 1.0) -> None:
-        values = np.asarray(seconds, float)
-        if not values.size:
+    def add(self, seconds: ArrayLike, weight: ArrayLike | None = None) -> None:
+        """`weight` has one number for each value. Without it, each counts once."""
+        self._batch.frombytes(np.asarray(seconds, float).tobytes())
+        if weight is None:
+            self._batch_weights += array("d", [1]) * (len(self._batch) - len(self._batch_weights))
+        else:
+            self._batch_weights.frombytes(np.asarray(weight, float).tobytes())
+        if len(self._batch) >= self._VALUES_PER_BATCH:
+            self._add_batch()
+
+    def _add_batch(self) -> None:
+        if not self._batch:
             return
-        weights = np.full(values.shape, weight, float)
+        values, weights = np.frombuffer(self._batch), np.frombuffer(self._batch_weights)
+        self._batch, self._batch_weights = array("d"), array("d")
         held = np.minimum(np.maximum(values, self._LEAST_SECONDS), self._MOST_SECONDS)
         buckets = (np.log(held / self._LEAST_SECONDS) / self._WIDTH).astype(np.intp)
         np.add.at(self._weights, buckets, weights)
@@ -67,6 +80,8 @@ class Histogram:
         return merged
 
     def _add_histogram(self, other: Self) -> None:
+        self._batch += other._batch
+        self._batch_weights += other._batch_weights
         self._weights += other._weights
         self._weight += other._weight
         self._sum += other._sum
@@ -75,6 +90,7 @@ class Histogram:
 
     def stat(self, *, counted: bool = True) -> Stat | None:
         """`counted` says that the weights are numbers of values, and so add up to `n`."""
+        self._add_batch()
         if not self._weight:
             return None
         mean = self._sum / self._weight

@@ -25,7 +25,7 @@ def with_model(settings: ServingSettings, listed: list[str] | None, url: str) ->
     if named and not settings.model and len(listed or ()) > 1 and _has_rows_without_model(settings):
         raise UsageError(
             "Some rows of the data set name no model. Choose theirs with --model, "
-            f"from {_shown(listed or ())}."
+            f"from {shown_names(listed or ())}."
         )
     return replace(settings, model=settings.model or next(iter(named), None) or _only(listed, url))
 

@@ -161,9 +161,9 @@ class ServingSettings(RequestSettings, frozen=True, kw_only=True):
     def mean_turns(self) -> float:
         """For a data set, this is an estimate."""
         asked = self.turns and (self.turns.least + self.turns.most) / 2
-        dataset = self.open_dataset()
-        if dataset and (totals := dataset.description.totals):
-            return min(totals.requests / totals.sessions, asked or math.inf)
+        if dataset := self.open_dataset():
+            checked = dataset.description.checked
+            return min(checked.requests / checked.sessions, asked or math.inf)
         return asked or 1
 
     def model_of(self, turn: Turn) -> str | None:

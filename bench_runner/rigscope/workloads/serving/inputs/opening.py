@@ -135,10 +135,10 @@ def _described(
 ) -> Description:
     turns = [turn for session in sessions for turn in session.turns]
     has_sessions = len(turns) > len(sessions)
-    totals, identity = None, ""
-    if is_whole:
-        seconds = max(turn.at_seconds or 0 for turn in turns) if layout.is_trace else None
-        totals, identity = Totals(len(sessions), len(turns), seconds), identity_of_load(sessions)
+    seconds = max(turn.at_seconds or 0 for turn in turns) if layout.is_trace else None
+    checked = Totals(len(sessions), len(turns), seconds)
+    totals, identity = (checked, identity_of_load(sessions)) if is_whole else (None, "")
+    lengths = [turn.output_tokens for turn in turns if turn.output_tokens]
     unused = tuple(title for title in reader.titles if title not in reader.used_titles)
     notes = [_summary(source, layout, totals), *_notes(layout, reader, unused, is_whole=is_whole)]
     if not is_whole:
@@ -156,6 +156,8 @@ def _described(
         has_documents=any(turn.documents for turn in turns),
         models=tuple(dict.fromkeys(turn.model for turn in turns if turn.model)),
         has_rows_without_model=not all(turn.model for turn in turns),
+        checked=checked,
+        mean_output_tokens=sum(lengths) / len(lengths) if lengths else None,
         totals=totals,
         notes=tuple(notes),
     )

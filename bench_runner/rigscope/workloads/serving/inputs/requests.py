@@ -108,7 +108,7 @@ class Conversation:
     ) -> None:
         self.plan, self._source, self._random = plan, source, random
         self.place = 0  # of the current turn
-        self.history_tokens = 0  # as the server counted them in the turn before
+        self.counted_tokens = 0  # by the server, in the prompt of the last turn that was recorded
         self._history: list[bytes] = []  # each is one or more messages, as JSON
         self.request = self._build()
 
@@ -120,12 +120,10 @@ class Conversation:
     def turns_left(self) -> int:
         return len(self.plan.turns) - self.place - 1
 
-    def advance(self, reply: bytes | None, prompt_tokens: int | None) -> None:
+    def advance(self, reply: bytes | None) -> None:
         """Goes to the next turn. `reply` is the server's message, if the request asked for it."""
         self.place += 1
-        is_added = self.turn.carries_history
-        self.history_tokens = (prompt_tokens or 0) if is_added else 0
-        if not is_added:
+        if not self.turn.carries_history:
             self._history.clear()
         elif reply and not self.turn.replaces_reply:
             self._history.append(reply)

@@ -70,5 +70,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     has_documents: bool = False
     models: tuple[str, ...] = ()  # those that rows name
     has_rows_without_model: bool = False
+    checked: Totals = Totals(1, 1, None)  # of the part that was read before the run
+    mean_output_tokens: float | None = None  # of the rows that have a length
     totals: Totals | None = None  # None if the file is too large to count before the run
     notes: tuple[str, ...] = ()  # sentences to show before the run

@@ -5,6 +5,7 @@ therefore look like latency of the server, so all other work is done in short sl
 """
 
 import asyncio
+import functools
 import gc
 import math
 import time
@@ -15,6 +16,7 @@ import uvloop
 from rigscope.workloads.serving.endpoints.registry import ENDPOINTS
 from rigscope.workloads.serving.inputs.requests import Conversation, RequestSource
 from rigscope.workloads.serving.inputs.tokenizer import token_counter
+from rigscope.workloads.serving.inputs.turns import Turn
 from rigscope.workloads.serving.load.connection import Exchange
 from rigscope.workloads.serving.load.lag import LagMeter
 from rigscope.workloads.serving.load.limits import most_streams
@@ -68,8 +70,8 @@ class _Driver:
         self._streams = min(most_streams(), share.streams(schedule) or most_streams())
         source = RequestSource(settings, seed, prompt_length, (schedule.is_warmup, share.number))
         self._sessions = SessionQueue(SessionList(settings, schedule, seed).of(share), source)
-        self._replies = ReplyQueue(self._on_reply_read)
-        self._pool = Pool(route, self._replies.put, self._on_request_ended)
+        self._replies = ReplyQueue()
+        self._pool = Pool(route, self._replies.put_pieces, self._on_request_ended)
         self._scheduler = Scheduler(
             self._sessions, schedule.last_send_seconds, self._send, self._finish_if_idle
         )
@@ -108,7 +110,7 @@ class _Driver:
         self._scheduler.close()
         self._lag_meter.stop()
         self._pool.close()
-        self._replies.read_some(math.inf)
+        self._replies.do_some(math.inf)
         self._report()
         if self._scheduler.has_reached_time_limit and not self._schedule.is_closed_loop:
             result.unsent = self._sessions.discard_rest()
@@ -131,7 +133,7 @@ class _Driver:
     def _on_request_ended(self, exchange: Exchange) -> None:
         if self._pool.refused_in_a_row >= _REFUSED_CONNECTIONS_OF_A_LOST_SERVER:
             self._stop_early(SERVER_LOST)
-        self._replies.put(exchange, None)
+        self._replies.put(functools.partial(self._on_reply_read, exchange))
         if not self._holds_stream(exchange, self._unrecorded[exchange][1]):
             self._scheduler.free_stream(exchange.ended_at)
 
@@ -141,8 +143,10 @@ class _Driver:
         return conversation.turns_left > 0 or (self._schedule.is_closed_loop and may_be_refusal)
 
     def _on_reply_read(self, exchange: Exchange) -> None:
-        _, conversation = self._unrecorded.pop(exchange)
-        row = self._record(exchange, conversation)
+        _, conversation = self._unrecorded[exchange]
+        row = self._judge(exchange, conversation)
+        # Replies often end together. All their streams go on before any of them is measured.
+        self._replies.put(functools.partial(self._record, exchange, row, conversation.turn))
         self._refusals.add(row)
         # Refused connections cause no pause, so that a lost server is detected quickly.
         is_unreachable = row.outcome == "connect" and self._pool.refused_in_a_row
@@ -152,24 +156,29 @@ class _Driver:
         elif self._holds_stream(exchange, conversation):
             self._result.abandoned += conversation.turns_left
             self._free_stream(row.ended_at, pause)
-        self._finish_if_idle()
 
-    def _record(self, exchange: Exchange, conversation: Conversation) -> Row:
-        row, plan = self._recorder.add(exchange, self._scheduler.started_at), conversation.plan
+    def _judge(self, exchange: Exchange, conversation: Conversation) -> Row:
+        row, plan = self._recorder.judge(exchange, self._scheduler.started_at), conversation.plan
         row.model = self._settings.model_of(conversation.turn)
         if self._names_turns:
             row.session, row.turn = (
                 plan.number,
                 conversation.place + (2 if plan.is_continued else 1),
             )
-        if row.prompt_tokens and row.prompt_tokens <= conversation.history_tokens:
-            self._result.cut_histories += 1
-        self._rows.append(row)
         return row
+
+    def _record(self, exchange: Exchange, row: Row, turn: Turn) -> None:
+        _, conversation = self._unrecorded.pop(exchange)
+        self._recorder.measure(exchange, row)
+        if turn.carries_history and 0 < (row.prompt_tokens or 0) <= conversation.counted_tokens:
+            self._result.cut_histories += 1
+        conversation.counted_tokens = row.prompt_tokens or 0
+        self._rows.append(row)
+        self._finish_if_idle()
 
     def _continue(self, conversation: Conversation, exchange: Exchange, row: Row) -> None:
         keeps_message = conversation.request.expected.keeps_message
-        conversation.advance(exchange.reply.message() if keeps_message else None, row.prompt_tokens)
+        conversation.advance(exchange.reply.message() if keeps_message else None)
         due_seconds = conversation.due_seconds(row.ended_at)
         if due_seconds < self._schedule.last_send_seconds:
             self._scheduler.send_later_turn(conversation, self._scheduler.started_at + due_seconds)

@@ -36,6 +36,10 @@ def _wanted(settings: ServingSettings, reply_seconds: float | None) -> int:
     lengths = settings.output_tokens or DEFAULT_OUTPUT_TOKENS
     tokens = (lengths.least + lengths.most) / 2 if settings.generates_tokens else 0
     seconds = reply_seconds or max(1, tokens) * _USUAL_TPOT_SECONDS
+    dataset = settings.open_dataset()
+    if tokens and not settings.output_tokens and dataset:  # the warm-up's lengths were not its own
+        in_file = dataset.description.mean_output_tokens or tokens
+        tokens, seconds = in_file, seconds * in_file / tokens
     if think := settings.think_time:
         seconds += (think.least + think.most) / 2 * (1 - 1 / settings.mean_turns)
     rate = min(_offered_rate(settings), (settings.concurrency or math.inf) / seconds)
@@ -50,8 +54,8 @@ def _offered_rate(settings: ServingSettings) -> float:
     if settings.rate:
         return settings.rate * settings.mean_turns
     dataset = settings.open_dataset()
-    if dataset and (totals := dataset.description.totals) and totals.seconds:
-        return totals.requests / totals.seconds * (settings.trace_speed or 1)
+    if dataset and (checked := dataset.description.checked).seconds:
+        return checked.requests / checked.seconds * (settings.trace_speed or 1)
     return math.inf
 
 

@@ -1,6 +1,7 @@
 """Work that is done in short slices, so that it does not delay the time stamps of replies."""
 
 import asyncio
+import functools
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -79,29 +80,32 @@ class SessionQueue:
 
 
 class ReplyQueue:
-    """Parses received bytes when the event loop has nothing to receive."""
+    """Parses received bytes, and does other work on replies, between the reads of the sockets."""
 
-    def __init__(self, on_reply_read: Callable[[Exchange], None]) -> None:
-        self._on_reply_read = on_reply_read
+    def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._unread: deque[tuple[Exchange, list[Piece] | None]] = deque()
+        self._work: deque[Callable[[], None]] = deque()
         self._unread_pieces = 0
+        self._is_scheduled = False
 
-    def put(self, exchange: Exchange, pieces: list[Piece] | None) -> None:
-        """None marks the end of the reply."""
-        if not self._unread:
-            self._loop.call_soon(self.read_some)
-        self._unread.append((exchange, pieces))
-        self._unread_pieces += len(pieces or ())
+    def put(self, work: Callable[[], None]) -> None:
+        if not self._is_scheduled:
+            self._is_scheduled = True
+            self._loop.call_soon(self.do_some)
+        self._work.append(work)
 
-    def read_some(self, seconds: float = _SLICE_SECONDS) -> None:
-        unread, until = self._unread, _clock() + seconds
-        while unread and (self._unread_pieces > _MOST_UNREAD_PIECES or _clock() < until):
-            exchange, pieces = unread.popleft()
-            if pieces is None:
-                self._on_reply_read(exchange)
-            else:
-                self._unread_pieces -= len(pieces)
-                exchange.reply.read(pieces)
-        if unread:
-            self._loop.call_soon(self.read_some)
+    def put_pieces(self, exchange: Exchange, pieces: list[Piece]) -> None:
+        self._unread_pieces += len(pieces)
+        self.put(functools.partial(self._read, exchange, pieces))
+
+    def do_some(self, seconds: float = _SLICE_SECONDS) -> None:
+        work, until = self._work, _clock() + seconds
+        while work and (self._unread_pieces > _MOST_UNREAD_PIECES or _clock() < until):
+            work.popleft()()
+        self._is_scheduled = bool(work)
+        if work:
+            self._loop.call_soon(self.do_some)
+
+    def _read(self, exchange: Exchange, pieces: list[Piece]) -> None:
+        self._unread_pieces -= len(pieces)
+        exchange.reply.read(pieces)

@@ -19,9 +19,9 @@ HAS_KERNEL_TIMES = sys.platform == "linux"
 _SO_TIMESTAMPNS = 35  # the socket module has no name for it
 _TIMESPEC = struct.Struct("ll")
 _TIME_BYTES, _MOST_BYTES = 64, 1 << 16
-_ROUND_SECONDS = 0.001
+_ROUND_SECONDS = 0.002
 # The kernel keeps one time for all unread bytes, so a round must come between any two chunks.
-_LEAST_DEFERRED_GAP_SECONDS = 4 * _ROUND_SECONDS
+_LEAST_DEFERRED_GAP_SECONDS = 3 * _ROUND_SECONDS
 _LEAST_SOCKETS_TO_DEFER = 64  # with fewer, the rounds would be more wake-ups than they save
 _CLOCKS_TOGETHER_SECONDS = 0.00002
 _clock, _unpack_time = time.perf_counter, _TIMESPEC.unpack

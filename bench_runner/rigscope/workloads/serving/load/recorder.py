@@ -24,7 +24,8 @@ class Recorder:
             ]
         )
 
-    def add(self, exchange: Exchange, started_at: float) -> Row:
+    def judge(self, exchange: Exchange, started_at: float) -> Row:
+        """A row with the outcome, which is all that the next request must wait for."""
         row = Row(
             phase=self._phase,
             request=exchange.number,
@@ -41,13 +42,17 @@ class Recorder:
             row.client_queue_seconds = exchange.sent_at - exchange.due_at
         if failure := _failure(exchange):
             row.outcome, row.error = failure.cause, self._masked(failure.message)
-        else:
-            timing = exchange.reply.measure(row, exchange.sent_at or 0)
-            if timing.chunk_gaps is not None:
-                self.result.chunk_gaps.add(timing.chunk_gaps)
-            if timing.token_gaps is not None:
-                self.result.token_gaps.add(*timing.token_gaps)
         return row
+
+    def measure(self, exchange: Exchange, row: Row) -> None:
+        """Adds the latencies and token counts to the row of a request that succeeded."""
+        if row.outcome != "ok":
+            return
+        timing = exchange.reply.measure(row, exchange.sent_at or 0)
+        if timing.chunk_gaps is not None:
+            self.result.chunk_gaps.add(timing.chunk_gaps)
+        if timing.token_gaps is not None:
+            self.result.token_gaps.add(*timing.token_gaps)
 
 
 def _failure(exchange: Exchange) -> Failure | None:

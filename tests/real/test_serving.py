@@ -9,7 +9,7 @@ import pytest
 
 from tests.rig.processes import eventually, free_port, http, real_program, running
 from tests.rig.servers import MODEL, Ollama
-from tests.rig.serving import codes, figures, rows_of, serve
+from tests.rig.serving import codes, figures, rows_of, serve, serve_all
 
 pytestmark = pytest.mark.xdist_group("ollama")
 
@@ -88,3 +88,13 @@ def test_later_turns_find_their_history_in_llama_servers_cache(ollama, tmp_path)
     assert got["cached_prompt_ratio"] > 0.5
     assert {"first_turn_ttft_seconds", "later_turn_ttft_seconds"} <= got.keys()
     assert not {"history_cut", "prompts_cached", "length_mismatch"} & codes(record)
+
+
+def test_a_sweep_of_the_shared_prefix_shows_llama_servers_cache(ollama, tmp_path):
+    flags = "--shared-prefix-tokens 0 60 --prompt-tokens 120 --output-tokens 2 --requests 2"
+    with llama_server(ollama, tmp_path, "-c 1024") as server:
+        records = serve_all(server, flags, "--warmup=1")
+
+    # Without a prefix, only the start of the chat template is cached.
+    none, shared = (figures(record)["cached_prompt_ratio"] * 120 for record in records)
+    assert shared - none == pytest.approx(60, abs=3)

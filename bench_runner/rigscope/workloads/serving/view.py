@@ -73,10 +73,10 @@ def _request_notes(record: Record) -> Iterator[RenderableType]:
     params = record.params or {}
     if resent := params.get("resent_requests"):
         reason = "because the server had closed the connection"
-        yield plain(f"{record.case}: {resent} requests were sent again, {reason}.", "dim")
+        yield plain(f"{record.case}: requests that were sent again {reason}: {resent}.", "dim")
     if abandoned := params.get("abandoned_turns"):
         reason = "because an earlier turn of their conversation failed"
-        yield plain(f"{record.case}: {abandoned} turns were not sent, {reason}.", "yellow")
+        yield plain(f"{record.case}: turns that were not sent {reason}: {abandoned}.", "yellow")
     if record.status != "failed":  # a failed run's error already lists its failures
         for cause, count in params.get("failures", {}).items():
             example = params["failure_examples"][cause]

@@ -110,7 +110,7 @@ def headline(tuning: Tuning) -> str:
 
 def details(tuning: Tuning) -> list[str]:
     """The sentences that follow the headline."""
-    return [*_gain(tuning), *_verdict(tuning), *_ending(tuning), *_answers(tuning), *tuning.notes]
+    return [*_gain(tuning), *_answers(tuning), *tuning.notes, *_verdict(tuning), *_ending(tuning)]
 
 
 def describe_standing(entry: Ranked) -> str:

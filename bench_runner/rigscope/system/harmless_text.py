@@ -31,7 +31,7 @@ _TEXT_NAMES = _words(
     "model tokenizer dataset config cfg dir path file output checkpoint ckpt device devices gpus "
     "dtype precision quantization backend engine mode type types method format policy strategy "
     "optimizer optim scheduler algo algorithm act activation arch architecture architectures "
-    "version revision level task parser impl implementation scheme role partition gres"
+    "version revision level task parser impl implementation scheme role partition gres alias"
 )
 _NAMES_WITH_TAGS = _words("model gres gpus")
 _SHELLS = _words("sh bash dash zsh ksh")

@@ -1,14 +1,16 @@
 """`rigscope tune`."""
 
 import argparse
+import statistics
 from contextlib import suppress
 
 import msgspec
 
 from rigscope.results.folders import RunFolders
-from rigscope.results.tuning import PARAM, Tuning, details, headline
+from rigscope.results.tuning import PARAM, Ranked, Tuning, details, headline
 from rigscope.results.writer import RunWriter
 from rigscope.run import flags
+from rigscope.run.cost import COST
 from rigscope.run.options import parse_path
 from rigscope.system import interrupts
 from rigscope.system.exits import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK
@@ -28,7 +30,7 @@ from rigscope.tools.tune.trials import Trials
 from rigscope_exporter.common import values
 from rigscope_exporter.common.errors import UsageError
 from rigscope_exporter.common.redact import redact
-from rigscope_exporter.records.record import Record
+from rigscope_exporter.records.record import Record, Stat
 from rigscope_exporter.records.units import counted, format_quantity
 
 _MOST_STORED = 500  # of the ranking, since a record holds at most 1 MiB
@@ -128,7 +130,7 @@ def _deciding_runs(state: State, folders: RunFolders) -> dict[str, Record]:
 
 
 def _store(tuning: Tuning, records: dict[str, Record], writer: RunWriter) -> Record | None:
-    """Returns the winner's latest run. Without a winner, another run holds the outcome."""
+    """Returns the winner's latest run, to be shown. Without a winner, another run is used."""
     known = (records[i] for entry in tuning.ranking for i in entry.run_ids[::-1] if i in records)
     if (record := next(known, None)) is None:
         return None
@@ -136,4 +138,13 @@ def _store(tuning: Tuning, records: dict[str, Record], writer: RunWriter) -> Rec
     params = (record.params or {}) | {PARAM: redact(msgspec.to_builtins(stored))}
     writer.keep(msgspec.structs.replace(record, params=params))
     writer.push()
-    return record if tuning.winner else None
+    return _with_mean_cost(record, tuning.winner, records) if tuning.winner else None
+
+
+def _with_mean_cost(record: Record, winner: Ranked, records: dict[str, Record]) -> Record:
+    """As in the report, the cost is the mean over the winner's trials."""
+    runs = [records[run_id] for run_id in winner.run_ids if run_id in records]
+    if costs := [run.metrics[COST].value for run in runs if COST in run.metrics]:
+        metrics = record.metrics | {COST: Stat(statistics.fmean(costs))}
+        return msgspec.structs.replace(record, metrics=metrics)
+    return record

@@ -33,7 +33,7 @@ from rigscope.workloads.serving.load.target import make_target
 from rigscope.workloads.serving.plan import checked
 from rigscope.workloads.serving.settings import ServingSettings
 from rigscope_exporter.common.errors import UsageError
-from rigscope_exporter.common.text import MAX_LABEL_CHARACTERS
+from rigscope_exporter.common.text import valid_text
 from rigscope_exporter.records.record import Record
 
 LOG_FILE = "server.log"
@@ -90,10 +90,9 @@ class Trials:
 
     def _options(self, step: Step, pick: Pick) -> RunOptions:
         options = step._replace(texts=(*step.texts, *self._shared)).options()
-        tags = {"tuning": self._spec.path.stem} | self._spec.chosen(pick.candidate)
-        own = tuple((name, text[:MAX_LABEL_CHARACTERS]) for name, text in tags.items())
+        tags = (("tuning", valid_text(self._spec.path.stem)), *options.tag)
         variant = self._spec.variant(pick.candidate)
-        return replace(options, variant=variant, group=self._state.group_id, tag=own + options.tag)
+        return replace(options, variant=variant, group=self._state.group_id, tag=tags)
 
     def _measure(
         self, asked: Any, options: RunOptions, runner: Runner[Any], server: Server

@@ -27,7 +27,7 @@ from rigscope.tools.tune.trials import Trials
 from tests.rig import tunable, tuning
 from tests.rig.processes import COMMANDS
 
-_BEST_MS = 300
+_BEST_MS = 1000
 _MOST_STARTS = 1000
 _GRID = 3 * tuning.GRID.candidates()
 
@@ -68,16 +68,17 @@ def write_tuning(folder: Path, seed: int) -> Path:
 
 
 def tune(folder: Path, seed: int) -> Result:
-    """The grid's time is its known reply times, plus this tuning's median cost of a start."""
+    """The grid's time is its known reply times, plus this tuning's mean cost of a start."""
     flags = ["--json", "--no-push", f"--data-dir={folder}"]
     command = [str(COMMANDS / "rigscope"), "tune", str(write_tuning(folder, seed)), *flags]
     started = time.monotonic()
     answer = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     seconds = time.monotonic() - started
     (state,) = folder.glob("tunings/*.json")
-    start_seconds = statistics.median(
+    start_seconds = statistics.fmean(
         trial["seconds"] - reply_seconds(seed, trial["candidate"], start)
         for start, trial in enumerate(json.loads(state.read_text())["trials"])
+        if start  # the first trial also loads Python's modules
     )
     grid = sum(start_seconds + reply_seconds(seed, c, start) for start, c in enumerate(_GRID))
     slots, threads = tuning.known_best(seed)

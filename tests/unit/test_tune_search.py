@@ -29,6 +29,8 @@ def test_it_finds_the_best_of_24_in_half_the_time_of_three_grids():
 
     right = [search.standings.order[0] == known_best(s) for s, (search, _) in searches.items()]
     assert sum(right) >= 19
+    standings = [search.standings for search, _ in searches.values()]
+    assert all(s.change((0, 0), s.order[0]).ci_low is not None for s in standings)
     seconds = sum(seconds_of(trials) for _, trials in searches.values())
     assert seconds < sum(grid_seconds(Machine(), seed) for seed in searches) / 2
 

@@ -101,6 +101,12 @@ class Search:
             or (candidate in needed and len(standings.steady[candidate]) < _LEAST_TRIALS)
             or self._may_have_stalled(candidate, standings)
         }
+        # The gain's interval needs rounds in which both of them ran.
+        best, first = (
+            {t.round for t in standings.steady[c]} for c in (order[0], standings.reference)
+        )
+        if len(best & first) < _LEAST_TRIALS:
+            racers.add(standings.reference)
         return racers and racers | {order[0]}
 
     def _may_have_stalled(self, candidate: Candidate, standings: Standings) -> bool:

@@ -13,7 +13,6 @@ from rigscope_exporter.usage.totals import OTHERS, Totals
 
 MOST_HOLDERS = 64  # that have a series, on one GPU
 
-_ENERGY = "gpu_energy_joules_total"
 _EMPTY_INSTANCE_BYTES = 100 << 20  # the driver itself takes less, and a CUDA context more
 
 
@@ -31,7 +30,7 @@ class GpuMeter:
         self.allocated: list[Hold] = []  # what the allocation files say
         self.counted_until = gpu.monotonic
         self._totals = totals
-        self._joules = gpu.value(_ENERGY)
+        self._reading = gpu
         self._from_processes: list[Hold] = []
         self._idle_since: dict[str, float] = {}  # of each part that is idle
         self._is_idle: dict[str, bool | None] = {}
@@ -41,8 +40,9 @@ class GpuMeter:
         """Counts up to `monotonic`. With `clock_offset` added, that is the time since 1970."""
         start, end = self.counted_until + clock_offset, monotonic + clock_offset
         self.counted_until = monotonic
-        before, self._joules = self._joules, gpu.value(_ENERGY)
-        self._follow_processes(gpu, start)
+        before, self._reading = self._reading, gpu
+        if gpu.processes or self._from_processes:
+            self._follow_processes(gpu, start)
         holds = self._holds(start, end)
         if not holds:
             self._idle_since, self._is_idle = {}, {}
@@ -52,15 +52,15 @@ class GpuMeter:
         self._idle_since = {
             part: self._idle_since.get(part, start) for part, idle in self._is_idle.items() if idle
         }
-        watts = None
-        if before is not None and self._joules is not None:  # the counter may have been reset
-            watts = if_possible("gpu_power_watts", (self._joules - before) / (end - start))
+        watts = _mean_watts(before, gpu, end - start)
         edges = {time for hold in holds for time in hold[2:] if start < time < end}
         for first, last in pairwise([start, *sorted(edges), end]):
             self._divide([h for h in holds if h.start <= first < h.end], first, last, watts)
 
     def series(self, now: float) -> tuple[list[Sample], list[Sample]]:
         """The samples that seldom change, and the others."""
+        if not (self.allocated or self._from_processes or self._last):
+            return [], []
         holds = self._holds(now, now)
         self._note_last_owner(holds or self.allocated, now)
         starts = {(hold.holder, hold.part): hold.start for hold in holds}
@@ -119,6 +119,13 @@ class GpuMeter:
 
 def _labels(holder: Holder, part: str) -> Labels:
     return {"mig_instance": part} | holder._asdict()
+
+
+def _mean_watts(before: Reading, after: Reading, seconds: float) -> float | None:
+    first, last = before.value("gpu_energy_joules_total"), after.value("gpu_energy_joules_total")
+    if first is None or last is None:
+        return None
+    return if_possible("gpu_power_watts", (last - first) / seconds)  # negative after a reset
 
 
 def _is_idle(gpu: Reading, part: str) -> bool | None:

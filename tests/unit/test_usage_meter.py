@@ -28,7 +28,7 @@ class Node:
     def __init__(self, folder):
         self.folder, self.now = folder, 0
         self.busy, self.processes, self.down = {0: 0.9, 1: 0.0}, {}, set()
-        settings = ProbeSettings(procfs=str(folder))
+        settings = ProbeSettings()
         self.meter = UsageMeter(settings, str(folder), lambda: self.now, lambda: BOOT + self.now)
         self.advance(0)
 
@@ -61,7 +61,7 @@ class Node:
         labels = {"gpu": str(index), "uuid": f"GPU-{index}"}
         if index in self.down:
             return Reading(labels, self.now, error="lost")
-        slow = [Sample("gpu_info", 1, {"vendor": "nvidia", "pci_address": f"0000:1{index}:00.0"})]
+        slow = [Sample("gpu_minor_number", 7 - index)]
         energy = ("gpu_energy_joules_total", 5000 + WATTS * self.now)
         fast = known([energy, ("gpu_utilization_ratio", self.busy.get(index))])
         for instance, profile in MIG.items() if index == 2 else ():
@@ -121,8 +121,6 @@ def test_a_lost_gpu_is_still_held_but_has_no_idle_time_or_energy(node):
 
 
 def test_mig_instances_count_by_their_size(node):
-    fill(node.folder, {"driver/nvidia/gpus/0000:12:00.0/information": "Device Minor: \t 5"})
-    node.advance(0)
     pods = {"big": "mig-2", "small": "nvidia5/gi9"}
     node.allocate("k", *({"gpus": [gpu], "workload_namespace": name} for name, gpu in pods.items()))
     node.advance(4, 4)

@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 from rigscope_exporter.probes.readings import Reading
-from rigscope_exporter.probes.sysfs import first_match, read_text
 
 WHOLE = ""  # in place of a MIG instance's id
 
@@ -14,14 +13,12 @@ class Layout(NamedTuple):
     shares: dict[str, float]  # of the GPU, for each part that holds work. They add up to 1.
 
 
-def layout_of(gpu: Reading, procfs: str, *, owns_index: bool) -> Layout:
+def layout_of(gpu: Reading, *, owns_index: bool) -> Layout:
     """`owns_index` is false for a GPU whose index another vendor's GPU has too."""
     index, address = gpu.labels["gpu"], gpu.label("gpu_info", "pci_address") or ""
     names = [gpu.labels["uuid"], address, index if owns_index else ""]
-    device_file = ""
-    if gpu.label("gpu_info", "vendor") == "nvidia":
-        about = read_text(f"{procfs}/driver/nvidia/gpus/{address}/information") or ""
-        device_file = "nvidia" + (first_match(r"^Device Minor:\s*(\d+)", about) or index)
+    minor = gpu.value("gpu_minor_number")
+    device_file = "" if minor is None else f"nvidia{minor}"
     parts = dict.fromkeys([*names, device_file], WHOLE)
     slices = {}
     for labels in (sample.labels for sample in gpu.slow_samples if sample.metric == "gpu_mig_info"):

@@ -71,7 +71,7 @@ class UsageMeter:
             elif gpu.error or gpu.slow_samples is self._described[key]:
                 continue
             owns_index = key == next(other for other in gpus if other[1] == key[1])
-            layout = layout_of(gpu, self._settings.procfs, owns_index=owns_index)
+            layout = layout_of(gpu, owns_index=owns_index)
             has_changed |= layout != meter.layout
             meter.labels, meter.layout, self._described[key] = gpu.labels, layout, gpu.slow_samples
         return has_changed

@@ -18,6 +18,7 @@ GPU_METRICS = (
            ("number",)),
     Metric("gpu_virtualization_info", "Present in a VM. The mode is passthrough or vgpu.",
            ("mode",)),
+    Metric("gpu_minor_number", "The number in the name of an NVIDIA GPU's file, /dev/nvidiaN."),
     Metric("gpu_numa_node", "The NUMA node that the GPU is attached to."),
     Metric("gpu_nearest_hca_info", "The closest RDMA adapter, and what connects it to the GPU.",
            ("device", "shared")),

@@ -136,5 +136,7 @@ class _GpuState:
             yield Sample("gpu_cuda_info", 1, {"version": cuda_version(cuda)})
         if mode := _IN_A_VM.get(optional(pynvml.nvmlDeviceGetVirtualizationMode, self._handle)):
             yield Sample("gpu_virtualization_info", 1, {"mode": mode})
+        if (minor := optional(pynvml.nvmlDeviceGetMinorNumber, self._handle)) is not None:
+            yield Sample("gpu_minor_number", minor)
         node = optional(pynvml.nvmlDeviceGetNumaNodeId, self._handle)
         yield from topology_samples(self._settings, address, node)

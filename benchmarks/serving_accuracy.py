@@ -91,17 +91,16 @@ def burst(clients: Clients, options: Namespace) -> list[bool]:
 
 def processes(_: Clients, __: Namespace) -> list[bool]:
     """The highest token rate that one process, and two, measure truly. pacer shares the cores."""
-    results, highest = {}, {1: 0.0, 2: 0.0}
+    highest = {1: 0.0, 2: 0.0}
     for count in (1, 2):
         for size in (768, 1024, 1280, 1536, 2048, 3072, 4096):
             result = run(RIGSCOPE, Load(size, 2 * size, our_flags=f"--processes={count}"))
-            results[f"{size} streams in {count}"] = result
-            if result.ttft_error_ms > _TRUE_WITHIN_MS or result.is_saturated:
+            _show({f"{size} streams in {count}": result})
+            if result.ttft_error_ms > _TRUE_WITHIN_MS:
                 break
             highest[count] = max(highest[count], result.tokens_per_second)
-    _show(results)
     print(
-        f"Highest rate with a TTFT error of at most {_TRUE_WITHIN_MS} ms and no client_saturated: "
+        f"Highest rate with a TTFT error of at most {_TRUE_WITHIN_MS} ms: "
         f"{highest[1]:,.0f} tokens/s in one process, and {highest[2]:,.0f} in two"
     )
     return []

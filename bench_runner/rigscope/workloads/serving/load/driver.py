@@ -71,9 +71,11 @@ class _Driver:
         source = RequestSource(settings, seed, prompt_length, (schedule.is_warmup, share.number))
         self._sessions = SessionQueue(SessionList(settings, schedule, seed).of(share), source)
         self._replies = ReplyQueue()
-        self._pool = Pool(route, self._replies.put_pieces, self._on_request_ended)
         self._scheduler = Scheduler(
             self._sessions, schedule.last_send_seconds, self._send, self._finish_if_idle
+        )
+        self._pool = Pool(
+            route, self._replies.put_pieces, self._on_request_ended, self._scheduler.send_if_due
         )
         self._lag_meter = LagMeter(self._result.lag, self._on_tick)
         self._unrecorded: dict[Exchange, tuple[float, Conversation]] = {}  # the oldest comes first

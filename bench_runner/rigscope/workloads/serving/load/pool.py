@@ -48,10 +48,12 @@ class Pool:
         route: Route,
         on_pieces: Callable[[Exchange, list[Piece]], None],
         on_ended: Callable[[Exchange], None],
+        send_due: Callable[[], None],
     ) -> None:
         self.route, self._target = route, route.target
         self._on_pieces, self._on_ended = on_pieces, on_ended
-        self._receiver = Receiver() if HAS_KERNEL_TIMES and not route.target.tls else None
+        is_stamped = HAS_KERNEL_TIMES and not route.target.tls
+        self._receiver = Receiver(send_due) if is_stamped else None
         self._idle: list[Connection] = []
         self._connecting: set[asyncio.Task[None]] = set()
         self.in_flight: set[Exchange] = set()

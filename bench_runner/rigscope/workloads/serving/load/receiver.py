@@ -23,6 +23,7 @@ _ROUND_SECONDS = 0.002
 # The kernel keeps one time for all unread bytes, so a round must come between any two chunks.
 _LEAST_DEFERRED_GAP_SECONDS = 3 * _ROUND_SECONDS
 _LEAST_SOCKETS_TO_DEFER = 64  # with fewer, the rounds would be more wake-ups than they save
+_READS_BETWEEN_SENDS, _MOST_SENDING_SECONDS = 16, 0.002
 _CLOCKS_TOGETHER_SECONDS = 0.00002
 _clock, _unpack_time = time.perf_counter, _TIMESPEC.unpack
 
@@ -36,7 +37,9 @@ class Listener(Protocol):
 class Receiver:
     """Reads each socket as soon as it has bytes, or in the next round if it is deferred."""
 
-    def __init__(self) -> None:
+    def __init__(self, send_due: Callable[[], None] = lambda: None) -> None:
+        """`send_due` is called between reads, so that no request waits for many of them."""
+        self._send_due = send_due
         self.loop = asyncio.get_running_loop()
         self.may_defer = True
         self._at_once, self._deferred = select.epoll(), select.epoll()
@@ -93,9 +96,15 @@ class Receiver:
 
     def _read(self, sockets: "select.epoll") -> None:
         readers, offset = self._readers, _clock_offset()
-        for file, _ in sockets.poll(0):
-            if read := readers.get(file):  # reading one socket can close another
-                read(offset)
+        ready, sending_seconds = sockets.poll(0), 0.0
+        for start in range(0, len(ready), _READS_BETWEEN_SENDS):
+            for file, _ in ready[start : start + _READS_BETWEEN_SENDS]:
+                if read := readers.get(file):  # reading one socket can close another
+                    read(offset)
+            if sending_seconds < _MOST_SENDING_SECONDS:
+                before = _clock()
+                self._send_due()
+                sending_seconds += _clock() - before
 
 
 class StampedSocket:

@@ -34,6 +34,7 @@ class Scheduler:
         self._free_since: deque[float] = deque()  # one time for each free stream
         self._later_turns: list[tuple[float, int, Conversation]] = []  # a heap, by due time
         self._is_check_queued = False
+        self._check_at = math.inf  # nothing is due before this time
         self._timer: asyncio.TimerHandle | None = None
         self._starts_sessions = True
         self.started_at = 0.0
@@ -62,6 +63,11 @@ class Scheduler:
             heapq.heappush(self._later_turns, (due_at, conversation.plan.number, conversation))
         self._check_soon()
 
+    def send_if_due(self) -> None:
+        """Does not wait for the event loop. It is cheap if nothing is due."""
+        if _clock() >= self._check_at:
+            self._send_due()
+
     def stop_sending(self) -> None:
         self.is_stopped, self._starts_sessions = True, False
         self._later_turns.clear()
@@ -85,6 +91,7 @@ class Scheduler:
             else:
                 self._free_since.popleft()
                 self._send(self._sessions.take(), due_at)
+        self._check_at = due_at
         if due_at <= now:
             self._check_soon()
         elif due_at < math.inf:
@@ -106,6 +113,7 @@ class Scheduler:
 
     def _check_soon(self) -> None:
         """The check runs after the reads that are ready now, so that it does not delay them."""
+        self._check_at = 0.0
         if not self._is_check_queued:
             self._is_check_queued = True
             self._loop.call_soon(self._send_due)

@@ -5,20 +5,23 @@ import shutil
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from rigscope.system import interrupts
 from scripts.get_servers import find_program
-from tests.rig.fleet import fleet
+from tests.rig.engines import stand_in_engine
+from tests.rig.fleet import fleet, give_out_gpus
 from tests.rig.processes import REPOSITORY, eventually, rigscope
+from tests.rig.workloads import run_everything
 
 _FOLDER = REPOSITORY / ".demo"
 _JOB_SECONDS, _FAULT_AFTER_SECONDS = 40, 12
 _ALERT = 'ALERTS{alertname="RigscopeGpuThermalThrottling", alertstate="firing"}'
 
 _OPENING = f"""\
-SIMULATED: the GPUs, the RDMA adapters and the fault. The job only sleeps.
+SIMULATED: the GPUs and their owners, the RDMA adapters, the model servers and the faults.
+The job only sleeps.
 REAL: the exporters, Prometheus and its rules, the runs, the findings and the report.
 Everything is kept in {_FOLDER.name}/, apart from your own data, and replaced next time.
 """
@@ -32,7 +35,7 @@ For the dashboards, give any Grafana on this machine the Prometheus data source
 
   docker run --rm --network host -e GF_SERVER_HTTP_ADDR=127.0.0.1 \\
     -v "$PWD/{folder}/provisioning:/etc/grafana/provisioning:ro" \\
-    -v "$PWD/grafana/dashboards:/etc/grafana/dashboards:ro" grafana/grafana:13.2.6
+    -v "$PWD/grafana/dashboards:/etc/grafana/dashboards:ro" grafana/grafana:13.1.3
 
 Running until Ctrl-C."""
 
@@ -46,6 +49,8 @@ def main() -> int:
         del os.environ[name]
     shutil.rmtree(_FOLDER, ignore_errors=True)
     _FOLDER.mkdir()
+    (kernel_log := _FOLDER / "kmsg").touch()  # this machine's own faults are no part of the demo
+    os.environ["RIGSCOPE_PATH_KMSG"] = str(kernel_log)
     print(_OPENING, flush=True)
     with suppress(KeyboardInterrupt):
         _play(_FOLDER)
@@ -53,13 +58,17 @@ def main() -> int:
 
 
 def _play(folder: Path) -> None:
-    with fleet(folder, "demo") as (nodes, prometheus):
-        hot = nodes[1]
-        _say(f"1. Started {', '.join(node.name for node in nodes)}. Each node runs a baseline.")
-        for node in nodes:
-            node.run("baseline", "--seconds=1", "--device=cpu")
+    with ExitStack() as stack:
+        engine = stack.enter_context(stand_in_engine("vLLM"))
+        server = {"targets": [engine], "labels": {"hostname": "demo-gpu-1", "gpus": "4,5"}}
+        nodes, prometheus = stack.enter_context(fleet(folder, "demo", servers=[server]))
+        shared, hot, _ = nodes
+        give_out_gpus(shared)
+        hot.allocate("job", range(8), user="carol", account="vision", slurm_job="4713")
+        _say(f"1. Started {', '.join(node.name for node in nodes)}. They run benchmarks.")
+        run_everything(nodes, folder, serving_seconds=2)
         _say(f"2. A job runs on {hot.name} for {_JOB_SECONDS} s. Soon its GPU 3 overheats.")
-        fault = threading.Timer(_FAULT_AFTER_SECONDS, lambda: hot.gpus(THERMAL=3))
+        fault = threading.Timer(_FAULT_AFTER_SECONDS, lambda: hot.gpus(THERMAL=3, XID="6:48"))
         fault.daemon = True
         fault.start()
         (run,) = hot.run("watch", "--name=demo-job", "--gpus=0,1,2,3", "--", "sleep", _JOB_SECONDS)

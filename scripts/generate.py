@@ -7,7 +7,19 @@ from pathlib import Path
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.source import fabric, fleet, inventory, node, ollama, run, servers, serving, training
+from grafana.source import (
+    fabric,
+    fleet,
+    home,
+    inventory,
+    node,
+    ollama,
+    run,
+    servers,
+    serving,
+    training,
+    usage,
+)
 from rigscope.workloads.registry import finding_descriptions
 from rigscope_exporter.config.options import OPTIONS
 from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS
@@ -26,7 +38,19 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 
 _DASHBOARDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (fleet, node, fabric, ollama, servers, serving, training, run, inventory)
+    for module in (
+        home,
+        fleet,
+        usage,
+        node,
+        fabric,
+        ollama,
+        servers,
+        serving,
+        training,
+        run,
+        inventory,
+    )
 }
 _NOTICE = "<!-- Made by `make generate`. Change the code, not this page. -->"
 

@@ -8,7 +8,6 @@ from grafana.source.panels import (
     BAD,
     GOOD,
     QUIET,
-    WARNING,
     About,
     Column,
     Panel,
@@ -17,7 +16,7 @@ from grafana.source.panels import (
     listing,
 )
 from grafana.source.problems import port_problem_count
-from grafana.source.queries import HERE, here, joined, rate_here
+from grafana.source.queries import HERE, here, joined, labelled, rate_here
 
 _NONE = "No adapter"
 _FAULTS = ("hca_errors_total", "hca_discards_total")
@@ -40,8 +39,8 @@ def _tiles() -> list[Panel]:
     return [
         figure(
             About(
-                "Faulty ports",
-                "Ports that went down, or have a lower link rate than expected.",
+                "Port problems",
+                "The problems that the health checks find on RDMA ports.",
                 when_empty=_NONE,
             ),
             f"({port_problem_count(HERE)}){ports}",
@@ -92,10 +91,10 @@ def _ports() -> Panel:
         About(
             "Ports",
             "Counts are for the time shown. A stuck counter is at its maximum, and so reads zero.",
-            when_empty=f"{NO_HCA}. Only multi-node jobs need one.",
+            when_empty="No RDMA adapter",
         ),
         [
-            Column("Port", label="name"),
+            Column("Port", label="name", width=150),
             Column("State", _by_port(f"2 + ({was_up}) or {up}"), meanings=states),
             Column("Rate", _by_port(f"8 * {_RATE}"), unit="bps"),
             Column(
@@ -118,12 +117,23 @@ def _ports() -> Panel:
     )
 
 
+def _traffic() -> list[Panel]:
+    def lines(way: str) -> str:
+        kernel = f"sum({rate_here(f'host_network_{way}_bytes_total')})"
+        ports = _by_port(rate_here(f"hca_{way}_bytes_total"))
+        return f"8 * ({ports} or {labelled(kernel, name='not RDMA')})"
+
+    how = "Each RDMA port, and all the traffic that goes through the kernel."
+    return [
+        graph(About(f"Traffic {title}", how, "bps"), {"{{name}}": lines(way)}, width=12)
+        for title, way in (("sent", "transmit"), ("received", "receive"))
+    ]
+
+
 def _trouble() -> list[Panel]:
     def per_port(title: str, how_to_read: str, *metrics: str) -> Panel:
         query = f"sum by (device, port) ({_rise(*metrics)})"
-        return graph(
-            About(title, how_to_read, "suffix:/s", NO_HCA), {PORT: query}, width=6, colour=WARNING
-        )
+        return graph(About(title, how_to_read, "suffix:/s", NO_HCA), {PORT: query}, width=6)
 
     return [
         per_port(
@@ -146,8 +156,8 @@ def _trouble() -> list[Panel]:
 
 def build() -> dashboard.Dashboard:
     rows = {
-        "": [*_tiles(), _ports(), *rdma_traffic()],
-        "Congestion and errors over time...": _trouble(),
+        "": [*_tiles(), _ports(), *_traffic()],
+        "RDMA link utilisation, congestion and errors over time...": [*rdma_traffic(), *_trouble()],
     }
     return board(
         "Fabric",

@@ -1,114 +1,128 @@
-"""The Fleet dashboard: is anything wrong, and where? No panel grows with the number of nodes."""
+"""The Fleet dashboard: is anything wrong, and where? Which GPUs are free?"""
 
 from grafana_foundation_sdk.builders import dashboard
 
-from grafana.source.boards import board
+from grafana.source.boards import board, variable
+from grafana.source.gpu_states import (
+    CRITICAL,
+    FREE,
+    NOT_KNOWN,
+    STATES,
+    STATES_HELP,
+    WARNED,
+    gpu_states,
+    idle_jobs,
+)
 from grafana.source.panels import (
     BAD,
-    MOST_ROWS,
     QUIET,
     WARNING,
     About,
     Column,
     Panel,
     figure,
+    figures,
     graph,
+    grid,
     listing,
 )
-from grafana.source.problems import problem_count, problem_table
-from grafana.source.queries import labelled, latest, renamed, with_hostname
-from grafana.source.runs import NODE, run_table
+from grafana.source.problems import ALL_NODES, problem_count, problem_table, silent
+from grafana.source.queries import first_of, labelled, latest, node_names, renamed, with_hostname
+from grafana.source.runs import NODE, not_run, run_table
 
-_ALL = 'instance!=""'
 _BASELINES = 'kind="baseline"'
-_NO_GPU = "No GPU"
 _NO_RULES = "No GPU, or Prometheus lacks the recording rules"
-_IDLE = "rigscope_gpu_utilization_peak_ratio < 0.02"
 _SEVERITIES = {
     "critical": ("critical", BAD),
     "warning": ("warning", WARNING),
     "info": ("info", QUIET),
 }
+_HEALTHY, _DOWN = -2, CRITICAL + 1  # beside the states of a GPU
+
+# The nodes that the filters leave. `up` has neither label, so it matches only All, and keeps the
+# nodes that have no GPU or no owner.
+_CHOSEN = (
+    node_names('hostname=~"$hostname"')
+    + ' and on (instance) (rigscope_gpu_info{model=~"$model"} or up{model=~"$model"})'
+    + ' and on (instance) (rigscope_gpu_allocation_info{user=~"$user"} or up{user=~"$user"})'
+)
+_GPUS = f"({gpu_states(ALL_NODES)}) and on (instance) ({_CHOSEN})"
 
 
 def _tiles() -> list[Panel]:
+    # A state that no GPU is in has the count 0, but only if there are GPUs. The sum is in the
+    # order of its left side.
+    zeros = " or ".join(labelled("vector(0)", name=state) for state in STATES)
+    any_gpu = f"rigscope_gpu_up and on (instance) ({_CHOSEN})"
+    counts = f'({zeros}) + (count_values("name", {_GPUS}) or {zeros}) and on () ({any_gpu})'
+    for state, (name, _) in STATES.items():
+        counts = f'label_replace({counts}, "name", "{name}", "name", "{state}")'
+    styles = {
+        name: {
+            "thresholds": {
+                "mode": "absolute",
+                "steps": [{"value": None, "color": QUIET}, {"value": 1, "color": colour}],
+            }
+        }
+        for name, colour in STATES.values()
+    }
     return [
         figure(
-            About(
-                "Problems",
-                "The number of current problems. They are listed below.",
-                when_empty="No exporter",
-            ),
-            problem_count(_ALL),
+            About("Problems", "The number of current problems.", when_empty="No exporter"),
+            problem_count(ALL_NODES, _CHOSEN),
             zero_is_good=True,
         ),
         figure(
-            About("Nodes", "Exporters that answer.", when_empty="None"),
-            "count(rigscope_exporter_info)",
+            About("Nodes", "Nodes with an exporter, also if it is down.", when_empty="None"),
+            f"count({_CHOSEN})",
         ),
-        figure(About("Working GPUs", "GPUs that answer."), "sum(rigscope_gpu_up) or vector(0)"),
-        figure(
-            About(
-                "GPU utilisation", "The mean utilisation of all GPUs now.", "percentunit", _NO_GPU
-            ),
-            "avg(rigscope_gpu_utilization_ratio)",
-        ),
-        figure(
-            About("GPU power", "The total power that all GPUs draw.", "watt", _NO_GPU),
-            "sum(rigscope_gpu_power_watts)",
-        ),
-        figure(
-            About("Idle GPUs", "GPUs that did no work in the last minute.", when_empty=_NO_GPU),
-            f"count({_IDLE}) or 0 * group(rigscope_gpu_up)",
-        ),
+        figures(About("GPUs", STATES_HELP, when_empty="No GPU"), counts, width=16, styles=styles),
     ]
 
 
-def _next_steps() -> Panel:
-    steps = {
-        "GPUs": (
-            "rigscope_gpu_up",
-            "rigscope watch -- YOUR_JOB",
-            "None. Benchmarks can use the CPU.",
-        ),
-        "RDMA ports": (
-            "rigscope_hca_up",
-            "See the Fabric dashboard",
-            "None. A single node needs none.",
-        ),
-        "Baselines": (
-            'rigscope_case_last_ok{kind="baseline"}',
-            "rigscope compare --fleet",
-            "rigscope baseline",
-        ),
-        "Ollama cases": (
-            'rigscope_case_last_ok{kind="ollama"}',
-            "rigscope recommend",
-            "rigscope ollama",
-        ),
-        "Serving cases": (
-            'rigscope_case_last_ok{kind="serving"}',
-            "rigscope report --output r.html",
-            "rigscope serving --url URL",
-        ),
-    }
-    rows = " or ".join(
-        f"({labelled(f'count({series})', found=name, next=then)} or on () "
-        f"{labelled('vector(0)', found=name, next=first)})"
-        for name, (series, then, first) in steps.items()
+def _grid() -> Panel:
+    status = "rigscope_health_status"
+    health = first_of(
+        "instance",
+        {
+            _DOWN: silent(ALL_NODES),
+            CRITICAL: f"{status} == 2",
+            WARNED: f"{status} == 1",
+            _HEALTHY: f"{status} == 0",
+            NOT_KNOWN: "rigscope_exporter_info",
+        },
     )
-    columns = [
-        Column("Found", label="found", width=125),
-        Column("Count", rows, width=70),
-        Column("Try next", label="next"),
-    ]
+    cells = (
+        f"{gpu_states(ALL_NODES)} or {labelled(health, gpu='-1')} or {labelled(health, gpu='-2')}"
+    )
+    about = About(
+        "Nodes and their GPUs",
+        f"Every node, worst first. {STATES_HELP}",
+        when_empty="No exporter is scraped",
+    )
+    meanings = STATES | {str(_HEALTHY): ("healthy", "transparent"), str(_DOWN): ("down", BAD)}
+    query = f"max by (hostname, gpu) ({with_hostname(cells, _CHOSEN)})"
+    return grid(about, query, NODE, meanings, size=(13, 12))
+
+
+def _free_gpus() -> Panel:
+    free = f"rigscope_gpu_info and on (instance, gpu) ({gpu_states(ALL_NODES)}) == {FREE}"
     return listing(
         About(
-            "Found so far",
-            "The hardware and results that the exporters report, and what to try next.",
+            "Free GPUs",
+            "GPUs without an owner, work or a problem. A GPU that MIG has split is free only if "
+            "all its instances are.",
+            when_empty="None",
         ),
-        columns,
-        size=(8, 7),
+        [
+            NODE,
+            Column("Model", label="model"),
+            Column(
+                "Free", with_hostname(f"count by (instance, model) ({free})", _CHOSEN), width=55
+            ),
+        ],
+        size=(11, 6),
+        sort=["-Free", "Node"],
     )
 
 
@@ -139,7 +153,6 @@ def _odd_ones() -> Panel:
         _slow_baseline("memory_bandwidth_bytes_per_second", "Bandwidth"),
         _slow_baseline("matmul_flops_per_second", "Matrix speed"),
     )
-    rows = f"topk({MOST_ROWS}, group by (hostname, what, has) ({' or '.join(odd)}))"
     return listing(
         About(
             "Nodes that differ",
@@ -148,77 +161,81 @@ def _odd_ones() -> Panel:
             when_empty="No differences",
         ),
         [
-            Column("", rows),
+            Column("", f"group by (hostname, what, has) ({' or '.join(odd)})"),
             NODE,
             Column("Differs in", label="what", width=125),
             Column("Details", label="has"),
         ],
-        size=(8, 7),
+        size=(12, 7),
+        sort="Node",
     )
 
 
-def _nodes() -> list[Panel]:
-    counts = f"count by (instance) ({_IDLE}) or 0 * group by (instance) (rigscope_exporter_info)"
-    idle = f"sort_desc(topk({MOST_ROWS}, {with_hostname(counts)}))"
-    # An alert about a result names its own host, which need not be the exporter's.
-    of_nodes, of_results = (
-        f'group by (instance, hostname, alertname, severity) (ALERTS{{alertstate="firing", '
-        f'alertname=~"Rigscope.*", hostname{sign}""}})'
-        for sign in ("=", "!=")
-    )
-    unnamed = renamed(of_nodes, "hostname", "instance")
-    firing = f"{with_hostname(of_nodes)} or on (instance, alertname) {unnamed} or {of_results}"
-    named = f'label_replace({firing}, "alert", "$1", "alertname", "Rigscope(.*)")'
-    return [
-        listing(
-            About(
-                "Nodes",
-                f"Up to {MOST_ROWS} nodes, sorted by their number of idle GPUs. "
-                "The Node dashboard lists every node.",
-            ),
-            [NODE._replace(width=0), Column("Idle GPUs", idle, width=100)],
-            size=(8, 7),
+def _alerts() -> Panel:
+    firing = 'ALERTS{alertstate="firing", alertname=~"Rigscope.*"}'
+    firing = f"group by (hostname, alertname, severity) ({firing})"
+    return listing(
+        About(
+            "Firing alerts",
+            "docs/alerts.md says what to do about each alert.",
+            when_empty="None, or the rules are not loaded",
         ),
-        _odd_ones(),
-        listing(
+        [
+            Column("", f'label_replace({firing}, "alert", "$1", "alertname", "Rigscope(.*)")'),
+            Column("Severity", label="severity", width=85, meanings=_SEVERITIES),
+            NODE,
+            Column("Alert", label="alert"),
+        ],
+        size=(12, 7),
+        sort=["Severity", "Node"],
+    )
+
+
+def _history() -> list[Panel]:
+    return [
+        graph(
             About(
-                "Firing alerts",
-                "docs/alerts.md says what to do about each alert.",
-                when_empty="None, or the rules are not loaded",
+                "GPU use",
+                "All GPUs together. High memory use with low utilisation means wasted capacity.",
+                "percentunit",
+                _NO_RULES,
             ),
-            [
-                Column("", f"topk({MOST_ROWS}, {named})"),
-                Column("Severity", label="severity", width=85, meanings=_SEVERITIES),
-                NODE,
-                Column("Alert", label="alert"),
-            ],
-            size=(8, 7),
-            sort="Severity",
+            {
+                "utilisation": "fleet:rigscope_gpu_utilization_ratio:avg",
+                "memory in use": "fleet:rigscope_gpu_memory_used:ratio",
+            },
+            width=12,
+        ),
+        graph(
+            About("GPU power", "The total power that all GPUs draw.", "watt", _NO_RULES),
+            {"all GPUs": "fleet:rigscope_gpu_power_watts:sum"},
+            width=12,
         ),
     ]
 
 
 def build() -> dashboard.Dashboard:
-    use = graph(
-        About(
-            "GPU use",
-            "All GPUs together. High memory use with low utilisation means wasted capacity.",
-            "percentunit",
-            _NO_RULES,
+    filters = [
+        variable("hostname", "Nodes", "rigscope_host_info", many=True),
+        variable("model", "With GPU", "rigscope_gpu_info", many=True, when_none="(none)"),
+        variable(
+            "user", "With user", "rigscope_gpu_allocation_info", many=True, when_none="(none)"
         ),
-        {
-            "utilisation": "fleet:rigscope_gpu_utilization_ratio:avg",
-            "memory in use": "fleet:rigscope_gpu_memory_used:ratio",
-        },
-        width=12,
-    )
-    power = graph(
-        About("GPU power over time", "The total power that all GPUs draw.", "watt", _NO_RULES),
-        {"all GPUs": "fleet:rigscope_gpu_power_watts:sum"},
-        width=12,
-    )
-    runs = run_table("rigscope_run_info", "No runs yet: run rigscope baseline")
-    first = [*_tiles(), problem_table(_ALL, (16, 7)), _next_steps(), use, power, *_nodes(), runs]
-    return board(
-        "Fleet", "Is anything wrong, and where?", since="now-1h", variables=[], rows={"": first}
-    )
+    ]
+    rows = {
+        "": [
+            *_tiles(),
+            _grid(),
+            _free_gpus(),
+            idle_jobs((11, 6), names=_CHOSEN),
+            problem_table(ALL_NODES, (24, 8), _CHOSEN),
+        ],
+        "All nodes, whatever the filters": [
+            _alerts(),
+            _odd_ones(),
+            run_table("rigscope_run_info", not_run("baseline")),
+        ],
+        "GPU use and power of all nodes over time...": _history(),
+    }
+    question = "Is anything wrong, and where? Which GPUs are free?"
+    return board("Fleet", question, since="now-1h", variables=filters, rows=rows).refresh("30s")

@@ -3,12 +3,12 @@
 from grafana_foundation_sdk.builders import dashboard
 
 from grafana.source.boards import board, variable
-from grafana.source.panels import BAD, GOOD, MOST_ROWS, QUIET, About, Column, Panel, listing
+from grafana.source.panels import BAD, GOOD, QUIET, About, Column, Panel, listing
 from grafana.source.queries import joined
-from grafana.source.runs import NODE
+from grafana.source.runs import NODE, command
+from rigscope_exporter.probes.registry import GPU_PROBES
 
 _CHOSEN = 'rigscope_host_info{hostname=~"$hostname"}'
-_MOST_NODES = 10 * MOST_ROWS
 
 
 def _of_chosen(metric: str) -> str:
@@ -21,22 +21,26 @@ def _machines() -> Panel:
     def figure(query: str) -> str:
         return f"{rows} * on (instance) group_left () max by (instance) ({query})"
 
-    def count(metric: str) -> str:
-        return f"{figure(f'count by (instance) (rigscope_{metric})')} or 0 * {rows}"
+    def count(metric: str, probes: str) -> str:
+        """0 only if the probes have looked, and found no such hardware."""
+        status = f'rigscope_probe_status{{probe=~"{probes}"'
+        unsure = f'{status}, reason!~"ok|no_device"}}'
+        none = f"0 * group by (instance) ({status}}}) unless on (instance) {unsure}"
+        return figure(f"count by (instance) (rigscope_{metric}) or {none}")
 
     return listing(
         About(
             "Machines",
-            f"Up to {_MOST_NODES} machines. Choose nodes above to see others.",
+            "Every machine whose exporter answers.",
             when_empty="No exporter is scraped",
         ),
         [
             NODE,
             Column("CPU", label="cpu"),
-            Column("CPUs", f"topk({_MOST_NODES}, {figure('rigscope_host_cpus')})", width=70),
+            Column("CPUs", figure("rigscope_host_cpus"), width=70),
             Column("Memory", figure("rigscope_host_memory_total_bytes"), unit="bytes", width=100),
-            Column("GPUs", count("gpu_up"), width=70),
-            Column("RDMA ports", count("hca_up"), width=110),
+            Column("GPUs", count("gpu_up", "|".join(GPU_PROBES)), width=70),
+            Column("RDMA ports", count("hca_up", "hca"), width=110),
             Column("System", label="os"),
             Column("Kernel", label="kernel"),
         ],
@@ -46,10 +50,8 @@ def _machines() -> Panel:
 
 
 def _versions(title: str, metric: str, name: str, version: str, when_empty: str) -> Panel:
-    counts = (
-        f"topk({MOST_ROWS}, count by ({name}, {version}) (group by (instance, {name}, {version}) "
-        f"{_of_chosen(metric)}))"
-    )
+    labels = f"{name}, {version}"
+    counts = f"count by ({labels}) (group by (instance, {labels}) {_of_chosen(metric)})"
     return listing(
         About(
             title,
@@ -83,14 +85,14 @@ def _deployments() -> Panel:
         About(
             "Deployments",
             "Model servers that have announced themselves.",
-            when_empty="No deployments yet: run rigscope announce",
+            when_empty=f"None yet. Run: {command('announce NAME --from-server URL')}",
         ),
         [
             Column("Name", label="deployment", width=200),
             NODE,
             Column(
                 "Last seen",
-                f"1000 * topk({_MOST_NODES}, {figure(seen)})",
+                f"1000 * {figure(seen)}",
                 unit="dateTimeFromNow",
                 width=150,
             ),

@@ -1,173 +1,32 @@
-"""The Node dashboard: what this machine is doing."""
+"""The Node dashboard: what is this machine doing, and for whom?"""
 
 from grafana_foundation_sdk.builders import dashboard
 
-from grafana.source import hardware
+from grafana.source import hardware, machine
 from grafana.source.boards import board, node_variables, run_regions
+from grafana.source.devices import device_table, process_table
 from grafana.source.hardware import NO_GPU, by_gpu
-from grafana.source.panels import (
-    BAD,
-    GOOD,
-    QUIET,
-    WARNING,
-    About,
-    Column,
-    Panel,
-    figure,
-    graph,
-    listing,
-)
-from grafana.source.problems import problem_count, problem_table
-from grafana.source.queries import HERE, here, joined, latest, rate_here
-from grafana.source.runs import run_table
+from grafana.source.panels import BAD, GOOD, QUIET, About, Column, Panel, graph, listing
+from grafana.source.problems import problem_table
+from grafana.source.queries import HERE, here, rate_here
+from grafana.source.runs import not_run, run_table
+from grafana.source.xids import xid_table
 from rigscope_exporter.probes.readings import REASONS
 
-_BASELINES = 'hostname="$hostname", kind="baseline", subject="cpu", case="matrix=2048"'
 _COLOURS = {"ok": GOOD, "no_device": QUIET, "disabled": QUIET, "starting": QUIET}
 
 
-def _baseline(title: str, limits: str, unit: str, metric: str) -> Panel:
-    """A tile with the newest baseline, whichever variant it has."""
-    newest = f"topk(1, rigscope_case_timestamp_seconds{{{_BASELINES}}})"
-    about = About(
-        title,
-        f"From `rigscope baseline`. This limits how fast the CPU can {limits}.",
-        unit,
-        "Not run yet",
-    )
-    return figure(about, f"{latest(metric, _BASELINES)} and on (variant) {newest}")
-
-
-def _summary() -> list[Panel]:
-    cpu = "host_cpu_seconds_total"
-    idle = rate_here(cpu, 'mode=~"idle|iowait"')
+def _probes() -> Panel:
     states = {str(reason): (text, _COLOURS.get(reason, BAD)) for reason, text in REASONS.items()}
-    free = f"{here('host_memory_available_bytes')} / {here('host_memory_total_bytes')}"
-    return [
-        figure(
-            About("Problems", "The number of current problems on this node."),
-            problem_count(HERE),
-            zero_is_good=True,
-        ),
-        figure(
-            About("GPU utilisation", "Mean utilisation of the GPUs now.", "percentunit", "No GPU"),
-            f"avg({here('gpu_utilization_ratio')})",
-        ),
-        figure(
-            About("CPU utilisation", "Share of all CPUs' time spent working.", "percentunit"),
-            f"1 - sum({idle}) / sum({rate_here(cpu)})",
-        ),
-        figure(
-            About(
-                "Memory used", "Share of memory that is not available to programs.", "percentunit"
-            ),
-            f"1 - {free}",
-        ),
-        _baseline(
-            "Memory bandwidth", "generate tokens", "Bps", "memory_bandwidth_bytes_per_second"
-        ),
-        _baseline("Matrix throughput", "process a prompt", "flops", "matmul_flops_per_second"),
-        problem_table(HERE, (14, 7)),
-        listing(
-            About("Probes", "The state of each probe. A red row says what to do."),
-            [
-                Column("", here("probe_status")),
-                Column("Probe", label="probe", width=90),
-                Column("State", label="reason", meanings=states),
-            ],
-            size=(10, 7),
-        ),
-    ]
-
-
-def _gpu_table() -> Panel:
-    def each(query: str, join: str = "max") -> str:
-        return f"{join} by (gpu) ({query})"
-
-    hot = here("gpu_throttled", 'reason=~"sw_thermal|hw_thermal"')
-    capped = here("gpu_throttled", 'reason="sw_power_cap"')
-    state = f"({each(hot)} == 1) * 2 or ({each(capped)} == 1) * 3 or {each(here('gpu_up'))}"
-    states = {
-        "0": ("down", BAD),
-        "1": ("not throttled", GOOD),
-        "2": ("too hot", WARNING),
-        "3": ("power limit", QUIET),
-    }
-    clock, most = (
-        each(here(name, 'clock="sm"')) for name in ("gpu_clock_hertz", "gpu_clock_max_hertz")
-    )
-    lanes = f"{each(here('gpu_pcie_max_width'))} - {each(here('gpu_pcie_width'))}"
-    links = here("gpu_nvlink_up")
     return listing(
-        About(
-            "GPUs",
-            "One row for each GPU. Clock is a share of the maximum. "
-            "An idle GPU may use fewer PCIe lanes.",
-            when_empty=f"{NO_GPU}. The probes above say why.",
-        ),
+        About("Probes", "The state of each of the exporter's probes. A red row says what to do."),
         [
-            Column("GPU", label="gpu", width=55),
-            Column("State", state, width=115, meanings=states),
-            Column("Utilisation", each(here("gpu_utilization_ratio")), unit="percentunit"),
-            Column(
-                "Memory",
-                f"{each(here('gpu_memory_used_bytes'))} / {each(here('gpu_memory_total_bytes'))}",
-                unit="percentunit",
-                limits=(0.98, 2),
-            ),
-            Column("Power", each(here("gpu_power_watts")), unit="watt"),
-            Column(
-                "Temperature",
-                each(here("gpu_temperature_celsius")),
-                unit="celsius",
-                limits=(83, 89),
-            ),
-            Column("Clock", f"{clock} / {most}", unit="percentunit"),
-            Column("PCIe lanes lost", lanes, limits=(1, 99)),
-            Column("NVLinks down", each(f"1 - {links}", "sum"), limits=(1, 99)),
-            Column(
-                "Uncorrected ECC errors",
-                each(here("gpu_ecc_errors_total", 'type="uncorrected"')),
-                width=185,
-                limits=(1, 1),
-            ),
+            Column("", here("probe_status")),
+            Column("Probe", label="probe", width=90),
+            Column("State", label="reason", meanings=states),
         ],
-        size=(24, 10),
-        sort="GPU",
-    )
-
-
-def _owners() -> Panel:
-    owners = "gpu, user, command, slurm_job, workload_pod, workload_container"
-    held = f"sum by ({owners}) ({here('gpu_processes')})"
-    who = joined(held, "who", "user", "command", "slurm_job", "workload_pod", "workload_container")
-    return listing(
-        About(
-            "Who is using the GPUs",
-            "Each GPU's processes, by user, command, Slurm job and pod.",
-            when_empty="No GPU process is visible",
-        ),
-        [Column("", who), Column("GPU", label="gpu", width=55), Column("Owner", label="who")],
-        size=(12, 5),
-        sort="GPU",
-    )
-
-
-def _xids() -> Panel:
-    return listing(
-        About(
-            "XID errors",
-            "XID errors since the exporter started, with the action that NVIDIA recommends. "
-            "Some XIDs appear only in dmesg.",
-            when_empty="None reported",
-        ),
-        [
-            Column("", here("gpu_xid_info")),
-            Column("GPU", label="gpu", width=55),
-            Column("XID", label="xid", width=60),
-            Column("Action", label="action"),
-        ],
-        size=(12, 5),
+        size=(8, 9),
+        sort="Probe",
     )
 
 
@@ -217,7 +76,6 @@ def _links() -> list[Panel]:
             ),
             {name: f"avg({here(metric)})" for name, metric in inside.items()},
         ),
-        *hardware.rdma_traffic(width=8),
     ]
 
 
@@ -249,16 +107,30 @@ def _host() -> list[Panel]:
 
 
 def build() -> dashboard.Dashboard:
-    runs = 'rigscope_run_info and on (instance, run_id) rigscope_run_node{hostname="$hostname"}'
     rows = {
-        "": [*_summary(), _gpu_table(), _owners(), _xids()],
-        "GPUs": hardware.gpu_work(),
-        "Host and runs": [*_host(), run_table(runs, "No runs yet: run rigscope baseline")],
-        "Temperature, power, memory, NVLink, PCIe and RDMA...": [*hardware.gpu_levels(), *_links()],
+        "": [
+            *machine.tiles(),
+            problem_table(HERE, (14, 5)),
+            xid_table((10, 5)),
+            *hardware.use(),
+            hardware.throttling(),
+            device_table(),
+        ],
+        "GPU clocks, temperature, power, links and processes...": [
+            *hardware.gpu_levels(),
+            *_links(),
+            process_table(),
+        ],
+        "RDMA traffic...": hardware.rdma_traffic(),
+        "Host and runs": [
+            *_host(),
+            run_table(machine.RUNS, not_run("baseline"), width=16, height=9),
+            _probes(),
+        ],
     }
     return board(
         "Node",
-        "What is this machine doing?",
+        "What is this machine doing, and for whom?",
         since="now-15m",
         variables=node_variables(),
         rows=rows,

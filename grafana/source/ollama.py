@@ -7,10 +7,21 @@ from grafana.source.boards import board, case_variables, chosen_cases
 from grafana.source.limits import OF_GENERATION, limit_table
 from grafana.source.panels import QUIET, WARNING, About, Column, Panel, graph
 from grafana.source.queries import labelled, latest, of_latest_run
-from grafana.source.runs import JOULES, MOST_BARS, TOKENS, ranking, result_table, run_table, titled
+from grafana.source.runs import (
+    INTERVAL_HELP,
+    JOULES,
+    MOST_BARS,
+    TOKENS,
+    interval_column,
+    not_run,
+    ranking,
+    result_table,
+    run_table,
+    titled,
+)
 
 _CASES = chosen_cases("ollama")
-_NOT_RUN = "No results yet: run rigscope ollama"
+_NOT_RUN = not_run("ollama")
 _SPEED = "output_tokens_per_second"
 
 
@@ -36,7 +47,7 @@ def _table() -> Panel:
     sources = {"0": ("measured", QUIET), "1": ("estimate", WARNING)}
     columns = [
         Column("Output", _result(_SPEED), unit=TOKENS, width=100),
-        Column("±", f"{_result(_SPEED, 'ci_high')} / {_result(_SPEED)} - 1", "", "percentunit", 70),
+        interval_column(_SPEED, _CASES),
         Column("Prompt", _result("prompt_tokens_per_second"), unit=TOKENS, width=105),
         Column("First token", _result("ttft_seconds"), unit="s", width=100),
         Column("RAM", _result("peak_ram_bytes"), unit="bytes", width=85),
@@ -46,83 +57,52 @@ def _table() -> Panel:
         Column("Energy/token", _result("output_token_energy_joules"), unit=JOULES, width=115),
     ]
     how = (
-        "The latest successful run of each case. ± is the 95% confidence interval of the output "
-        "speed. If Ollama's processes were not visible, memory is Ollama's own estimate."
+        f"The latest successful run of each case. {INTERVAL_HELP} "
+        "If Ollama's processes were not visible, memory is Ollama's own estimate."
     )
     return result_table(
-        About("Latest results", how, when_empty=_NOT_RUN), _CASES, columns, sort="-Output"
+        About("Latest results", how, when_empty=_NOT_RUN),
+        _CASES,
+        columns,
+        sort=["-Output"],
+        height=6,
     )
 
 
 def _rankings() -> list[Panel]:
+    none = "No results yet"
     memory = (
         f"{_marked('peak_vram_bytes')} or on (hostname, subject, case, variant) "
         f"({_marked('peak_model_ram_bytes')})"
     )
+    speeds = {
+        _SPEED: About("Output speed", "Tokens generated per second.", TOKENS, none),
+        "prompt_tokens_per_second": About(
+            "Prompt speed", "Prompt tokens processed per second, without a cache.", TOKENS, none
+        ),
+    }
+    costs = {
+        "ttft_seconds": About("Time to first token", "With the model already loaded.", "s", none),
+        "load_seconds": About("Model load time", "To load the model into memory.", "s", none),
+        "output_token_energy_joules": About(
+            "Energy per token", "GPU energy for each generated token.", JOULES, "No run on a GPU"
+        ),
+    }
+    how = "VRAM if the model ran on a GPU. Otherwise RAM, not counting the Ollama server."
     return [
-        ranking(
-            About(
-                "Output speed", "Tokens generated per second. Higher is better.", TOKENS, _NOT_RUN
-            ),
-            _result(_SPEED),
-            higher_is_better=True,
-        ),
-        ranking(
-            About(
-                "Time to first token",
-                "Measured with the model already loaded. Lower is better.",
-                "s",
-                _NOT_RUN,
-            ),
-            _result("ttft_seconds"),
-        ),
-        ranking(
-            About(
-                "Energy per token",
-                "GPU energy for each generated token. Lower is better.",
-                JOULES,
-                "Needs a run on a GPU",
-            ),
-            _result("output_token_energy_joules"),
-        ),
-        ranking(
-            About(
-                "Prompt speed",
-                "Prompt tokens processed per second, without a cache. Higher is better.",
-                TOKENS,
-                _NOT_RUN,
-            ),
-            _result("prompt_tokens_per_second"),
-            higher_is_better=True,
-        ),
-        ranking(
-            About(
-                "Model load time",
-                "The time to load the model into memory. Lower is better.",
-                "s",
-                _NOT_RUN,
-            ),
-            _result("load_seconds"),
-        ),
-        ranking(
-            About(
-                "Model memory",
-                "VRAM if the model ran on a GPU. Otherwise RAM, not counting the Ollama server.",
-                "bytes",
-                _NOT_RUN,
-            ),
-            memory,
-        ),
+        *(ranking(about, metric, _CASES, largest_first=True) for metric, about in speeds.items()),
+        *(ranking(about, metric, _CASES) for metric, about in costs.items()),
+        ranking(About("Model memory", how, "bytes", none), "peak_vram_bytes", _CASES, query=memory),
     ]
 
 
 def build() -> dashboard.Dashboard:
     history = graph(
-        About("Output speed over time", "Each step is a new run.", TOKENS, _NOT_RUN),
+        About("Output speed over time", "Each step is a new run.", TOKENS, "No results yet"),
         {"{{title}}": titled(f"topk({2 * MOST_BARS}, {_result(_SPEED)})")},
-        width=8,
+        width=24,
     ).line_interpolation(LineInterpolation.STEP_AFTER)
-    runs = run_table(f"rigscope_run_info{{{_CASES}}}", _NOT_RUN, width=16, height=7)
+    runs = run_table(f"rigscope_run_info{{{_CASES}}}", _NOT_RUN)
     return board(
         "Ollama",
         "Which model is best on which machine?",
@@ -131,6 +111,7 @@ def build() -> dashboard.Dashboard:
         rows={
             "": [_table(), limit_table(_CASES, OF_GENERATION, _NOT_RUN)],
             f"The best {MOST_BARS}": _rankings(),
-            "History": [history, runs],
+            "Runs": [runs],
+            "Output speed over time...": [history],
         },
     )

@@ -5,14 +5,19 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana.source.boards import board, case_variables, chosen_cases
 from grafana.source.limits import OF_GENERATION, limit_table
 from grafana.source.panels import About, Column, Panel, curves, figure
-from grafana.source.queries import joined, latest
-from grafana.source.runs import JOULES, TOKENS, result_table, run_table
+from grafana.source.queries import joined, latest, of_latest_run, renamed
+from grafana.source.runs import JOULES, TOKENS, not_run, result_table, run_table
 
 _CASES, _EXPERIMENTS = chosen_cases("serving"), chosen_cases("pd")
-_NOT_RUN = "No results yet: run rigscope serving"
+_NOT_RUN = not_run("serving --url URL")
 _SPEED, _REQUESTS = "output_tokens_per_second", "reqps"
 _STAGES = ("decode_admission", "prefill_queue", "prefill_compute", "kv_transfer", "decode_queue")
-_LOAD = "(concurrency|rate)=[^,]*"
+_CONCURRENCY, _RATE = "offered_concurrency", "offered_requests_per_second"
+_CURVES = (
+    ("Throughput", _SPEED, "value", TOKENS, "The server is saturated where the line levels off."),
+    ("Time to first token, p99", "ttft_seconds", "p99", "s", "It rises when requests queue."),
+    ("Time per token, p99", "tpot_seconds", "p99", "s", "It rises with the size of the batch."),
+)
 
 
 def _result(metric: str, stat: str = "value") -> str:
@@ -38,7 +43,7 @@ def _tiles() -> list[Panel]:
                 "Highest goodput",
                 "Requests per second that met the --slo objectives.",
                 _REQUESTS,
-                "Needs --slo",
+                "No run with --slo",
             ),
             f"max({_result('goodput_requests_per_second')})",
             width=6,
@@ -47,7 +52,7 @@ def _tiles() -> list[Panel]:
             About(
                 "Highest concurrency within the SLO",
                 "The highest concurrency at which 95% of requests met --slo.",
-                when_empty="Needs --slo",
+                when_empty="No run with --slo",
             ),
             f"max({within})",
             width=6,
@@ -65,32 +70,42 @@ def _tiles() -> list[Panel]:
     ]
 
 
-def _sweep(title: str, metric: str) -> Panel:
-    """A line joins the cases that differ only in their load."""
+def _without(key: str, query: str) -> str:
+    """Adds the label `rest`, which is the case without that setting."""
+    query = renamed(query, "rest", "case")
+    return f'label_replace({query}, "rest", "$1$2", "case", "(.*?),?\\\\b(?:{key})=[^,]*(.*)")'
+
+
+def _sweep(key: str, x: Column) -> list[Panel]:
+    """A line joins the cases that differ only in the setting `key`."""
 
     def named(query: str) -> str:
-        for source in ("case", "rest"):  # twice, as a case may have a concurrency and a rate
-            query = f'label_replace({query}, "rest", "$1$3", "{source}", "(.*?){_LOAD},?(.*)")'
+        query = f'label_replace({_without(key, query)}, "rest", "$1", "rest", ",(.*)")'
         return joined(query, "line", "subject", "variant", "hostname", "rest")
 
-    speed, latency = _result(_SPEED), _result(metric, "p99")
-    x = Column("Throughput", named(f"{speed} and {latency}"), unit=TOKENS)
-    about = About(
-        f"{title} (p99) against throughput",
-        "Each point is one load level. Lower right is better. "
-        "The server's limit is where the line bends upward. "
-        "Until a sweep has been run, Grafana says that it cannot find the field.",
-        "s",
-        _NOT_RUN,
-    )
-    return curves(about, x, named(f"{latency} and {speed}"), "line")
+    return [
+        curves(
+            About(
+                f"{title}, by {key}",
+                f"Each point is one run. {how}",
+                unit,
+                f"No runs with --{key} yet",
+            ),
+            x._replace(query=named(x.query)),
+            named(_result(metric, stat)),
+            is_log=key == "concurrency",
+        )
+        for title, metric, stat, unit, how in _CURVES
+    ]
 
 
 def _table() -> Panel:
+    every = of_latest_run(f"rigscope_case_timestamp_seconds{{{_CASES}}}", _CASES)
     columns = [
+        Column("Load", f"{_result(_RATE)} or {_result(_CONCURRENCY)} or 0 * {every}", hidden=True),
         Column("Output", _result(_SPEED), unit=TOKENS, width=105),
-        Column("Goodput", _result("goodput_requests_per_second"), unit=_REQUESTS, width=100),
-        Column("TTFT", _result("ttft_seconds"), unit="s", width=80),
+        Column("Goodput", _result("goodput_requests_per_second"), unit=_REQUESTS, width=105),
+        Column("TTFT", _result("ttft_seconds"), unit="s", width=85),
         Column("TTFT p99", _result("ttft_seconds", "p99"), unit="s", width=90),
         Column("TPOT", _result("tpot_seconds"), unit="s", width=85),
         Column("Failed", _result("requests_failed"), width=70, limits=(1, 1)),
@@ -98,17 +113,17 @@ def _table() -> Panel:
     ]
     about = About(
         "Cases and variants",
-        "The latest successful run of each case. The variants of a case are listed together.",
+        "The latest successful run of each case, from the lowest load to the highest.",
         when_empty=_NOT_RUN,
     )
-    return result_table(about, _CASES, columns, sort="Case", height=9)
+    return result_table(about, _CASES, columns, sort=["Model", "Node", "Load", "Case"], height=9)
 
 
 def _stages() -> Panel:
     total = latest("time_to_decode_seconds", _EXPERIMENTS)
     shares = [
         Column(
-            stage,
+            stage.replace("_", " ").capitalize().replace("Kv", "KV"),
             f"{latest(f'{stage}_seconds', _EXPERIMENTS)} / {total}",
             unit="percentunit",
             width=145,
@@ -119,28 +134,37 @@ def _stages() -> Panel:
     about = About(
         "Prefill and decode stages",
         "Each stage's share of the time until decoding. A stage in orange is the bottleneck.",
-        when_empty="No results yet: run rigscope analyze",
+        when_empty=not_run("analyze --result-root FOLDER"),
     )
     return result_table(
         about,
         _EXPERIMENTS,
         [Column("Total", total, unit="s", width=90), *shares],
-        sort="Case",
+        sort=["Case"],
         height=5,
     )
 
 
 def build() -> dashboard.Dashboard:
-    sweeps = [
-        _sweep("Time to first token", "ttft_seconds"),
-        _sweep("Time per token", "tpot_seconds"),
-    ]
-    limits = limit_table(_CASES, OF_GENERATION, _NOT_RUN)
-    runs = run_table(f"rigscope_run_info{{{_CASES}}}", _NOT_RUN)
+    # With a rate, the concurrency is only an upper limit.
+    concurrency = Column("Requests at once", f"({_result(_CONCURRENCY)} unless {_result(_RATE)})")
+    rows = {
+        "": [
+            *_tiles(),
+            *_sweep("concurrency", concurrency),
+            _table(),
+            limit_table(_CASES, OF_GENERATION, _NOT_RUN, height=9),
+        ],
+        "By request rate...": _sweep("rate", Column("Requests a second", _result(_RATE))),
+        "Prefill and decode, and the latest runs": [
+            _stages(),
+            run_table(f"rigscope_run_info{{{_CASES}}}", _NOT_RUN),
+        ],
+    }
     return board(
         "Serving",
         "How much load can the server handle?",
         since="now-6h",
         variables=case_variables("serving|pd", "Model"),
-        rows={"": [*_tiles(), limits, *sweeps, _stages(), _table(), runs]},
+        rows=rows,
     )

@@ -16,18 +16,22 @@ def panels_of(dashboard):
 
 
 def expand(query, values):
-    known = {"__rate_interval": "1m", "__range": "15m"} | values
-    return re.sub(r"\$([a-z_]\w*)", lambda name: known[name[1]], query)
+    known = {"__rate_interval": "1m", "__interval": "5s", "__range": "15m", "__range_s": "900"}
+    known |= values
+    return re.sub(r"\$([a-z_]\w*)|\$\{(\w+)\}", lambda name: known[name[1] or name[2]], query)
 
 
 def variables_of(dashboard, prometheus, **chosen):
     """Each takes the value that was chosen, which must be on offer, else All or its first."""
     values = {}
     for variable in dashboard["templating"]["list"]:
-        if variable["type"] == "query":
-            name, query = variable["name"], expand(variable["query"], values)
+        name = variable["name"]
+        if variable["type"] == "textbox":
+            values[name] = chosen.get(name, "")
+        elif variable["type"] == "query":
+            query = expand(variable["query"], values)
             query = re.fullmatch(r"label_values\((.+), \w+\)|query_result\((.+)\)", query)
             options = sorted(s["metric"][name] for s in prometheus.query(query[1] or query[2]))
             assert chosen.get(name, options[0]) in options
-            values[name] = ".*" if variable.get("includeAll") else chosen.get(name, options[0])
+            values[name] = chosen.get(name, ".*" if variable.get("includeAll") else options[0])
     return values

@@ -1,5 +1,6 @@
 """Three real exporters on stand-in hardware, and a real Prometheus that scrapes them."""
 
+import json
 import os
 import subprocess
 import sys
@@ -46,17 +47,24 @@ class Node(Exporter):
         self.data_dir = folder / "data"
         self._usual = {"GPUS": devices, "MOVING": 1, "GPM": "all"}
         self._runs_control = home / "fakenvml-runs"
+        self._allocations = home / "allocations"
+        self._allocations.mkdir()
         declared = [f"--expect.gpus={devices}", "--expect.hca-rate-gbps=400"] if devices else []
         env = driver | {"RIGSCOPE_DATA_DIR": str(home)}
-        super().__init__(
-            home, f"--path.sysfs={self.sysfs}", f"--hostname={name}", *declared, env=env, interval=1
-        )
+        paths = (f"--path.sysfs={self.sysfs}", f"--path.allocations={self._allocations}")
+        super().__init__(home, *paths, f"--hostname={name}", *declared, env=env, interval=1)
         self.gpus()
 
     def gpus(self, **scenario):
-        super().gpus(**self._usual | scenario, PIDS=f"all:{os.getpid()}")
+        super().gpus(**self._usual | {"PIDS": f"all:{os.getpid()}"} | scenario)
         # To a run, the process that stands for the GPUs' owner would be a foreign process.
         write_scenario(self._runs_control, self._usual | scenario)
+
+    def allocate(self, name, gpus, **owner):
+        """As a scheduler would, gives GPUs to a job."""
+        draft = self._allocations / name
+        draft.write_text(json.dumps({"gpus": list(map(str, gpus))} | owner))
+        draft.replace(draft.with_suffix(".json"))
 
     def run(self, command, *arguments, env=None, status=0):
         """A real run that sees this node's stand-ins, and is pushed to its exporter."""
@@ -65,6 +73,18 @@ class Node(Exporter):
             own += (f"--path.sysfs={self.sysfs}",)
         env = self.env | {"FAKENVML_CONTROL": str(self._runs_control)} | (env or {})
         return records_of(command, *own, *arguments, env=env, status=status)
+
+
+def give_out_gpus(node):
+    """GPUs 0 and 1 work, 2 and 3 are held but idle, 4 and 5 work for a pod, and 6 is free.
+
+    GPU 7 is split by MIG, and another pod has one of its instances.
+    """
+    node.gpus(UTIL="2:0,3:0,6:0", MIG=7, PIDS="", MOVING=0)
+    node.allocate("a", [0, 1], user="alice", account="vision", slurm_job="4711")
+    node.allocate("b", [2, 3], user="bob", account="speech", slurm_job="4712")
+    node.allocate("c", [4, 5], workload_namespace="chat", workload_pod_name="vllm-0")
+    node.allocate("d", ["nvidia7/gi2"], workload_namespace="notebooks", workload_pod_name="lab-3")
 
 
 @contextmanager

@@ -1,6 +1,10 @@
 """Runs workloads for tests."""
 
+import importlib.util
 import json
+import os
+import subprocess
+import sys
 
 from tests.rig import pdrun
 from tests.rig.commands import in_process
@@ -38,26 +42,43 @@ def set_variables(monkeypatch, variables):
         monkeypatch.setenv(name, str(value))
 
 
-def run_everything(nodes, folder):
+# A user's own training loop, which needs no PyTorch. It waits for its data half of the time.
+_OWN_LOOP = """
+import sys, time
+from rigscope import measure
+
+loader = (time.sleep(0.004) for _ in range(100))
+with measure("my-model", flops_per_sample=1e6, case={"batch": 32}, push=sys.argv[1]) as run:
+    for _ in run.batches(loader):
+        time.sleep(0.004)
+        run.step(samples=32, loss=1.0, tokens=32 * 128)
+"""
+
+
+def run_everything(nodes, folder, serving_seconds=0.2):
     """Real runs of every kind on a stand-in fleet, for its dashboards."""
-    first, second, _ = nodes
+    first, second, laptop = nodes
     for node in nodes:
         node.run("baseline", "--seconds=0.5", "--repeats=2", "--device=cpu")
     with FakeOllama() as ollama:
         ollama.describe_layers(width=10_000)
         ollama.size_vram = SIZE
         first.run("ollama", "--url", ollama.url, "--repeats=2", "--gpus=0")
+        ollama.describe_layers(width=800)
+        ollama.size_vram, ollama.models = 0, ["small:latest"]
+        laptop.run("ollama", "--url", ollama.url, "--repeats=2")
     for variant, token_ms in (("tp4", 12), ("tp8", 8)):
         with pacer(folder, "--itl-ms", token_ms, "--ttft-ms", 8 * token_ms) as server:
-            load = (
-                "--concurrency 1 8 32 --duration 0.2 --output-tokens 16 --slo e2e=1min --warmup 0"
-            )
-            load += f" --model-config {write_model_config(folder)}"
+            load = "--concurrency 1 8 32 --output-tokens 16 --slo e2e=1min --warmup 0 --gpus 0,1"
+            load += f" --duration {serving_seconds} --model-config {write_model_config(folder)}"
             first.run("serving", "--url", server.url, "--variant", variant, *load.split())
-    small = "--models dqn tft --epochs 2 --steps-per-epoch 10 --batch-size 8 --gpus 0 --device cpu"
-    second.run(
-        "train", *small.split(), "--output", folder / "plan.json", env={"OMP_NUM_THREADS": "1"}
-    )
+    own = {"RIGSCOPE_HOSTNAME": laptop.name, "RIGSCOPE_DATA_DIR": str(laptop.data_dir)}
+    loop = [sys.executable, "-c", _OWN_LOOP, laptop.url]
+    subprocess.run(loop, env=os.environ | own, check=True, capture_output=True)
+    if importlib.util.find_spec("torch"):  # `make demo` does not install it
+        small = "--models dqn tft --epochs 2 --steps-per-epoch 10 --batch-size 8 --gpus 0"
+        more = ("--device=cpu", "--output", folder / "plan.json")
+        second.run("train", *small.split(), *more, env={"OMP_NUM_THREADS": "1"})
     pdrun.make(folder / "tp8-pd", 100, 0, 60, 2, "0.5.12", "kv_transfer", 0)
     first.run("analyze", "--result-root", folder / "tp8-pd")
     (folder / "server.json").write_text('{"model": "llama", "engine": "vllm", "tp_size": 8}')

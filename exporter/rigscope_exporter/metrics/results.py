@@ -15,6 +15,7 @@ from rigscope_exporter.store.runs import EARLIER_RUNS, CaseHistory
 _CASE = Case._fields
 _BENCH = "bench_"
 _STATS = tuple(name for name in Stat.__struct_fields__ if name != "n")
+_MOST_MESSAGES = 20
 _GAIN = "the low and high factor by which the first advice should raise the speed."
 
 # fmt: off
@@ -34,6 +35,9 @@ RESULT_METRICS = (
     Metric("run_end_timestamp_seconds", "When the run ended.", ("run_id",)),
     Metric("run_value", "One result of the run.", ("run_id", "metric", "stat")),
     Metric("run_finding", "One finding of the run.", ("run_id", "code", "severity")),
+    Metric("run_finding_info",
+           f"What a finding says, for up to {_MOST_MESSAGES} findings of the run.",
+           ("run_id", "code", "severity", "message")),
     Metric("run_limit_info", "What limited the run's speed, and the first advice.",
            ("run_id", "resource", "change")),
     Metric("run_limit_gain_ratio", f"For the run: {_GAIN}", ("run_id", "bound")),
@@ -95,9 +99,19 @@ def _run_samples(record: Record) -> Iterator[Sample]:
             yield Sample("run_value", value, {"metric": metric, "stat": name})
     for code, severity in sorted({(f.code, f.severity) for f in record.findings or ()}):
         yield Sample("run_finding", 1, {"code": code, "severity": severity})
+    for code, severity, message in _messages(record):
+        yield Sample("run_finding_info", 1, {"code": code, "severity": severity, "message": message})
     yield from _limit_samples("run", record)
     for hostname in sorted(set(record.nodes or [record.hostname])):
         yield Sample("run_node", 1, {"hostname": hostname})
+
+
+def _messages(record: Record) -> set[tuple[str, str, str]]:
+    return {
+        (f.code, f.severity, textwrap.shorten(redact_text(f.message[:2000]), 400))
+        for f in (record.findings or [])[:_MOST_MESSAGES]
+        if f.message
+    }
 
 
 def _limit_samples(prefix: str, record: Record) -> Iterator[Sample]:

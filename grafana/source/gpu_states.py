@@ -1,0 +1,91 @@
+"""What each GPU is doing, and for whom. The Fleet, Node and Usage dashboards agree on it."""
+
+from grafana.source.panels import (
+    BAD,
+    FIGURE,
+    GOOD,
+    IDLE,
+    UNKNOWN,
+    WARNING,
+    About,
+    Column,
+    Panel,
+    listing,
+)
+from grafana.source.queries import NAMES, first_of, joined, renamed, with_hostname
+from grafana.source.runs import NODE
+from rigscope_exporter.probes.readings import Holder
+from rigscope_exporter.usage.metrics import IDLE_UTILIZATION
+
+IDLE_SECONDS = 60
+OWNER = ", ".join(Holder._fields)
+FREE, BUSY, HELD_IDLE, NOT_KNOWN, WARNED, CRITICAL = range(6)
+STATES = {
+    str(FREE): ("free", GOOD),
+    str(BUSY): ("busy", FIGURE),
+    str(HELD_IDLE): ("idle", IDLE),
+    str(NOT_KNOWN): ("unknown", UNKNOWN),
+    str(WARNED): ("warning", WARNING),
+    str(CRITICAL): ("critical", BAD),
+}
+STATES_HELP = (
+    f"An idle GPU is held by someone, but has done no work for {IDLE_SECONDS} s. A free GPU has "
+    "no owner and no work. A GPU with a problem counts only as warning or critical."
+)
+
+
+def gpu_states(nodes: str) -> str:
+    """A series for each GPU, with the labels `instance` and `gpu`. Its value is a key of STATES."""
+
+    def gpus(metric: str, more: str = 'gpu!=""') -> str:
+        return f"rigscope_{metric}{{{nodes}, {more}}}"
+
+    def problem(severity: str) -> str:
+        return gpus("health_problem", f'gpu!="", severity="{severity}"')
+
+    idle = f"min by (instance, gpu) ({gpus('gpu_allocation_idle_seconds')}) >= {IDLE_SECONDS}"
+    # This also finds a holder whose processes are not visible.
+    holds_memory = gpus("health_notice", 'check="gpu_memory_held_idle"')
+    peak = gpus("gpu_utilization_peak_ratio")
+    states = {
+        CRITICAL: f"{problem('critical')} or {gpus('gpu_up')} == 0",
+        WARNED: problem("warning"),
+        HELD_IDLE: f"{idle} or {holds_memory}",
+        BUSY: f"{gpus('gpu_allocation_info')} or {peak} >= {IDLE_UTILIZATION}",
+        FREE: f"{peak} or {gpus('gpu_mig_enabled')} == 1",
+        NOT_KNOWN: gpus("gpu_up"),
+    }
+    return first_of("instance, gpu", states)
+
+
+def with_owner(query: str) -> str:
+    """Adds the label `owner`, such as "alice  vision  job 4711"."""
+    query = renamed(query, "job_name", "slurm_job", "job $1")
+    parts = ("user", "account", "job_name", "workload_namespace", "workload_pod_name")
+    return joined(query, "owner", *parts)
+
+
+def idle_jobs(size: tuple[int, int], matchers: str = "", names: str = NAMES) -> Panel:
+    keys = f"instance, {OWNER}"
+    idle = f"rigscope_gpu_allocation_idle_seconds{{{matchers}}} >= {IDLE_SECONDS}"
+    held = f"count by ({keys}) (rigscope_gpu_allocation_info{{{matchers}}})"
+    return listing(
+        About(
+            "Idle jobs now",
+            f"Owners whose GPUs or MIG instances have done no work for {IDLE_SECONDS} s or more. "
+            "Held is all that the owner has on that node.",
+            when_empty="No job is idle",
+        ),
+        [
+            Column("Owner", label="owner"),
+            NODE,
+            Column(
+                "Idle", with_owner(with_hostname(f"count by ({keys}) ({idle})", names)), width=55
+            ),
+            Column("Held", held, width=55),
+            Column("For", f"min by ({keys}) ({idle})", unit="s", width=90, decimals=0),
+        ],
+        size=size,
+        sort=["-Idle", "-For"],
+        on=keys,
+    )

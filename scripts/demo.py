@@ -12,11 +12,17 @@ from rigscope.system import interrupts
 from scripts.get_servers import find_program
 from tests.rig.engines import stand_in_engine
 from tests.rig.fleet import fleet, give_out_gpus
+from tests.rig.pacer import pacer
 from tests.rig.processes import REPOSITORY, eventually, rigscope
 from tests.rig.workloads import run_everything
 
 _FOLDER = REPOSITORY / ".demo"
 _JOB_SECONDS, _FAULT_AFTER_SECONDS = 40, 12
+# The capacity of the live server, which is a stand-in that serves "llama".
+_SEARCH = (
+    "--name llama --find-max --concurrency 16 --max-load 32 --slo e2e=1min --output-tokens 16 "
+    "--warmup 0 --gpus 4,5"
+)
 _ALERT = 'ALERTS{alertname="RigscopeGpuThermalThrottling", alertstate="firing"}'
 
 _OPENING = f"""\
@@ -67,6 +73,8 @@ def _play(folder: Path) -> None:
         hot.allocate("job", range(8), user="carol", account="vision", slurm_job="4713")
         _say(f"1. Started {', '.join(node.name for node in nodes)}. They run benchmarks.")
         run_everything(nodes, folder, serving_seconds=2)
+        with pacer(folder, "--itl-ms=20", "--ttft-ms=100") as searched:
+            shared.run("serving", "--url", searched.url, *_SEARCH.split())
         _say(f"2. A job runs on {hot.name} for {_JOB_SECONDS} s. Soon its GPU 3 overheats.")
         fault = threading.Timer(_FAULT_AFTER_SECONDS, lambda: hot.gpus(THERMAL=3, XID="6:48"))
         fault.daemon = True

@@ -59,7 +59,7 @@ def limit_table(cases: str, metrics: Sequence[str], when_empty: str, height: int
             Column("", joined(case_limits(cases), "name", "subject", "variant")),
             Column("Model", label="name", width=180),
             NODE,
-            Column("Case", label="case", width=260),
+            Column("Case", label="case"),
             LIMIT,
             *(Column(FIGURES[m][0], latest(m, cases), "", FIGURES[m][1], 100) for m in metrics),
             *case_advice(cases),

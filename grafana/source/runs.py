@@ -6,7 +6,7 @@ from grafana.source.panels import BAD, GOOD, MOST_ROWS, WARNING, About, Column, 
 from grafana.source.queries import CASE, interval, joined, latest, of_latest_run
 
 STATUSES = {"ok": ("ok", GOOD), "failed": ("failed", BAD), "interrupted": ("interrupted", WARNING)}
-TOKENS, JOULES = "suffix: tok/s", "joule"
+TOKENS, JOULES = "suffix:tok/s", "joule"
 MARGIN_SECONDS = 15  # around a run, so that even a short one has a few scrapes
 MOST_BARS = 5
 INTERVAL_HELP = "± is the 95% confidence interval. It is orange from 10%, and red from 50%."

@@ -119,12 +119,13 @@ def test_the_record_describes_the_model_and_the_server(benchmark, ollama):
 
 def test_the_ollama_dashboard_shows_it(benchmark, prometheus):
     values = variables_of(DASHBOARDS["ollama"], prometheus)
-    without_a_gpu = ("peak_vram_bytes", "energy_joules", "run_finding")
+    # It has no GPU, a single value has no interval, and a limit may come without advice.
+    unmeasured = ("peak_vram_bytes", "energy_joules", "run_finding", "ci_high", "limit_gain")
 
     for panel in panels_of(DASHBOARDS["ollama"]):
         for query in (expand(target["expr"], values) for target in panel["targets"]):
             numbers = [float(series["value"][1]) for series in prometheus.query(query)]
-            assert any(map(math.isfinite, numbers)) or any(m in query for m in without_a_gpu), query
+            assert any(n >= 0 for n in numbers) or any(m in query for m in unmeasured), query
 
 
 def test_the_real_ollama_is_announced_as_its_runs_describe_it(benchmark, ollama, node, prometheus):

@@ -67,11 +67,12 @@ def run_everything(nodes, folder, serving_seconds=0.2):
         ollama.describe_layers(width=800)
         ollama.size_vram, ollama.models = 0, ["small:latest"]
         laptop.run("ollama", "--url", ollama.url, "--repeats=2")
-    for variant, token_ms in (("tp4", 12), ("tp8", 8)):
+    sweeps = (("tp4", 12, "--concurrency 1 8 32"), ("tp8", 8, "--concurrency 1 8 32"))
+    for variant, token_ms, load in (*sweeps, ("tp8", 8, "--rate 20 100")):
         with pacer(folder, "--itl-ms", token_ms, "--ttft-ms", 8 * token_ms) as server:
-            load = "--concurrency 1 8 32 --output-tokens 16 --slo e2e=1min --warmup 0 --gpus 0,1"
-            load += f" --duration {serving_seconds} --model-config {write_model_config(folder)}"
-            first.run("serving", "--url", server.url, "--variant", variant, *load.split())
+            flags = f"{load} --output-tokens 16 --slo e2e=1min --warmup 0 --gpus 0,1"
+            flags += f" --duration {serving_seconds} --model-config {write_model_config(folder)}"
+            first.run("serving", "--url", server.url, "--variant", variant, *flags.split())
     own = {"RIGSCOPE_HOSTNAME": laptop.name, "RIGSCOPE_DATA_DIR": str(laptop.data_dir)}
     loop = [sys.executable, "-c", _OWN_LOOP, laptop.url]
     subprocess.run(loop, env=os.environ | own, check=True, capture_output=True)

@@ -32,6 +32,7 @@ scrape_configs:
       - { source_labels: [__address__], regex: '.*\?model=(.+)', target_label: __param_model }
       - { source_labels: [__param_model], regex: '(.+)', target_label: model_name }
       - { source_labels: [__param_model], regex: '.+', target_label: __param_autoload, replacement: "false" }
+      - { source_labels: [__param_model], regex: '.+', target_label: on_demand, replacement: "true" }
       - source_labels: [__address__]
         regex: '(.+?)(/v1(/.*)?|/metrics)?/?(\?.*)?'
         target_label: __address__

@@ -13,7 +13,17 @@ from rigscope_exporter.health.table import CHECKS
 _PROMETHEUS = Path(__file__).resolve().parent.parent / "prometheus"
 _PLACE = (
     "{{ if $labels.gpu }}GPU {{ $labels.gpu }}{{ else }}{{ $labels.component }}{{ end }} "
-    "on {{ $labels.instance }}{{ if $labels.xid }}, XID {{ $labels.xid }}{{ end }}"
+    "on {{ $labels.hostname }}{{ if $labels.xid }}, XID {{ $labels.xid }}{{ end }}"
+)
+_GPU_FACTS = (
+    "{{ with $labels.serial }} Serial number: {{ . }}.{{ end }}"
+    "{{ with $labels.user }} Last user: {{ . }}.{{ end }}"
+    "{{ with $labels.slurm_job }} Slurm job: {{ . }}.{{ end }}"
+    "{{ with $labels.workload_pod_name }} Pod: {{ $labels.workload_namespace }}/{{ . }}.{{ end }}"
+)
+_GRAFANA = '{{ with query "fleet:rigscope_grafana:info" }}{{ . | first | label "url" }}{{ end }}'
+_NODE = (
+    "var-hostname={{ $labels.hostname | urlquery }}&var-instance={{ $labels.instance | urlquery }}"
 )
 _INTRODUCTION = (
     "# Health checks and alerts",
@@ -26,27 +36,38 @@ _INTRODUCTION = (
     "`prometheus/alertmanager.yml`, and run `docker compose --profile alerts up`. For your own "
     "Alertmanager, copy that file's route for `info` and its inhibit rule, which match only these "
     "alerts.",
+    "Every alert has the label `hostname`, and a link to its dashboard in the annotation "
+    "`dashboard_url`. Put your Grafana's address in `prometheus/rules/grafana.yml`. A node that "
+    "has never answered is named by its address.",
+    "A GPU's alert also has the label `serial`, if the GPU gives one, and the labels of its "
+    "[last owner](usage.md#who-holds-a-gpu): `user`, `account`, `slurm_job`, `workload_namespace` "
+    "and `workload_pod_name`. That is the last owner when the problem began. The alert keeps these "
+    "labels after the job has died, and when another job gets the GPU.",
 )
 
 
 def alert_groups() -> list[dict[str, Any]]:
-    return [{"name": "rigscope-alerts", "rules": [*map(_rule, CHECKS), *_other_rules()]}]
+    alerts = [*map(_rule, CHECKS), *_other_rules()]
+    for notes in (alert["annotations"] for alert in alerts):
+        notes["dashboard_url"] = _GRAFANA + notes["dashboard_url"]
+    return [{"name": "rigscope-alerts", "rules": [*_other_rules("first"), *alerts]}]
 
 
-def _other_rules() -> list[dict[str, Any]]:
-    return list(yaml.safe_load((_PROMETHEUS / "other-alerts.yml").read_text())["rules"])
+def _other_rules(part: str = "rules") -> list[dict[str, Any]]:
+    return list(yaml.safe_load((_PROMETHEUS / "other-alerts.yml").read_text())[part])
 
 
 def _rule(check: Check) -> dict[str, Any]:
-    metric = "notice" if check.severity == "info" else "problem"
+    board = "fabric" if "hca" in check.probes else "node"
     return {
         "alert": check.alert,
-        "expr": f'rigscope_health_{metric}{{check="{check.code}"}}',
+        "expr": f'problem:rigscope_health:described{{check="{check.code}"}}',
         **({"for": check.alert_for} if check.alert_for else {}),
         "labels": {"severity": check.severity, "check": check.code},
         "annotations": {
-            "summary": f"{check.title} ({_PLACE}).",
+            "summary": f"{check.title} ({_PLACE}).{_GPU_FACTS}",
             "description": " ".join([check.cause, check.fix, *_how_it_ends(check)]),
+            "dashboard_url": f"/d/rigscope-{board}?{_NODE}",
         },
     }
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from grafana.source import (
@@ -32,6 +31,9 @@ from rigscope_exporter.probes.registry import PROBES
 from rigscope_exporter.records.catalogue import CATALOGUE
 from rigscope_exporter.usage.metrics import USAGE_METRICS
 from scripts.alerts import alert_groups, alerts_page
+from scripts.dcgm.page import dcgm_page
+from scripts.dcgm.rules import dcgm_groups
+from scripts.rule_files import rule_file
 from scripts.server_metrics import server_files
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -67,6 +69,7 @@ def generated_files() -> dict[Path, str]:
         "exporter-settings": _settings_page(),
         "findings": _findings_page(),
         "alerts": list(alerts_page()),
+        "dcgm-exporter": list(dcgm_page()),
     }
     for name, parts in pages.items():
         files[REPOSITORY / f"docs/{name}.md"] = "\n\n".join([_NOTICE, *parts]) + "\n"
@@ -74,9 +77,11 @@ def generated_files() -> dict[Path, str]:
 
 
 def _rule_files() -> dict[Path, str]:
-    notice = "# Made by `make generate` from the health checks and the files in prometheus/.\n"
-    alerts = yaml.safe_dump({"groups": alert_groups()}, sort_keys=False, width=100)
-    return {REPOSITORY / "prometheus/rules/alerts.yml": notice + alerts}
+    alerts = rule_file("the health checks and other-alerts.yml", alert_groups())
+    return {
+        REPOSITORY / "prometheus/rules/alerts.yml": alerts,
+        REPOSITORY / "prometheus/optional/dcgm.yml": rule_file("scripts/dcgm/", dcgm_groups()),
+    }
 
 
 def _probe_sections() -> Iterator[str]:
@@ -85,8 +90,6 @@ def _probe_sections() -> Iterator[str]:
         yield f"## {title}"
         yield from dict.fromkeys(probe.notes for probe in probes if probe.notes)
         metrics = list(dict.fromkeys(metric for probe in probes for metric in probe.metrics))
-        if any(metric.dcgm_field for metric in metrics):
-            yield "The last column is dcgm-exporter's closest field. Its units are %, MiB and MHz."
         yield _metric_table(metrics)
 
 
@@ -153,13 +156,10 @@ def _metric_table(metrics: Sequence[Metric]) -> str:
             "counter" if is_counter(metric.name) else "gauge",
             ", ".join(f"`{label}`" for label in metric.labels),
             metric.help,
-            metric.dcgm_field and f"`DCGM_FI_{metric.dcgm_field}`",
         )
         for metric in metrics
     ]
-    columns = 5 if any(metric.dcgm_field for metric in metrics) else 4
-    titles = ("Metric", "Type", "Labels", "Meaning", "dcgm-exporter")
-    return _table(titles[:columns], [row[:columns] for row in rows])
+    return _table(("Metric", "Type", "Labels", "Meaning"), rows)
 
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -23,6 +23,7 @@ _NOT_REPORTED = "Not reported"
 _NO_LATENCY = "No requests, or the engine does not report it"
 _NO_GPUS = "Its GPUs are unknown: give its target the label gpus"
 _NO_SEARCH = "Run rigscope serving --find-max"
+_NOT_LOADED = '(up{on_demand="true"} == 0 and scrape_duration_seconds{on_demand="true"} < 5)'
 _TO_SERVER = (
     "/d/rigscope-servers?var-instance=${__data.fields.Server:percentencode}"
     "&${__url_time_range}&${datasource:queryparam}"
@@ -52,7 +53,7 @@ def _firing(alert: str) -> str:
 
 # A server is in the first state whose query has it.
 _STATES = (
-    ("no answer", BAD, f"{_every('up:bool')} == 0"),
+    ("no answer", BAD, f"{_every('up:bool')} == 0 unless on (instance) {_NOT_LOADED}"),
     ("stalled", BAD, _firing("Stalled")),
     ("queue growing", WARNING, _firing("QueueGrowing")),
     ("KV cache full", WARNING, _firing("KvCacheFull")),
@@ -60,6 +61,7 @@ _STATES = (
     ("requests wait", WARNING, f"min_over_time({_every('requests_waiting:sum')}[1m]) > 0"),
     ("coping", GOOD, f"{_every('working:bool')} == 1 or {_every('requests_running:sum')} > 0"),
     ("idle", QUIET, f"{_every('requests_running:sum')} == 0"),
+    ("not loaded", QUIET, _NOT_LOADED),
     ("no metrics", QUIET, _every("up:bool")),
 )
 

@@ -69,6 +69,8 @@ tests:
       - { series: 'vllm:num_requests_running{instance="fine"}', values: '0x93' }
       - { series: 'up{instance="removed"}', values: '1x3 stale' }
       - { series: 'vllm:num_requests_running{instance="removed"}', values: '0x3 stale' }
+      - { series: 'up{instance="not-loaded",job="model-servers"}', values: '0x93' }
+      - { series: 'scrape_duration_seconds{instance="not-loaded",on_demand="true"}', values: '0.01x93' }
       - { series: 'up{instance="not-a-server"}', values: '1x3 0x90' }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="RigscopeServerDown", alertstate="firing"})

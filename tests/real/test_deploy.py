@@ -27,7 +27,7 @@ def test_every_alert_fires_and_stays_quiet_as_it_should_and_says_what_to_do():
     assert [rule["alert"] for rule in read("prometheus/other-alerts.yml")["rules"]] == [
         t["name"] for t in read("prometheus/tests/alerts.yml")["tests"]
     ]
-    for rule in rules:
+    for rule in (rule for rule in rules if "alert" in rule):
         assert rule["labels"]["severity"] in {"critical", "warning", "info"}
         assert rule["annotations"]["description"]
 

@@ -110,3 +110,4 @@ def test_a_target_may_be_a_url_and_is_not_taken_for_an_exporter(rig, dead_url):
     }
     assert len(targets) == len(urls) + 1
     assert states(prometheus)[dead] == "no answer"
+    assert states(prometheus)[f"{dead}/org/a:q4"] == "not loaded"

@@ -96,7 +96,9 @@ class Prometheus:
 
 
 @contextmanager
-def real_prometheus(folder, *targets, alertmanager=None, quick=False, groups=None, servers=()):
+def real_prometheus(
+    folder, *targets, alertmanager=None, quick=False, groups=None, servers=(), dcgm=False
+):
     """With the shipped configuration and rules. Its addresses change, and with `quick` its pace."""
     program, config = real_program("prometheus"), folder / "config"
     shutil.copytree(REPOSITORY / "prometheus", config)
@@ -105,10 +107,15 @@ def real_prometheus(folder, *targets, alertmanager=None, quick=False, groups=Non
     (config / "alertmanagers/compose.yml").write_text(
         json.dumps([{"targets": [alertmanager] if alertmanager else []}])
     )
-    if quick:
-        settings = config / "prometheus.yml"
+    if dcgm:
+        shutil.copy(config / "optional/dcgm.yml", config / "rules")
+    for settings in [config / "prometheus.yml", *config.glob("rules/dcgm.yml")] if quick else ():
         settings.write_text(
-            re.sub(r"(?<=[en]_interval: )\d+s|(?<=_timeout: )\d+s", "2s", settings.read_text())
+            re.sub(
+                r"(?<=[en]_interval: )\d+s|(?<= interval: )\d+s|(?<=_timeout: )\d+s",
+                "2s",
+                settings.read_text(),
+            )
         )
     address = f"127.0.0.1:{free_port()}"
     flags = [

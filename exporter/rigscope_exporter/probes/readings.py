@@ -44,7 +44,6 @@ class Metric(NamedTuple):
     name: str
     help: str
     labels: tuple[str, ...] = ()  # besides those of the device
-    dcgm_field: str = ""
     # The lowest and highest value that can be true. ranges.py has the defaults.
     possible: tuple[float, float] | None = None
 

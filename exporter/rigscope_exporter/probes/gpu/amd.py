@@ -57,7 +57,7 @@ class AmdGpu(Device):
         self._history = GpuHistory(settings.silent_seconds)
         self._hwmon = folder / "hwmon"
         self._temperatures: dict[str, str] = {}  # label: file
-        self._model = ""
+        self._model = self._serial = ""
         self._throttling = Throttling(folder)
         self._process_reader = AmdProcesses(settings, folder.name, clients)
         self._processes: list[GpuProcess] = []
@@ -69,11 +69,14 @@ class AmdGpu(Device):
     def read_slow(self) -> Iterator[Sample]:
         folder = self._folder
         self._model = self._model or model_name(folder, self._settings.rootfs)
+        if not (self._serial or self._is_asleep()):
+            self._serial = read_text(folder / "serial_number") or ""
         info = {
             "vendor": "amd",
             "model": self._model,
             "driver": read_text(self._settings.sys_path("module/amdgpu/version")) or "",
             "pci_address": folder.name if pci.ADDRESS.fullmatch(folder.name) else "",
+            "serial": self._serial,
         }
         yield Sample("gpu_info", 1, info)
         yield from topology_samples(self._settings, folder.name)

@@ -131,7 +131,7 @@ class KunlunXpu(Device):
     def read_slow(self) -> Iterator[Sample]:
         row, driver = self._row, self._tool.driver or ""
         info = {"vendor": "kunlunxin", "model": row.model, "driver": driver}
-        yield Sample("gpu_info", 1, info | {"pci_address": row.address})
+        yield Sample("gpu_info", 1, info | {"pci_address": row.address, "serial": row.serial})
         yield from topology_samples(self._settings, row.address)
         yield from pci.link_samples(
             "gpu", self._settings.sys_path(f"bus/pci/devices/{row.address}")

@@ -130,6 +130,7 @@ class _GpuState:
             "model": optional(pynvml.nvmlDeviceGetName, self._handle) or "",
             "driver": optional(pynvml.nvmlSystemGetDriverVersion) or "",
             "pci_address": address,
+            "serial": optional(pynvml.nvmlDeviceGetSerial, self._handle) or "",
         }
         yield Sample("gpu_info", 1, info)
         if cuda := optional(pynvml.nvmlSystemGetCudaDriverVersion):

@@ -6,7 +6,13 @@ from typing import Any
 
 import pynvml
 
-from rigscope_exporter.probes.gpu.nvidia.calls import field_values, first_of, optional, scaled
+from rigscope_exporter.probes.gpu.nvidia.calls import (
+    field_values,
+    first_of,
+    memory_info,
+    optional,
+    scaled,
+)
 from rigscope_exporter.probes.readings import Sample, known
 
 _CLOCKS = (
@@ -64,6 +70,7 @@ def read_limits(handle: Any) -> Iterator[Sample]:
             ("gpu_power_default_limit_watts", scaled(default_milliwatts, 1000)),
             ("gpu_power_max_limit_watts", scaled(allowed[1], 1000)),
             ("gpu_fan_speed_ratio", scaled(optional(pynvml.nvmlDeviceGetFanSpeed, handle), 100)),
+            ("gpu_memory_reserved_bytes", getattr(memory_info(handle), "reserved", None)),
             ("gpu_memory_bus_bytes", scaled(bus_bits or None, 8)),
             ("gpu_performance_state", None if state == pynvml.NVML_PSTATE_UNKNOWN else state),
         ]

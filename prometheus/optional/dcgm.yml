@@ -5,7 +5,7 @@ groups:
   rules:
   - record: gpu:rigscope_dcgm_identity:info
     expr: |-
-      group without (vendor, model, driver, pci_address, serial) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(rigscope_gpu_info{vendor="nvidia"}, "UUID", "$1", "uuid", "(.*)"), "modelName", "$1", "model", "(.*)"), "DCGM_FI_DRIVER_VERSION", "$1", "driver", "(.*)"), "device", "nvidia$1", "gpu", "(.*)"), "pci_bus_id", "0000$1", "pci_address", "(.*)"),
+      group without (vendor, model, driver, pci_address, serial) (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(rigscope_gpu_info{vendor="nvidia"}, "UUID", "$1", "uuid", "(.+)"), "modelName", "$1", "model", "(.+)"), "DCGM_FI_DRIVER_VERSION", "$1", "driver", "(.+)"), "device", "nvidia$1", "gpu", "(.+)"), "pci_bus_id", "0000$1", "pci_address", "(.+)"),
       "pci_bus_id", "${1}A${2}", "pci_bus_id", "(.*)a(.*)"),
       "pci_bus_id", "${1}A${2}", "pci_bus_id", "(.*)a(.*)"),
       "pci_bus_id", "${1}B${2}", "pci_bus_id", "(.*)b(.*)"),
@@ -18,20 +18,20 @@ groups:
       "pci_bus_id", "${1}E${2}", "pci_bus_id", "(.*)e(.*)"),
       "pci_bus_id", "${1}F${2}", "pci_bus_id", "(.*)f(.*)"),
       "pci_bus_id", "${1}F${2}", "pci_bus_id", "(.*)f(.*)"))
-      * on (instance) group_left (hostname, Hostname) (label_replace(instance:rigscope_host:name, "Hostname", "$1", "hostname", "(.*)")
+      * on (instance) group_left (hostname, Hostname) (label_replace(instance:rigscope_host:name, "Hostname", "$1", "hostname", "(.+)")
       or on (instance) group by (instance) (rigscope_exporter_info))
       or on (job, instance, uuid) (gpu:rigscope_dcgm_identity:info and on (job, instance, uuid) rigscope_gpu_up == 0)
   - record: gpu:rigscope_dcgm_labels:info
     expr: |-
       (gpu:rigscope_dcgm_identity:info
-      or group without (profile, mig_uuid) (label_replace(label_replace(rigscope_gpu_mig_info, "GPU_I_ID", "$1", "mig_instance", "(.*)"), "GPU_I_PROFILE", "$1", "profile", "(.*)"))
+      or group without (profile, mig_uuid) (label_replace(label_replace(rigscope_gpu_mig_info, "GPU_I_ID", "$1", "mig_instance", "(.+)"), "GPU_I_PROFILE", "$1", "profile", "(.+)"))
       * on (job, instance, uuid) group_left (UUID, modelName, DCGM_FI_DRIVER_VERSION, device, pci_bus_id, hostname, Hostname) gpu:rigscope_dcgm_identity:info)
       * on (job, instance, uuid, mig_instance) group_left (pod, namespace, exported_pod, exported_namespace, hpc_job, container) (
-      group by (job, instance, uuid, mig_instance, pod, namespace, exported_pod, exported_namespace, hpc_job) (label_replace(label_replace(label_replace(label_replace(label_replace(rigscope_gpu_allocation_info and on (job, instance, uuid, mig_instance) count by (job, instance, uuid, mig_instance) (rigscope_gpu_allocation_info) == 1, "pod", "$1", "workload_pod_name", "(.*)"), "namespace", "$1", "workload_namespace", "(.*)"), "exported_pod", "$1", "workload_pod_name", "(.*)"), "exported_namespace", "$1", "workload_namespace", "(.*)"), "hpc_job", "$1", "slurm_job", "(.*)"))
+      group by (job, instance, uuid, mig_instance, pod, namespace, exported_pod, exported_namespace, hpc_job) (label_replace(label_replace(label_replace(label_replace(label_replace(rigscope_gpu_allocation_info and on (job, instance, uuid, mig_instance) count by (job, instance, uuid, mig_instance) (rigscope_gpu_allocation_info) == 1, "pod", "$1", "workload_pod_name", "(.+)"), "namespace", "$1", "workload_namespace", "(.+)"), "exported_pod", "$1", "workload_pod_name", "(.+)"), "exported_namespace", "$1", "workload_namespace", "(.+)"), "hpc_job", "$1", "slurm_job", "(.+)"))
       or on (job, instance, uuid, mig_instance) group by (job, instance, uuid, mig_instance) (rigscope_gpu_up or rigscope_gpu_mig_info))
   - record: gpu:rigscope_dcgm_last_xid:info
     expr: group by (job, instance, uuid, err_code) (label_replace(topk by (job, instance, uuid) (1, rigscope_gpu_xid_last_timestamp_seconds),
-      "err_code", "$1", "xid", "(.*)"))
+      "err_code", "$1", "xid", "(.+)"))
   - record: DCGM_FI_DEV_SM_CLOCK
     expr: |-
       gpu:rigscope_dcgm_labels:info{mig_instance=""} * on (job, instance, uuid) group_left () (

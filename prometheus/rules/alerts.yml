@@ -1017,8 +1017,8 @@ groups:
       dashboard_url: '{{ with query "fleet:rigscope_grafana:info" }}{{ . | first | label "url" }}{{ end
         }}/d/rigscope-inventory'
   - alert: RigscopeServerDown
-    expr: (1 - server:rigscope_up:bool == 1) * on (instance) group_left (hostname, engine, model_name,
-      namespace, pod) server:rigscope_server:info
+    expr: (1 - server:rigscope_up:bool == 1 unless on (instance) scrape_duration_seconds{on_demand="true"}
+      < 5) * on (instance) group_left (hostname, engine, model_name, namespace, pod) server:rigscope_server:info
     for: 2m
     labels:
       severity: critical

@@ -39,8 +39,9 @@ _SEVERITIES = {
 }
 _HEALTHY, _DOWN = -2, CRITICAL + 1  # beside the states of a GPU
 
-# The nodes that the filters leave. `up` has neither label, so it matches only All, and keeps the
-# nodes that have no GPU or no owner.
+# The nodes that the filters leave. For a model or a user, All matches only an empty label. So it
+# selects every node by `up`, and reads no series of the GPUs.
+_EMPTY = "()"
 _CHOSEN = (
     node_names('hostname=~"$hostname"')
     + ' and on (instance) (rigscope_gpu_info{model=~"$model"} or up{model=~"$model"})'
@@ -217,10 +218,12 @@ def _history() -> list[Panel]:
 def build() -> dashboard.Dashboard:
     filters = [
         variable("hostname", "Nodes", "rigscope_host_info", many=True),
-        variable("model", "With GPU", "rigscope_gpu_info", many=True, when_none="(none)"),
+        variable("model", "With GPU", "rigscope_gpu_info", many=True, when_none="(none)").all_value(
+            _EMPTY
+        ),
         variable(
             "user", "With user", "rigscope_gpu_allocation_info", many=True, when_none="(none)"
-        ),
+        ).all_value(_EMPTY),
     ]
     rows = {
         "": [

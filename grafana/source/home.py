@@ -74,6 +74,7 @@ def _hardware() -> Panel:
         "CPU": cpu,
         "RAM": renamed(gib, "what", "gib", "$1 GiB"),
         "GPUs": counted("gpu_info", "model"),
+        "Driver": renamed(here("gpu_info"), "what", "driver"),
         "RDMA": counted("hca_info", "model"),
     }
     rows = " or ".join(

@@ -43,7 +43,8 @@ def _marked(metric: str) -> str:
 
 
 def _table() -> Panel:
-    memory_from = f"{_estimated('peak_v?ram_bytes')} or 0 * {_result('peak_ram_bytes')}"
+    measured = f"({_result('peak_ram_bytes')} or {_result('peak_vram_bytes')})"
+    memory_from = f"{_estimated('peak_v?ram_bytes')} or 0 * {measured}"
     sources = {"0": ("measured", QUIET), "1": ("estimate", WARNING)}
     columns = [
         Column("Output", _result(_SPEED), unit=TOKENS, width=100),

@@ -96,7 +96,9 @@ def rows(*arguments, **chosen):
 def words(prometheus, dashboard, title, *labels, **chosen):
     """As `column`, with the text that the panel shows for each value."""
     config = panel_of(dashboard, title)["fieldConfig"]
-    own = (p["value"] for o in config["overrides"] for p in o["properties"] if p["id"] == "mappings")
+    own = (
+        p["value"] for o in config["overrides"] for p in o["properties"] if p["id"] == "mappings"
+    )
     mappings = config["defaults"].get("mappings") or next(own)
     texts = {float(k): v["text"] for k, v in mappings[0]["options"].items()}
     return {k: texts[n] for k, n in column(prometheus, dashboard, title, *labels, **chosen).items()}
@@ -285,7 +287,9 @@ def test_usage_agrees_with_the_command(rig):
 
     before, shown, after = said(), [account(place) for place in range(1, 5)], said()
 
-    for name, values in zip(("gpu_hours", "idle_gpu_hours", "energy_kwh", "cost"), shown, strict=True):
+    for name, values in zip(
+        ("gpu_hours", "idle_gpu_hours", "energy_kwh", "cost"), shown, strict=True
+    ):
         assert values.keys() == after.keys()
         for key, value in values.items():  # the counters grow meanwhile
             assert before[key][name] - 1e-4 <= value <= after[key][name] + 1e-4
@@ -319,7 +323,9 @@ def test_an_xid_that_is_only_in_the_kernel_log_is_listed_with_its_gpu_and_time(t
         Node(tmp_path, "n", fake_gpus | {"RIGSCOPE_PATH_KMSG": str(log)}, 2) as node,
         real_prometheus(tmp_path, node.address, quick=True) as prometheus,
     ):
-        eventually(lambda: prometheus.query('rigscope_probe_up{probe="kernel"} offset 35s == 1'), 120)
+        eventually(
+            lambda: prometheus.query('rigscope_probe_up{probe="kernel"} offset 35s == 1'), 120
+        )
         logged_at = time.time()
         log.write_text("3,1,1,-;NVRM: Xid (PCI:0000:1c:00): 79, GPU has fallen off the bus.\n")
 

@@ -33,5 +33,5 @@ def variables_of(dashboard, prometheus, **chosen):
             query = re.fullmatch(r"label_values\((.+), \w+\)|query_result\((.+)\)", query)
             options = sorted(s["metric"][name] for s in prometheus.query(query[1] or query[2]))
             assert chosen.get(name, options[0]) in options
-            values[name] = chosen.get(name, ".*" if variable.get("includeAll") else options[0])
+            values[name] = chosen.get(name, variable.get("allValue") or options[0])
     return values

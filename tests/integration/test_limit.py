@@ -37,11 +37,11 @@ def test_a_short_baseline_is_taken_once_is_no_run_and_yields_to_a_real_one(
     assert second["sources"][BANDWIDTH] == "short_baseline"
     assert second["params"]["server"]["threads"] == 1
 
-    flags = "--no-push --threads 1 --seconds 0.1 --repeats 1 --matrix-size 64".split()
+    flags = "--no-push --threads 1 --seconds 0.1 --repeats 2 --matrix-size 64".split()
     (baseline,) = records_in_process("baseline", *flags)
 
     ceiling = find_ceiling(RunOptions(), "cpu", 1)
-    measured = baseline["metrics"]["memory_bandwidth_bytes_per_second"]["value"]
+    measured = baseline["metrics"]["memory_bandwidth_bytes_per_second"]["max"]
     assert (ceiling.source, ceiling.bytes_per_second) == ("baseline", measured)
     assert baseline["case"] == ("matrix=64,threads=1" if os.cpu_count() > 1 else "matrix=64")
     assert find_ceiling(RunOptions(hostname="another"), "cpu", 1) is None

@@ -198,7 +198,9 @@ def _device_of(record: Record) -> tuple[str, int | None]:
 
 
 def _ceiling_of(record: Record) -> Ceiling | None:
-    figures, params = {name: stat.value for name, stat in record.metrics.items()}, params_of(record)
+    # The best repeat is the peak. On a machine whose speed varies, a run can beat the mean.
+    figures = {name: stat.max or stat.value for name, stat in record.metrics.items()}
+    params = params_of(record)
     if record.status != "ok" or figures.get(BANDWIDTH, 0) <= 0:
         return None
     # Earlier releases limited only the matrix product by these variables.

@@ -1,6 +1,6 @@
 """`rigscope analyze` beside a plain script that reads each file whole.
 
-    python -m benchmarks.analyze_speed [--scale 10]
+    python -m benchmarks.analyze_speed [--repeats 3] [--scale 10]
 
 With a scale, only the growth is shown: the plain script would need gigabytes.
 """
@@ -13,7 +13,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,7 +21,7 @@ _LOADS = (  # the arguments of tests.rig.pdrun, which of them a scale multiplies
     ({"requests": 52_000, "noise-lines": 19}, "requests", 1),
     ({"requests": 2000, "seconds": 86_400, "nodes": 1}, "seconds", 0.5),
 )
-_MOST_MIB, _REPEATS = 250, 3
+_MOST_MIB = 250
 
 
 def plain(root: Path) -> None:
@@ -40,22 +39,22 @@ def plain(root: Path) -> None:
     print({key: (statistics.fmean(v), sorted(v)[len(v) // 2]) for key, v in columns.items()})
 
 
-def timed(command: list[str], repeats: int = _REPEATS) -> tuple[float, float]:
-    """Median seconds and peak MiB."""
+def timed(command: list[str], repeats: int) -> tuple[float, float]:
+    """Median seconds of CPU, and peak MiB."""
     results = []
     for _ in range(repeats):
-        started = time.monotonic()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
             raise SystemExit(f"This failed: {command}")
-        results.append((time.monotonic() - started, usage.ru_maxrss / 1024))
+        results.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
     return statistics.median(seconds for seconds, _ in results), max(mib for _, mib in results)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--plain", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.plain:
@@ -71,10 +70,12 @@ def main() -> None:
             subprocess.run([sys.executable, "-m", "tests.rig.pdrun", root, *flags], check=True)
             ours = ["analyze", "--result-root", root, "--no-push", "--data-dir", folder]
             command = [str(Path(sys.executable).with_name("rigscope")), *ours]
-            seconds, mib = timed(command, _REPEATS if options.scale == 1 else 1)
+            seconds, mib = timed(command, options.repeats)
             print(f"{' '.join(flags)}: {seconds:.2f} s, {mib:.0f} MiB")
             if options.scale == 1:
-                plain_seconds, plain_mib = timed([sys.executable, __file__, "--plain", root])
+                plain_seconds, plain_mib = timed(
+                    [sys.executable, __file__, "--plain", root], options.repeats
+                )
                 print(f"The plain script: {plain_seconds:.2f} s, {plain_mib:.0f} MiB")
                 checks += [
                     check("Time, against the plain script's", seconds / plain_seconds, target)

@@ -1,6 +1,7 @@
 """`rigscope report`, without a browser."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import msgspec
@@ -192,6 +193,16 @@ def test_like_findings_are_one_entry_and_their_text_stays_text(tmp_path, data_di
     assert page.texts["b"].count("noisy") == 1
     assert "in 4 runs, the latest being size=3" in page.texts["small"]
     assert ("<img src=x>" in page.texts["code"], "img" in page.tags) == (True, False)
+
+
+def test_a_setup_has_one_colour_in_every_chart(tmp_path, data_dir):
+    speeds = {"slow": 50, "fast": 200}  # the front comes first in one chart, and last in the other
+    save(data_dir, [serving(1, speed, 1 / speed, variant=name) for name, speed in speeds.items()])
+
+    report(tmp_path)
+
+    keys = re.findall(r'background: (#\w+)"></i>(slow|fast)', (tmp_path / "r.html").read_text())
+    assert (len(keys), len(set(keys)), len(dict(keys))) == (4, 2, 2)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5))))

@@ -5,6 +5,7 @@ import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -33,6 +34,7 @@ _STYLE: dict[Any, Any] = {
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _numbers = itertools.count()
+_page_colours: ContextVar[dict[str, str]] = ContextVar("page_colours")
 
 
 class Axis(NamedTuple):
@@ -45,6 +47,7 @@ class Series(NamedTuple):
     x: Sequence[Any]
     y: Sequence[float]
     labels: Sequence[str] = ()  # of its points
+    note: str = ""  # follows its name in the legend
 
 
 class Marks(NamedTuple):
@@ -68,6 +71,28 @@ class Chart(NamedTuple):
     legend: list[tuple[str, str]]  # names and colours; the page lays them out, and can wrap them
 
 
+@contextmanager
+def sharing_colours() -> Iterator[None]:
+    """Within it, a series keeps its colour from chart to chart."""
+    token = _page_colours.set({})
+    try:
+        yield
+    finally:
+        _page_colours.reset(token)
+
+
+def _colours(series: Sequence[Series]) -> list[str]:
+    """A series gives up its usual colour only if another series of the chart has it too."""
+    usual, names = _page_colours.get({}), [own.name for own in series[: len(COLOURS)]]
+    owners = {usual[name]: place for place, name in enumerate(names) if name in usual}
+    kept = {place: colour for colour, place in owners.items()}
+    free = (colour for colour in COLOURS if colour not in owners)
+    colours = [kept.get(place) or next(free) for place in range(len(names))]
+    for name, colour in zip(names, colours, strict=True):
+        usual.setdefault(name, colour)
+    return colours
+
+
 def lines(
     about: tuple[str, str],
     x: Axis,
@@ -75,9 +100,9 @@ def lines(
     series: Sequence[Series],
     marks: Marks = _NO_MARKS,
 ) -> Chart:
-    shown, out = series[: len(COLOURS)], io.StringIO()
+    shown, colours, out = series[: len(COLOURS)], _colours(series), io.StringIO()
     with _drawing(out, (5.4, 3.0)) as axes:
-        for own, colour in zip(shown, COLOURS, strict=False):
+        for own, colour in zip(shown, colours, strict=False):
             axes.plot(
                 own.x,
                 own.y,
@@ -103,7 +128,7 @@ def lines(
     title, caption = about[0], " ".join([about[1], *notes])
     if hidden := len(series) - len(shown):
         caption += f" {hidden} more series are not drawn."
-    legend = [(own.name, colour) for own, colour in zip(shown, COLOURS, strict=False) if own.name]
+    legend = [(s.name + s.note, colour) for s, colour in zip(shown, colours, strict=True) if s.name]
     return Chart(title, caption, _inline(out), legend + keys)
 
 
@@ -164,13 +189,13 @@ def roofline(
     about: tuple[str, str], bytes_per_second: float, flops: float, series: Sequence[Series]
 ) -> Chart:
     """Each point has its FLOPs per byte as x, and its FLOPs per second as y."""
-    out, ridge = io.StringIO(), flops / bytes_per_second
+    out, ridge, colours = io.StringIO(), flops / bytes_per_second, _colours(series)
     intensities = [ridge, *(x for own in series for x in own.x)]
     left, right = min(intensities) / 3, max(intensities) * 4
     with _drawing(out, (5.4, 3.0)) as axes:
         axes.loglog([left, ridge, right], [left * bytes_per_second, flops, flops], color="#1c2128")
         labelled = set()
-        for own, colour in zip(series, COLOURS, strict=False):
+        for own, colour in zip(series, colours, strict=False):
             axes.plot(own.x, own.y, "o", color=colour, markersize=6)
             for label, x, y in zip(own.labels, own.x, own.y, strict=True):
                 if label not in labelled:  # neighbouring labels would overlap
@@ -182,7 +207,7 @@ def roofline(
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
         axes.yaxis.set_major_formatter(lambda value, _: _round_flops(value))
         axes.minorticks_off()
-    legend = [(own.name, colour) for own, colour in zip(series, COLOURS, strict=False)]
+    legend = [(own.name, colour) for own, colour in zip(series, colours, strict=False)]
     return Chart(*about, _inline(out), legend)
 
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from rigscope.results.facts import figure_of
 from rigscope.results.folders import TELEMETRY_FILE, FoundRun
-from rigscope.results.tuning import Tuning, tunings_of
+from rigscope.results.tuning import ESTIMATES, Tuning, tunings_of
 from rigscope.results.views import Inventory, inventory_of
 from rigscope.run.cost import COST
 from rigscope.stats.repeats import summarise
@@ -22,6 +22,7 @@ from rigscope.tools.inventory.view import inventory_rows
 from rigscope.tools.report import limits, results, summary
 from rigscope.tools.report.answer import Answer
 from rigscope.tools.report.changes import Changes, Sides, change_answer, find_changes
+from rigscope.tools.report.charts import sharing_colours
 from rigscope.tools.report.findings import grouped_findings
 from rigscope.tools.report.hardware import telemetry_charts
 from rigscope.tools.report.naming import repeats, setup_of, short_names
@@ -49,6 +50,7 @@ class _Table(NamedTuple):
     rows: list[tuple[str, int, list[tuple[str, str]]]]  # a name, its runs, and figures with margins
 
 
+@sharing_colours()
 def render(
     title: str, runs: Sequence[FoundRun], pool: Sequence[Record], sides: Sides | None
 ) -> str:
@@ -128,7 +130,9 @@ def _answers(
     subjects = [record for record in good if record.run_id in subject_ids or not subject_ids]
     featured = summary.featured_runs(good, subjects)
     yield from summary.cost(good, featured)
-    yield from summary.limit(good, featured)
+    for limit in summary.limit(good, featured):
+        is_tuned = not _untuned(featured, tunings) and limit.lines[1:]
+        yield limit._replace(note=f"{limit.note} {ESTIMATES}") if is_tuned else limit
 
 
 def _untuned(records: Sequence[Record], tunings: Sequence[Tuning]) -> list[Record]:

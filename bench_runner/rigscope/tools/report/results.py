@@ -64,7 +64,7 @@ def latencies(runs: Sequence[FoundRun]) -> Iterator[Chart]:
                 if (v := figure_of(group[-1], metric, stat))
             }:
                 series.append(
-                    Series(f"{name} (percentiles only)", list(known.values()), list(known))
+                    Series(name, list(known.values()), list(known), note=" (percentiles only)")
                 )
         if series:
             about = (
@@ -154,10 +154,10 @@ def histories(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[Cha
         metric, places = headlines(own[-1])[0], defaultdict(list)
         for record in own[-_MOST_POINTS:]:
             if metric in record.metrics:
-                places[f"{record.hostname} {record.variant or ''}".strip()].append(record)
+                places[record.hostname, record.variant or ""].append(record)
         series = [
             Series(name, [r.ended_at for r in runs], [r.metrics[metric].value for r in runs])
-            for name, runs in places.items()
+            for name, runs in zip(short_names(list(places)), places.values(), strict=True)
         ]
         yield lines(
             (

@@ -147,7 +147,8 @@ def _admission(rows: Rows) -> Floats:
 
 
 def _kv_bytes(prefill: Rows) -> Floats:
-    return np.nan_to_num(prefill.get(KV_MIB, _filled(prefill, 0)), posinf=0).clip(0) * MEBIBYTE
+    sizes: Floats = np.nan_to_num(prefill.get(KV_MIB, _filled(prefill, 0)), posinf=0).clip(0)
+    return sizes * MEBIBYTE
 
 
 def _sending_seconds(prefill: Rows) -> Floats:

@@ -67,8 +67,8 @@ class Table:
     def _write(self, name: str, start: int, values: NDArray[Any]) -> None:
         try:
             if name not in self._columns:
-                file = self._files.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-                self._columns[name] = file, values.dtype
+                new = self._files.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+                self._columns[name] = new, values.dtype
             file, kind = self._columns[name]
             file.seek(start * kind.itemsize)
             values.tofile(file)

@@ -83,7 +83,7 @@ def _two_setups(records: Sequence[Record]) -> Sides | None:
     for record in records:
         own_case = cases[*field_of(record), as_compared(record).case]
         own_case.setdefault(setup_of(record), []).append(record)
-    setups = defaultdict(list)
+    setups: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for own_case in cases.values():
         if len(own_case) > 1:
             for setup, runs in own_case.items():

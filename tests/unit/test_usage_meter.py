@@ -170,15 +170,24 @@ def test_series_stay_bounded_and_nothing_is_lost(node):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "{", '{"user": "x"}', '{"gpus": [0], "usr": "x"}', "[" * 9999, " " * 2**20 + "[]"],
-    ids=range(6),
+    [
+        "",
+        "{",
+        '{"gpus": [0], "start": 1.7e12}',
+        '{"user": "x"}',
+        '{"gpus": [0], "usr": "x"}',
+        "[" * 9999,
+        " " * 2**20 + "[]",
+    ],
+    ids=range(7),
 )
 def test_a_bad_file_is_reported_once_and_hides_no_other(node, text, caplog):
     (node.folder / "bad.json").write_text(text)
-    (node.folder / "good.json").write_text('\ufeff{"gpus": [0], "user": "ann"}\r\n')
+    typed = '{"gpus": [0], "user": "ann", "account": null, "end": "1700000017"}'
+    (node.folder / "good.json").write_text(f"\ufeff{typed}\r\n")
     node.advance(6, 6, 6)
 
-    assert node.values(SECONDS, "user") == {"ann": 12}
+    assert node.values(SECONDS, "user") == {"ann": 11}
     assert node.values("allocation_files_unreadable", "user") == {None: 1}
     assert caplog.text.count("bad.json is ignored") == 1
 

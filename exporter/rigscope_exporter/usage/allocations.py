@@ -13,19 +13,20 @@ from rigscope_exporter.probes.readings import Holder
 _MOST_FILE_BYTES = 1 << 20
 _REREAD_SECONDS = 5  # a file that is changed in place leaves the folder's time as it was
 _Name = Annotated[str, msgspec.Meta(max_length=253)]
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e11)]  # so that milliseconds are refused
 
 log = logging.getLogger(__name__)
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     gpus: list[_Name | int]
-    user: _Name = ""
-    account: _Name = ""
-    slurm_job: _Name | int = ""
-    workload_namespace: _Name = ""
-    workload_pod_name: _Name = ""
-    start: float | None = None
-    end: float | None = None
+    user: _Name | None = None
+    account: _Name | None = None
+    slurm_job: _Name | int | None = None
+    workload_namespace: _Name | None = None
+    workload_pod_name: _Name | None = None
+    start: _Seconds | None = None
+    end: _Seconds | None = None
 
 
 class Allocation(NamedTuple):
@@ -95,7 +96,7 @@ class AllocationFolder:
     def _allocations(self, now: float) -> dict[_Key, Allocation]:
         found = {}
         for entry in (entry for file in self._files.values() for entry in file.entries or ()):
-            holder = Holder(*(str(getattr(entry, label)) for label in Holder._fields))
+            holder = Holder(*(str(getattr(entry, label) or "") for label in Holder._fields))
             end = math.inf if entry.end is None else entry.end
             for gpu in entry.gpus:
                 key = (holder, str(gpu).strip().lower(), entry.start)
@@ -116,7 +117,8 @@ def _read(path: str) -> list[_Entry] | None:
         with open(path, "rb") as file:  # noqa: PTH123
             data = file.read(_MOST_FILE_BYTES + 1)
         if len(data) <= _MOST_FILE_BYTES:
-            found = msgspec.json.decode(data.decode("utf-8-sig"), type=_Entry | list[_Entry])
+            text = data.decode("utf-8-sig")
+            found = msgspec.json.decode(text, type=_Entry | list[_Entry], strict=False)
             return found if isinstance(found, list) else [found]
         reason = "it is larger than 1 MiB"
     except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:

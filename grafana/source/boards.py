@@ -67,7 +67,7 @@ def board(
 
 
 class _Layout:
-    """Puts each panel at the highest place where it fits, so that two can stand beside a tall one."""
+    """Puts each panel at the highest free place, so that two can stand beside a tall one."""
 
     def __init__(self) -> None:
         self._floor = [0] * _COLUMNS

@@ -1,7 +1,6 @@
 """Real Ollama, to runner, to real exporter, to real Prometheus, to its dashboard."""
 
 import json
-import math
 import os
 import re
 import signal

@@ -100,7 +100,9 @@ def _run_samples(record: Record) -> Iterator[Sample]:
     for code, severity in sorted({(f.code, f.severity) for f in record.findings or ()}):
         yield Sample("run_finding", 1, {"code": code, "severity": severity})
     for code, severity, message in _messages(record):
-        yield Sample("run_finding_info", 1, {"code": code, "severity": severity, "message": message})
+        yield Sample(
+            "run_finding_info", 1, {"code": code, "severity": severity, "message": message}
+        )
     yield from _limit_samples("run", record)
     for hostname in sorted(set(record.nodes or [record.hostname])):
         yield Sample("run_node", 1, {"hostname": hostname})

@@ -16,13 +16,13 @@ from grafana.source.panels import (
     graph,
     listing,
 )
-from grafana.source.runs import JOULES, NODE, TOKENS
+from grafana.source.runs import JOULES, NODE, TOKENS, command
 
 _CHOSEN = '{instance="$instance"}'
 _NOT_REPORTED = "Not reported"
 _NO_LATENCY = "No requests, or the engine does not report it"
 _NO_GPUS = "Its GPUs are unknown: give its target the label gpus"
-_NO_SEARCH = "Run rigscope serving --find-max"
+_NO_SEARCH = f"Run: {command('serving --url URL --slo ttft=1s --find-max')}"
 _NOT_LOADED = '(up{on_demand="true"} == 0 and scrape_duration_seconds{on_demand="true"} < 5)'
 _TO_SERVER = (
     "/d/rigscope-servers?var-instance=${__data.fields.Server:percentencode}"
@@ -105,39 +105,43 @@ def _server_table() -> Panel:
             ),
             Column("TTFT p99", row(_percentile("ttft", 0.99, "")), unit="s", width=90),
         ],
-        size=(24, 7),
+        size=(24, 8),
     )
 
 
 def _tiles() -> list[Panel]:
-    tiles = {
-        About(
-            "Room left",
-            "The share of the measured capacity that is not in use. `rigscope serving --find-max` "
-            "measures the capacity.",
-            "percentunit",
-            "Not measured",
-        ): f"clamp_min(1 - {_chosen('load:ratio')}, 0)",
-        About("Output", "Tokens generated, in the last 2 minutes.", TOKENS, _NOT_REPORTED): _chosen(
-            "output_tokens:rate2m"
-        ),
-        About(
-            "First token, p99", "99% of the requests got their first token sooner.", "s", "No data"
-        ): _percentile("ttft", 0.99),
-        About("Time per token", "The mean time for each further token.", "s", "No data"): _chosen(
-            "token_seconds:mean"
-        ),
-        About("Waiting", "Requests in the queue now.", when_empty=_NOT_REPORTED): _chosen(
-            "requests_waiting:sum"
-        ),
-        About(
-            "Energy per token",
-            "The energy of the server's GPUs for each token generated, idle time included. It is "
-            "absent if the GPUs are unknown or shared.",
-            JOULES,
-        ): _chosen("output_token_joules:mean"),
-    }
-    return [figure(about, query) for about, query in tiles.items()]
+    room = "The share of the capacity that is not in use. The table below gives that capacity."
+    energy = (
+        "The energy of the server's GPUs for each token generated, idle time included. "
+        "It is absent if the GPUs are unknown or shared."
+    )
+    # fmt: off
+    tiles = (
+        ("Room left", room, "percentunit", "Not measured",
+         f"clamp_min(1 - {_chosen('load:ratio')}, 0)"),
+        ("Running", "Requests that the server works on now.", "none", _NOT_REPORTED,
+         _chosen("requests_running:sum")),
+        ("Waiting", "Requests in the queue now.", "none", _NOT_REPORTED,
+         _chosen("requests_waiting:sum")),
+        ("First token, p99", "99% of the requests got their first token sooner.", "s", "No data",
+         _percentile("ttft", 0.99)),
+        ("Time per token", "The mean time for each further token.", "s", "No data",
+         _chosen("token_seconds:mean")),
+        ("Output", "Tokens generated, over the last 2 minutes.", TOKENS, _NOT_REPORTED,
+         _chosen("output_tokens:rate2m")),
+        ("KV cache", "The share of the KV cache in use.", "percentunit", _NOT_REPORTED,
+         _chosen("kv_cache_used:ratio")),
+        ("Cache hits", "Prompt tokens that came from the prefix cache.", "percentunit", "No data",
+         _chosen("cache_hits:ratio")),
+        ("GPUs busy", "The mean utilisation of the server's GPUs.", "percentunit", "GPUs unknown",
+         f"avg({_its_gpus('utilization:ratio')})"),
+        ("Energy per token", energy, JOULES, "No data", _chosen("output_token_joules:mean")),
+    )
+    # fmt: on
+    return [
+        figure(About(*about), query, width=4 if place < 6 else 6)
+        for place, (*about, query) in enumerate(tiles)
+    ]
 
 
 def _load() -> list[Panel]:
@@ -149,7 +153,7 @@ def _load() -> list[Panel]:
                 "100% is the highest load at which `rigscope serving --find-max` found the "
                 "server to meet its objectives. That holds for requests like those of the search.",
                 "percent",
-                _NO_SEARCH,
+                "The capacity has not been measured",
             ),
             {"load": f"100 * {_chosen('load:ratio')}", "measured capacity": f"100 * {capacity}"},
         ),
@@ -255,7 +259,8 @@ def _caches() -> list[Panel]:
 
 
 def _search_table() -> Panel:
-    ended = 'max by (subject, case, variant) (server:rigscope_search_timestamp_seconds:max{server="$instance"})'
+    search = _every('search_timestamp_seconds:max{server="$instance"}')
+    ended = f"max by (subject, case, variant) ({search})"
 
     def found(name: str) -> str:
         return f"{ended} ^ 0 * on () group_left () {_chosen(name)}"
@@ -269,7 +274,7 @@ def _search_table() -> Panel:
         ),
         [
             Column("Measured", f"1000 * {ended}", unit="dateTimeFromNow", width=135),
-            Column("Model", label="subject"),
+            Column("Model", label="subject", width=260),
             Column("Case", label="case"),
             Column("Requests at once", found("capacity_concurrency:max"), width=150),
             Column("Rate", found("capacity_requests_per_second:max"), unit="reqps", width=120),
@@ -283,11 +288,12 @@ def build() -> dashboard.Dashboard:
         "Servers",
         "Is my model server coping, and how much room is left?",
         since="now-3h",
-        variables=[variable("instance", "Server", _every("up:bool"))],
+        variables=[variable("instance", "Server", _every("up:bool"), when_none="(none)")],
         rows={
             "": [_server_table()],
-            "Load of $instance": [*_tiles(), *_load()],
+            "Server $instance": [*_tiles(), _search_table()],
+            "Load": _load(),
             "Latency": _latencies(),
-            "Caches, GPUs and energy": [*_caches(), _search_table()],
+            "Caches, GPUs and energy": _caches(),
         },
     )

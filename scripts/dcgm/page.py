@@ -19,7 +19,8 @@ It can run beside dcgm-exporter.
 4. Change any query that names dcgm-exporter's `job`, or its port in `instance`. Those two labels \
 are now those of rigscope's exporter.
 
-The rules run every 30 s, which is dcgm-exporter's default interval. They cover NVIDIA's GPUs only. \
+The rules run every 30 s, which is dcgm-exporter's default interval. \
+They cover NVIDIA's GPUs only. \
 They were tested on stand-in GPUs, and never beside a real dcgm-exporter.
 
 ## Labels

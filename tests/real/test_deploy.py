@@ -37,7 +37,9 @@ def test_the_rules_name_only_metrics_that_exist():
     text = "".join(path.read_text() for path in REPOSITORY.glob("prometheus/rules/*.yml"))
 
     assert [
-        name for name in re.findall(r"(?<!:)\brigscope_(?:bench_)?(\w+)", text) if f"`{name}`" not in reference
+        name
+        for name in re.findall(r"(?<!:)\brigscope_(?:bench_)?(\w+)", text)
+        if f"`{name}`" not in reference
     ] == []
 
 

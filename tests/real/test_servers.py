@@ -1,4 +1,4 @@
-"""The Servers dashboard, on a real Prometheus that scrapes a real llama-server and a stand-in vLLM."""
+"""The Servers dashboard, with a real Prometheus, a real llama-server and a stand-in vLLM."""
 
 import re
 
@@ -23,14 +23,19 @@ def shown(prometheus, instance, title, legend=None):
     """A panel's values in the last minutes, as one list."""
     (target,) = (t for t in PANELS[title]["targets"] if legend in {None, t.get("legendFormat")})
     found = prometheus.recent(expand(target["expr"], {"instance": instance}))
-    return [float(value) for series in found for _, value in series["values"]]
+    numbers = (float(value) for series in found for _, value in series["values"])
+    return [number for number in numbers if number >= 0]  # an empty panel has a placeholder
 
 
 def states(prometheus):
     table = PANELS["All servers"]
     words = dict(re.findall(r"'(\d)': \{[^}]*'text': '● ([^']+)'", str(table["fieldConfig"])))
     rows = prometheus.query(table["targets"][0]["expr"])
-    return {row["metric"]["instance"]: words[row["value"][1]] for row in rows}
+    return {
+        row["metric"]["instance"]: words[row["value"][1]]
+        for row in rows
+        if row["value"][1] in words
+    }
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +72,7 @@ def test_the_real_llama_server_under_load_shows(rig):
     eventually(lambda: prometheus.query(counted))
     # Prometheus extrapolates a rate by up to one interval, which is much in so short a time.
     in_window = pytest.approx(sent / WINDOW_SECONDS, rel=0.3)
-    eventually(lambda: shown(prometheus, instance, "Output")[-1] == in_window)
+    eventually(lambda: shown(prometheus, instance, "Output")[-1:] == [in_window])
     assert max(shown(prometheus, instance, "Requests", "running")) == 1  # it has one slot
     assert max(shown(prometheus, instance, "Requests", "waiting")) == 2
     assert 0 < max(shown(prometheus, instance, "Load against capacity", "load")) <= 100 * 3 / 2
@@ -84,10 +89,14 @@ def test_every_query_has_data_for_a_server_that_reports_everything(rig):
             title
             for title, panel in PANELS.items()
             for target in panel["targets"]
-            if not prometheus.query(expand(target["expr"], {"instance": vllm}))
+            if not any(
+                float(series["value"][1]) >= 0
+                for series in prometheus.query(expand(target["expr"], {"instance": vllm}))
+            )
         ]
 
-    eventually(lambda: not empty_panels())
+    # Its search was for a concurrency, so the column of the rate is empty.
+    eventually(lambda: empty_panels() == ["Measured capacity"])
     assert shown(prometheus, vllm, "Room left")[-1] == 1 - (12 + 3) / 20
     assert states(prometheus)[vllm] == "requests wait"
 

@@ -112,7 +112,7 @@ def test_a_server_that_never_gets_ready_is_stopped_and_there_is_no_winner(write,
 
 
 def test_a_spent_budget_can_be_resumed_and_the_gate_fails_a_worse_second(write):
-    path = write("--start-ms=600", {"tokens": [8, 2]}, **BY_LENGTH)
+    path = write("--start-ms=1000", {"tokens": [8, 2]}, **BY_LENGTH)
 
     first = tune(path, "--budget=1", "--fail-if-worse", status=1)
     second = tune(path, "--resume", "--fail-if-worse", status=1)

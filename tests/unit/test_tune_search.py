@@ -85,6 +85,12 @@ def test_a_space_too_large_is_sampled_within_the_budget_and_can_be_resumed():
     assert search.standings.order[0] == known_best(2)
 
 
+def test_a_short_budget_still_tries_a_second_setting():
+    _, trials = simulate(lambda _: 1, CALM, 0, space=Space((2,)), budget=2.5)
+
+    assert [trial.candidate for trial in trials] == [(0,), (1,)]
+
+
 def test_crashes_are_tried_once_and_the_search_goes_on():
     search, trials = simulate(lambda c: None if c[0] % 2 == 0 else 1.3 ** sum(c), CALM, 0)
 

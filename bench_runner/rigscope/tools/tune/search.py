@@ -51,7 +51,10 @@ class Search:
         """They end when the search is settled, or the next trial would not fit in the budget."""
         for pick in self._wanted():
             own = [trial.seconds for trial in self._trials if trial.candidate == pick.candidate]
-            if (statistics.median(own) if own else self._usual_seconds()) > self._seconds_left():
+            needed = statistics.median(own) if own else self._usual_seconds()
+            if len(self._trials) == 1:  # one trial compares nothing, so a second is worth the risk
+                needed = 0
+            if needed > self._seconds_left():
                 return
             yield pick
 
@@ -76,7 +79,8 @@ class Search:
             yield Pick(untried[0] if fit_all else self._promising(untried), number)
             usual, left = self._usual_seconds(), self._seconds_left()
             can_finish = (len(untried) + _LEAST_TRIALS) * usual <= left
-            if left < min(_RACE_SHARE * seconds, _RACE_TRIALS * usual) and not can_finish:
+            is_late = left < min(_RACE_SHARE * seconds, _RACE_TRIALS * usual)
+            if is_late and not can_finish and len(self._trials) > 1:
                 return
 
     def _promising(self, untried: list[Candidate]) -> Candidate:

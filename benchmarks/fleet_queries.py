@@ -116,7 +116,9 @@ def time_queries(prometheus: Any, name: str) -> Iterator[bool]:
         if medians:
             seconds, rows = map(max, zip(*medians, strict=True))
             title = f"{name}: {panel['title']} ({rows} rows), s"
-            yield check(title, seconds, _MOST_QUERY_SECONDS) and rows > 0
+            # The replayed counters stand still, so a graph of their rates may be empty.
+            has_data = rows > 0 or panel["type"] == "timeseries"
+            yield check(title, seconds, _MOST_QUERY_SECONDS) and has_data
 
 
 def main() -> None:

@@ -133,7 +133,8 @@ groups:
             "address", "$1", "hostname", "(.*)")
 
       # The newest search of the server's model on its host. A server that does not name its model
-      # gets a search only if its host has one server, and searches of one model.
+      # gets a search only if its host has one server, and searches of one model. A search does not
+      # say which engine it measured, so two engines with one model get none.
       - record: server:rigscope_search_timestamp_seconds:max
         expr: |
           topk by (server) (1, max by (server, instance, hostname, subject, case, variant) (
@@ -148,6 +149,8 @@ groups:
               count by (hostname) (case:rigscope_search_timestamp_seconds:max) == 1
             )
           ))
+          unless on (server) (server:rigscope_server:info and on (hostname, model_name) count by (hostname, model_name) (
+            group by (hostname, model_name, engine) (server:rigscope_server:info{engine!=""})) > 1)
 
       # The load that the search found the server to handle, as requests at once or each second.
       - record: server:rigscope_capacity_concurrency:max

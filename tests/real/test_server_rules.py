@@ -182,6 +182,9 @@ def test_load_is_compared_with_the_newest_search_of_that_model_on_that_host(tmp_
         | server("unclear:80", "TGI")
         | search("unclear", "x", 1, max_concurrency_meeting_slo=5)
         | search("unclear", "y", 1, max_concurrency_meeting_slo=5)
+        | server("engines:80")
+        | server("engines:81", "SGLang")
+        | search("engines", "llama", 1, max_concurrency_meeting_slo=5)
         | server("unmeasured:80")
     )
 

@@ -64,8 +64,14 @@ def test_the_real_llama_server_under_load_shows(rig):
     instance = llama.url.removeprefix("http://")
     eventually(lambda: states(prometheus).get(instance) == "idle")
 
-    load = "--concurrency 3 --duration 5 --prompt-tokens 16 --output-tokens 8 --warmup 0"
-    rows = rows_of(serve(llama, load))
+    load = "--concurrency 3 --duration 4 --prompt-tokens 16 --output-tokens 8 --warmup 0"
+    rows = []
+
+    def shows_the_queue():  # a scrape may come just when a request has ended
+        rows.extend(rows_of(serve(llama, load)))
+        return 2 in shown(prometheus, instance, "Requests", "waiting")
+
+    eventually(shows_the_queue, 90)
 
     sent = sum(row["output_tokens"] for row in rows)
     counted = f'llamacpp:tokens_predicted_total{{instance="{instance}"}} == {sent}'

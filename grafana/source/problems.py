@@ -99,4 +99,9 @@ def problem_table(nodes: str, size: tuple[int, int], names: str = NAMES) -> Pane
 
 
 def _first_sentence(text: str) -> str:
-    return text.partition(". ")[0].removesuffix(".").replace("`", "")
+    return (
+        text.partition(". ")[0]
+        .removesuffix(".")
+        .replace("`rigscope ", command(""))
+        .replace("`", "")
+    )

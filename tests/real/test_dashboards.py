@@ -29,7 +29,10 @@ pytestmark = pytest.mark.xdist_group("dashboards")
 # These are empty while all is well. The tests of faults fill them.
 OF_FAULTS = {"XID errors", "Findings", "Firing alerts", "Nodes that differ", "Idle jobs now"}
 # No run in the rig can have these: it trains on the CPU, and one value has no interval.
-UNMEASURED = ("peak_vram_bytes", "rigscope_run_finding", 'stat="ci_high"')
+UNMEASURED = (
+    *("peak_vram_bytes", "bench_gpu_utilization_ratio", "projected_energy_joules"),
+    *("rigscope_run_finding", 'stat="ci_high"'),
+)
 FIRST_SCREEN_ROWS = 20
 
 

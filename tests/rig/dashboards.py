@@ -32,6 +32,7 @@ def variables_of(dashboard, prometheus, **chosen):
             query = expand(variable["query"], values)
             query = re.fullmatch(r"label_values\((.+), \w+\)|query_result\((.+)\)", query)
             options = sorted(s["metric"][name] for s in prometheus.query(query[1] or query[2]))
+            options = options or [""]  # as for a run on a machine that has no exporter
             assert chosen.get(name, options[0]) in options
             values[name] = chosen.get(name, variable.get("allValue") or options[0])
     return values

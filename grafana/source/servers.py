@@ -80,7 +80,7 @@ def _server_table() -> Panel:
         About(
             "All servers",
             f"Up to {MOST_ROWS} model servers, worst first. Click one to see it below. "
-            "Load is a share of the capacity that `rigscope serving --find-max` measured.",
+            "Load is a share of the capacity that `--find-max` measured.",
             when_empty="No servers: add one to prometheus/targets/servers.yml",
         ),
         [
@@ -150,7 +150,7 @@ def _load() -> list[Panel]:
         graph(
             About(
                 "Load against capacity",
-                "100% is the highest load at which `rigscope serving --find-max` found the "
+                "100% is the highest load at which `--find-max` found the "
                 "server to meet its objectives. That holds for requests like those of the search.",
                 "percent",
                 "The capacity has not been measured",

@@ -72,7 +72,7 @@ def _play(folder: Path) -> None:
         give_out_gpus(shared)
         hot.allocate("job", range(8), user="carol", account="vision", slurm_job="4713")
         _say(f"1. Started {', '.join(node.name for node in nodes)}. They run benchmarks.")
-        run_everything(nodes, folder, serving_seconds=2)
+        run_everything(nodes, folder, seconds=2, repeats=7)
         with pacer(folder, "--itl-ms", 20, "--ttft-ms", 100) as searched:
             shared.run("serving", "--url", searched.url, *_SEARCH.split())
         _say(f"2. A job runs on {hot.name} for {_JOB_SECONDS} s. Soon its GPU 3 overheats.")

@@ -3,7 +3,7 @@
 from grafana.source.panels import BAD, DEVICE, FIGURE, WARNING, About, Panel, graph, timeline
 from grafana.source.queries import first_of, here, labelled, rate_here, renamed
 
-NO_GPU, NO_HCA = "No GPU on this node", "No RDMA adapter on this node"
+NO_GPU, NO_HCA = "No GPU was found", "No RDMA adapter was found"
 PORT = "{{device}}/{{port}}"
 _CPU = "host_cpu_seconds_total"
 _CALM = "#2F4F3A"

@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import dashboard
 
 from grafana.source import hardware, machine
-from grafana.source.boards import board, node_variables, run_regions
+from grafana.source.boards import board, exporter_variable, run_regions, variable
 from grafana.source.limits import LIMIT, case_advice, case_limits
 from grafana.source.panels import About, Column, Panel, listing
 from grafana.source.problems import ALL_NODES, problem_table
@@ -143,7 +143,9 @@ def build() -> dashboard.Dashboard:
         _baselines(),
         run_table(machine.RUNS, not_run("baseline")),
     ]
+    # It is read again at each refresh, as Grafana may be opened before the first scrape.
+    variables = [variable("hostname", "Node", "rigscope_host_info"), exporter_variable()]
     question = "Is this machine healthy, how fast is it, and what can be tried next?"
     return board(
-        "Home", question, since="now-15m", variables=node_variables(), rows={"": panels}
+        "Home", question, since="now-15m", variables=variables, rows={"": panels}
     ).annotation(run_regions())

@@ -55,11 +55,13 @@ with measure("my-model", flops_per_sample=1e6, case={"batch": 32}, push=sys.argv
 """
 
 
-def run_everything(nodes, folder, serving_seconds=0.2):
+def run_everything(nodes, folder, seconds=0.2, repeats=2):
     """Real runs of every kind on a stand-in fleet, for its dashboards."""
     first, second, laptop = nodes
     for node in nodes:
-        node.run("baseline", "--seconds=0.5", "--repeats=2", "--device=cpu")
+        node.run(
+            "baseline", f"--seconds={max(seconds, 0.5)}", f"--repeats={repeats}", "--device=cpu"
+        )
     with FakeOllama() as ollama:
         ollama.describe_layers(width=10_000)
         ollama.size_vram = SIZE
@@ -71,7 +73,7 @@ def run_everything(nodes, folder, serving_seconds=0.2):
     for variant, token_ms, load in (*sweeps, ("tp8", 8, "--rate 20 100")):
         with pacer(folder, "--itl-ms", token_ms, "--ttft-ms", 8 * token_ms) as server:
             flags = f"{load} --output-tokens 16 --slo e2e=1min --warmup 0 --gpus 0,1"
-            flags += f" --duration {serving_seconds} --model-config {write_model_config(folder)}"
+            flags += f" --duration {seconds} --model-config {write_model_config(folder)}"
             first.run("serving", "--url", server.url, "--variant", variant, *flags.split())
     own = {"RIGSCOPE_HOSTNAME": laptop.name, "RIGSCOPE_DATA_DIR": str(laptop.data_dir)}
     loop = [sys.executable, "-c", _OWN_LOOP, laptop.url]

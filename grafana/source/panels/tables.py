@@ -191,8 +191,9 @@ def _style(column: Column) -> dict[str, Any]:
 def _mappings(column: Column) -> list[Any]:
     meanings, mappings = dict(column.meanings or {}), []
     if not column.label:
-        meanings[str(ABSENT)] = ("-", QUIET)
-        dash = {"match": "nan", "result": {"text": "-", "color": QUIET}}
+        colour = "transparent" if column.has_bar else QUIET
+        meanings[str(ABSENT)] = ("-", colour)
+        dash = {"match": "nan", "result": {"text": "-", "color": colour}}
         mappings.append({"type": "special", "options": dash})
     for pattern, text in (column.patterns or {}).items():
         options = {"pattern": f"^({pattern})$", "result": {"text": text}}

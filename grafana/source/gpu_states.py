@@ -37,11 +37,12 @@ STATES_HELP = (
 def gpu_states(nodes: str) -> str:
     """A series for each GPU, with the labels `instance` and `gpu`. Its value is a key of STATES."""
 
-    def gpus(metric: str, more: str = 'gpu!=""') -> str:
+    def gpus(metric: str, more: str = "") -> str:
         return f"rigscope_{metric}{{{nodes}, {more}}}"
 
     def problem(severity: str) -> str:
-        return gpus("health_problem", f'gpu!="", severity="{severity}"')
+        found = gpus("health_problem", f'severity="{severity}"')
+        return f"({found} unless on (gpu) vector(1))"  # it drops those without the label
 
     idle = f"min by (instance, gpu) ({gpus('gpu_allocation_idle_seconds')}) >= {IDLE_SECONDS}"
     # This also finds a holder whose processes are not visible.

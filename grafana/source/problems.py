@@ -16,7 +16,7 @@ from grafana.source.queries import HERE, NAMES, labelled, renamed, with_hostname
 from grafana.source.runs import NODE, command
 from rigscope_exporter.health.table import CHECKS
 
-ALL_NODES = 'instance!=""'
+ALL_NODES = 'instance=~".*"'  # with !="", Prometheus would list every series that it has
 _LEVELS = {"2": ("● critical", BAD), "1": ("● warning", WARNING), "0": ("● healthy", GOOD)}
 
 

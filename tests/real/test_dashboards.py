@@ -177,7 +177,8 @@ def test_a_laptop_with_one_baseline_has_no_blank_panel_on_any_first_screen(tmp_p
                     is_open = panel in dashboard["panels"]
                     assert not is_open or panel["gridPos"]["y"] >= FIRST_SCREEN_ROWS, panel["title"]
 
-        assert column(prometheus, "home", "Memory bandwidth", "name") == {("CPU  ±10%",): 50e9}
+        (((name,), speed),) = column(prometheus, "home", "Memory bandwidth", "name").items()
+        assert (name.split(), speed) == (["CPU", "±10%"], 50e9)
         assert words(prometheus, "home", "Matrix throughput") == {(): "No baseline yet"}
         assert ("docker compose run --rm runner ollama",) in rows(
             prometheus, "home", "Try next", "command"

@@ -26,8 +26,11 @@ from tests.rig.workloads import run_everything
 
 pytestmark = pytest.mark.xdist_group("dashboards")
 
-# These are empty while all is well. The tests of faults fill them.
-OF_FAULTS = {"XID errors", "Findings", "Firing alerts", "Nodes that differ", "Idle jobs now"}
+# These are empty while all is well, or for the first minute. Other tests fill them.
+TESTED_BELOW = {
+    *("XID errors", "Findings", "Firing alerts", "Nodes that differ"),
+    *("Idle jobs now", "Free GPUs"),
+}
 # No run in the rig can have these: it trains on the CPU, and one value has no interval.
 UNMEASURED = (
     *("peak_vram_bytes", "bench_gpu_utilization_ratio", "projected_energy_joules"),
@@ -148,7 +151,7 @@ def test_every_query_gives_figures(rig, name):
             (panel["title"], target["refId"])
             for panel in panels_of(DASHBOARDS[name])
             for target in panel["targets"]
-            if not has_figures(target) and panel["title"] not in OF_FAULTS
+            if not has_figures(target) and panel["title"] not in TESTED_BELOW
         ]
 
     with suppress(AssertionError):  # on a busy machine, a scrape may just have timed out

@@ -26,7 +26,7 @@ from tests.rig.fleet import Node, give_out_gpus, stand_in_driver
 from tests.rig.processes import eventually, http
 from tests.rig.servers import real_prometheus
 
-_INTERVAL_SECONDS, _ROUNDS, _USERS = 30, 3, 100
+_INTERVAL_SECONDS, _ROUNDS, _PASSES, _USERS = 30, 3, 3, 100
 _MOST_QUERY_SECONDS, _MOST_RULE_SECONDS = 1, 5
 
 
@@ -102,7 +102,7 @@ def time_rules(prometheus: Any) -> bool:
 
 
 def time_queries(prometheus: Any, name: str) -> Iterator[bool]:
-    """Each query's time is the median of three, because rules and scrapes run meanwhile."""
+    """Medians of several passes, because rules and garbage collection slow some seconds."""
     values = variables_of(DASHBOARDS[name], prometheus, price="2")
 
     def timed(target: dict[str, Any]) -> tuple[float, int]:
@@ -111,14 +111,15 @@ def time_queries(prometheus: Any, name: str) -> Iterator[bool]:
         found = prometheus.query(query) if is_instant else prometheus.recent(query, 3600, 15)
         return time.monotonic() - started, len(found)
 
-    for panel in panels_of(DASHBOARDS[name]):
-        medians = [sorted(timed(t) for _ in range(3))[1] for t in panel.get("targets", ())]
-        if medians:
-            seconds, rows = map(max, zip(*medians, strict=True))
-            title = f"{name}: {panel['title']} ({rows} rows), s"
-            # The replayed counters stand still, so a graph of their rates may be empty.
-            has_data = rows > 0 or panel["type"] == "timeseries"
-            yield check(title, seconds, _MOST_QUERY_SECONDS) and has_data
+    panels = [panel for panel in panels_of(DASHBOARDS[name]) if panel.get("targets")]
+    passes = [[list(map(timed, panel["targets"])) for panel in panels] for _ in range(_PASSES)]
+    for panel, *timings in zip(panels, *passes, strict=True):
+        medians = [sorted(of_query)[_PASSES // 2] for of_query in zip(*timings, strict=True)]
+        seconds, rows = map(max, zip(*medians, strict=True))
+        # The replayed counters stand still, so a graph of their rates may be empty.
+        has_data = rows > 0 or panel["type"] == "timeseries"
+        title = f"{name}: {panel['title']} ({rows} rows), s"
+        yield check(title, seconds, _MOST_QUERY_SECONDS) and has_data
 
 
 def main() -> None:

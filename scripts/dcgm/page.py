@@ -20,7 +20,7 @@ It can run beside dcgm-exporter.
 are now those of rigscope's exporter.
 
 The rules run every 30 s, which is dcgm-exporter's default interval. \
-They cover NVIDIA's GPUs only. \
+They cover NVIDIA's GPUs only, and [cost much more](fleet.md#size) than the other rules. \
 They were tested on stand-in GPUs, and never beside a real dcgm-exporter.
 
 ## Labels

@@ -54,7 +54,7 @@ def _tiles() -> list[Panel]:
     # A state that no GPU is in has the count 0, but only if there are GPUs. The sum is in the
     # order of its left side.
     zeros = " or ".join(labelled("vector(0)", name=state) for state in STATES)
-    any_gpu = f"rigscope_gpu_up and on (instance) ({_CHOSEN})"
+    any_gpu = f'rigscope_gpu_up{{gpu="0"}} and on (instance) ({_CHOSEN})'
     counts = f'({zeros}) + (count_values("name", {_GPUS}) or {zeros}) and on () ({any_gpu})'
     for state, (name, _) in STATES.items():
         counts = f'label_replace({counts}, "name", "{name}", "name", "{state}")'
@@ -94,7 +94,7 @@ def _grid() -> Panel:
         },
     )
     cells = (
-        f"{gpu_states(ALL_NODES)} or {labelled(health, gpu='-1')} or {labelled(health, gpu='-2')}"
+        f"{labelled(health, gpu='-1')} or {labelled(health, gpu='-2')} or ({gpu_states(ALL_NODES)})"
     )
     about = About(
         "Nodes and their GPUs",
@@ -149,7 +149,8 @@ def _slow_baseline(metric: str, what: str) -> str:
 
 def _odd_ones() -> Panel:
     odd = (
-        _minority("rigscope_gpu_info", "driver", "GPU driver"),
+        # A node's GPUs share their driver.
+        _minority('rigscope_gpu_info{gpu="0"}', "driver", "GPU driver"),
         _minority("rigscope_hca_info", "firmware", "HCA firmware"),
         _slow_baseline("memory_bandwidth_bytes_per_second", "Bandwidth"),
         _slow_baseline("matmul_flops_per_second", "Matrix speed"),

@@ -47,16 +47,18 @@ def gpu_states(nodes: str) -> str:
     idle = f"min by (instance, gpu) ({gpus('gpu_allocation_idle_seconds')}) >= {IDLE_SECONDS}"
     # This also finds a holder whose processes are not visible.
     holds_memory = gpus("health_notice", 'check="gpu_memory_held_idle"')
-    peak = gpus("gpu_utilization_peak_ratio")
-    states = {
-        CRITICAL: f"{problem('critical')} or {gpus('gpu_up')} == 0",
+    known = {
+        CRITICAL: problem("critical"),
         WARNED: problem("warning"),
         HELD_IDLE: f"{idle} or {holds_memory}",
-        BUSY: f"{gpus('gpu_allocation_info')} or {peak} >= {IDLE_UTILIZATION}",
-        FREE: f"{peak} or {gpus('gpu_mig_enabled')} == 1",
-        NOT_KNOWN: gpus("gpu_up"),
+        BUSY: gpus("gpu_allocation_info"),
+        FREE: gpus("gpu_mig_info"),  # it has no utilisation
     }
-    return first_of("instance, gpu", states)
+    # Each metric is read once, which matters on a large fleet.
+    works = f"{gpus('gpu_utilization_peak_ratio')} >= bool {IDLE_UTILIZATION}"
+    silent = f"{CRITICAL} - {CRITICAL - NOT_KNOWN} * {gpus('gpu_up')}"
+    rest = f"{FREE} + {BUSY - FREE} * ({works}) or {silent}"
+    return f"{first_of('instance, gpu', known)} or max by (instance, gpu) ({rest})"
 
 
 def with_owner(query: str) -> str:

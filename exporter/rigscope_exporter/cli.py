@@ -26,6 +26,7 @@ from rigscope_exporter.web.security import WebSecurity, load_web_security
 _FIRST_READING_SECONDS = 1.0
 _SHUTDOWN_SECONDS = 1.0
 _IDLE_SECONDS = 330.0
+_OBJECTS_BETWEEN_COLLECTIONS = 5000  # more than a scrape needs at once
 _OPEN_FILES = 10_240  # so that idle connections cannot use up the files that the probes need
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ async def _serve_until_signal(config: Config, security: WebSecurity) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with serving(config, security):
         gc.freeze()  # objects made at start-up are never freed, so the collector can skip them
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         await stopping.wait()
 
 

@@ -21,7 +21,6 @@ from typing import Any, Generic, TypeVar
 _Sent = TypeVar("_Sent")
 _Received = TypeVar("_Received")
 
-_PARENT_CHECK_SECONDS = 1.0
 _REST_OF_MESSAGE_SECONDS = 1.0  # the shortest wait for a message that has begun to arrive
 
 
@@ -109,7 +108,9 @@ def parent_pid() -> int:
     return int(sys.argv[1])
 
 
-def connect_to_parent(is_parent_alive: Callable[[], bool] | None = None) -> Channel[Any, Any]:
+def connect_to_parent(
+    is_parent_alive: Callable[[], bool] | None = None, check_seconds: float = 1.0
+) -> Channel[Any, Any]:
     """In a child. When the parent ends, `receive` raises EOFError and `send` raises OSError."""
     end = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:  # noqa: PTH123 - it is no path of the user's
@@ -119,7 +120,7 @@ def connect_to_parent(is_parent_alive: Callable[[], bool] | None = None) -> Chan
     # Processes that the parent forked keep its end open, so end-of-file may never come by itself.
     def watch_parent() -> None:
         while is_alive():
-            time.sleep(_PARENT_CHECK_SECONDS)
+            time.sleep(check_seconds)
         with suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)
 

@@ -1,5 +1,6 @@
 """Reads one probe's devices each interval. A device that is slow or hangs delays no other."""
 
+import math
 import queue
 import threading
 import time
@@ -123,8 +124,12 @@ class Poller:
         """Reads now, and with `slow` the slow values too."""
         self._commands.put("refresh" if slow else "refresh_fast")
 
-    def run(self) -> None:
-        """Publishes a report each interval until stopped, whatever the devices do."""
+    def run(self, origin: float) -> None:
+        """Publishes a report each interval until stopped, whatever the devices do.
+
+        After the first, reports come whole intervals after `origin`, on the monotonic clock.
+        Probes that read one right after another find the CPU awake and its caches warm.
+        """
         discovery = _CallThread(f"{self._probe.name} discovery", self._discover)
         due = time.monotonic()
         while (command := self._next_command(due)) != "stop":
@@ -133,7 +138,8 @@ class Poller:
                 for reader in self._readers.values():
                     reader.slow_due = 0.0
             elif command is None:
-                due = max(due, now - self._interval / 2) + self._step_seconds()  # with no drift
+                passed = round((now - origin) / self._interval)
+                due = origin + (passed + self._step_intervals()) * self._interval
             wait_seconds = min(self._interval / 2, 1.0)
             period = min(self._slow_seconds, _DISCOVERY_SECONDS_MAX)
             if now - self._asked_at >= period and discovery.request():
@@ -145,14 +151,14 @@ class Poller:
         for reader in self._readers.values():
             reader.close()
 
-    def _step_seconds(self) -> float:
+    def _step_intervals(self) -> int:
         """With nothing that changes quickly, report only often enough not to look hung."""
         reason, readers = self._found[0], self._readers.values()
         is_read = reason == "ok" and not any(reader.is_due for reader in readers)
         if reason != "no_device" and (self._probe.has_fast_readings or not is_read):
-            return self._interval
+            return 1
         settings = self._probe.settings
-        return max(self._interval, min(settings.silent_seconds, settings.slow_seconds) / 2)
+        return math.ceil(min(settings.silent_seconds, settings.slow_seconds) / 2 / self._interval)
 
     def _next_command(self, due: float) -> str | None:
         try:

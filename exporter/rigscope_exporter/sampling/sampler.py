@@ -17,7 +17,7 @@ from rigscope_exporter.sampling.supervisor import Supervisor
 
 SILENT = "does not answer"
 _HUNG = "The driver does not answer. Look for its errors in `dmesg`. A reboot may be needed."
-_STAGGER_SECONDS = 0.004  # probes that read at the same moment waste time competing for the GIL
+_STAGGER_SECONDS = 0.002  # probes that read at the same moment waste time competing for the GIL
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Sampler:
 
     def __enter__(self) -> Self:
         for poller in self._pollers:
-            threading.Thread(target=poller.run, daemon=True).start()
+            threading.Thread(target=poller.run, args=[time.monotonic()], daemon=True).start()
             time.sleep(_STAGGER_SECONDS)
         return self
 

@@ -21,7 +21,7 @@ class Supervisor:
     """The same interface as Poller, for a probe that must be isolated."""
 
     def __init__(self, probe: Probe, publish: Callable[[Report], None]) -> None:
-        self._start = Start(type(probe), probe.settings)
+        self._probe = probe
         self._frozen_seconds = _FROZEN_SECONDS + probe.settings.interval_seconds
         self._pass_on = publish
         self._devices: list[Reading] = []
@@ -38,13 +38,13 @@ class Supervisor:
             with suppress(OSError):  # the worker is frozen, or is being replaced
                 worker.send(Refresh(slow), timeout_seconds=0)
 
-    def run(self) -> None:
+    def run(self, origin: float) -> None:
         while True:
             try:
-                self._run_worker()
+                self._run_worker(Start(type(self._probe), self._probe.settings, origin))
             except (OSError, msgspec.DecodeError) as error:
                 self._publish(Report("error", f"Its worker failed: {error}", time.monotonic()))
-            if self._stopping.wait(self._start.settings.waits.worker_restart_seconds):
+            if self._stopping.wait(self._probe.settings.waits.worker_restart_seconds):
                 return
 
     def _publish(self, report: Report) -> None:
@@ -59,11 +59,11 @@ class Supervisor:
             report = msgspec.structs.replace(report, devices=down)
         self._pass_on(report)
 
-    def _run_worker(self) -> None:
+    def _run_worker(self, start: Start) -> None:
         worker: Child[Start | Refresh, bytes] = Child(_WORKER_MODULE, shares_stderr=True)
         with closing(worker):
             try:
-                worker.send(self._start)
+                worker.send(start)
                 self._worker = worker
                 self._pass_on_reports(worker)
                 if not self._stopping.is_set():

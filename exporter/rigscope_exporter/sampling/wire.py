@@ -20,6 +20,7 @@ class Start(NamedTuple):
 
     probe_class: type[Probe]
     settings: ProbeSettings
+    origin: float  # see `Poller.run`
 
 
 class Refresh(NamedTuple):

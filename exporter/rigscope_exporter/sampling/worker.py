@@ -35,12 +35,12 @@ def _run(start: Start, channel: Channel[bytes, Refresh]) -> None:
 
     poller = Poller(start.probe_class(start.settings), publish)
     threading.Thread(target=_follow_orders, args=[channel, poller], daemon=True).start()
-    poller.run()
+    poller.run(start.origin)
 
 
 def main() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what the driver prints goes to the log
-    channel = connect_to_parent()
+    channel = connect_to_parent(check_seconds=5)  # each wake-up adds to the exporter's cost
     with suppress(EOFError):
         if isinstance(start := channel.receive(), Start):
             _run(start, channel)

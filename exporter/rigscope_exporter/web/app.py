@@ -80,6 +80,7 @@ class _Views:
         self._gzip = PrefixGzip()
         self._monitor = Monitor(config.probe_settings())
         self._usage = UsageMeter(config.probe_settings(), config.path_allocations)
+        self._scraped_at = 0.0
         self._usage_timer: asyncio.TimerHandle | None = None
 
     async def healthy(self, _: web.Request) -> web.Response:
@@ -90,6 +91,7 @@ class _Views:
         results = self._archive.window.exposition
         states = self._states()
         deployments = deployment_series(self._archive.deployments.current(), time.time())
+        self._scraped_at = time.monotonic()
         health = health_series(self._monitor.update(states))
         # While scrapes come at every reading, the timer need not wake the process as well.
         self._count_usage(states, 1.2 * self._config.sample_interval)
@@ -142,10 +144,14 @@ class _Views:
     async def watch_health(self, _: web.Application) -> AsyncIterator[None]:
         """Stores events and follows counters even while nobody scrapes."""
 
+        period = self._config.probe_settings().slow_seconds / 2
+
         async def watch() -> None:
             while True:
                 self._monitor.update(self._states())
-                await asyncio.sleep(self._config.probe_settings().slow_seconds / 2)
+                await asyncio.sleep(period)
+                while (left := self._scraped_at + period - time.monotonic()) > 0:
+                    await asyncio.sleep(left)
 
         task = asyncio.create_task(watch())
         yield

@@ -12,7 +12,7 @@ from rigscope_exporter.probes.gpu.nvidia.calls import optional
 from rigscope_exporter.probes.gpu.xid_actions import xid_action
 from rigscope_exporter.probes.readings import Sample
 
-_WAIT_MILLISECONDS = 5000
+_WAIT_MILLISECONDS = 60_000  # an event ends the wait at once; only closing takes this long
 _RETRY_SECONDS = 1.0
 
 

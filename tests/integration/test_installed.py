@@ -22,6 +22,7 @@ from tests.rig import pdrun
 from tests.rig.exporter import a_record
 from tests.rig.pacer import pacer
 from tests.rig.processes import REPOSITORY, eventually, free_port, http, rigscope, running
+from tests.unit.test_import import VLLM
 
 # One Python runs every command, so that the large libraries are imported only once.
 RUN_ALL = """
@@ -156,6 +157,7 @@ def test_the_exporter_and_every_command_work(installed, tmp_path, fake_ollama, m
     pdrun.make(tmp_path / "pd", 50, 0, 30, 2, "0.5.12", "kv_transfer", 0)
     (tmp_path / "server.json").write_text('{"model": "llama"}')
     (tmp_path / "suite.yml").write_text("benchmarks: [{kind: watch, options: {command: 'true'}}]")
+    (tmp_path / "vllm.json").write_text(json.dumps(VLLM))
     exporter = [installed / "rigscope-exporter", f"--web.listen-address={address}"]
 
     with running(exporter, tmp_path / "log"), pacer(tmp_path) as server:
@@ -179,6 +181,9 @@ def test_the_exporter_and_every_command_work(installed, tmp_path, fake_ollama, m
             "export": "--output runs.parquet",
             "recommend": "",
             "push": "",
+            "import": "vllm.json",
+            "tune": "--help",
+            "usage": "--help",
             "completion": "zsh",
         }
         assert uses.keys() == COMMANDS.keys()

@@ -21,7 +21,12 @@ _MACHINES = {  # vendor, product, DMI's chassis type
     "vm": ("Amazon EC2", "g4dn.xlarge", 1),
 }
 _MEMORY_GIB = {
-    "MemTotal": 64, "MemFree": 48, "MemAvailable": 56, "Cached": 8, "Active": 8, "Inactive": 4,
+    "MemTotal": 64,
+    "MemFree": 48,
+    "MemAvailable": 56,
+    "Cached": 8,
+    "Active": 8,
+    "Inactive": 4,
     **dict.fromkeys(("Buffers", "Shmem", "SReclaimable", "Slab", "SwapTotal", "SwapFree"), 0),
 }
 _MI300X = {
@@ -122,7 +127,7 @@ class Host:
         put(self.procfs / "uptime", f"{seconds}.00 0.00")
 
     def mount(self, path, fstype="ext4", flags="rw", options="rw", **usage):
-        """`flags` belong to the mount, and `options` to the filesystem. For `usage`, see statvfs."""
+        """`flags` belong to the mount, and `options` to the filesystem. `usage` is statvfs's."""
         table = self.procfs / "1/mountinfo"
         number = table.read_text().count("\n") + 20
         source = f"server:/{number}" if fstype.startswith("nfs") else f"/dev/disk{number}"

@@ -133,7 +133,9 @@ def test_every_rule_is_seen_firing():
     elsewhere = {"cpu_offload", "noisy", "gpu_starved"}  # above, and in test_watch.py
 
     assert {code for _, expected in CASES for code in expected} | elsewhere == {
-        r.code for r in RULES if r not in health.RULES  # those are in test_one_verdict.py
+        r.code
+        for r in RULES
+        if r not in health.RULES  # those are in test_one_verdict.py
     }
 
 

@@ -25,7 +25,8 @@ MCE = "mce: [Hardware Error]: "
 FAULTS = {
     f"{XID}119, pid=1, name=a, Timeout after 6s": ("xid", GPU, 119),
     "NVRM: Xid (0000:18:00): 48, old driver": ("xid", GPU, 48),
-    "NVRM: Xid (PCI:0000:3B:00 GPU-I:02 GPU-CI:00): 94, pid='<unknown>'": ("xid", "0000:3b:00.0", 94),
+    "NVRM: Xid (PCI:0000:3B:00 GPU-I:02 GPU-CI:00): 94, pid='<unknown>'":
+        ("xid", "0000:3b:00.0", 94),
     f"{XID}13, pid=7, name=Fatal, GPU has fallen off the bus": ("xid", GPU, 13),
     f"{XID}145, RLW_RXPIPE Nonfatal XC0 i0 Link 00": ("xid", GPU, 145),
     f"{XID}149, NETIR_LINK_EVT Fatal   XC0 i0 Link 00": ("xid_fatal", GPU, 149),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -59,7 +59,7 @@ def _from_claims(container: bytes) -> Iterator[str]:
 
 def _fields(message: bytes, number: int) -> list[bytes]:
     """To an empty message every field is unknown, so no generated code is needed to list them."""
-    fields = UnknownFieldSet(Empty.FromString(message))
+    fields: Any = UnknownFieldSet(Empty.FromString(message))
     return [f.data for f in fields if f.field_number == number and isinstance(f.data, bytes)]
 
 

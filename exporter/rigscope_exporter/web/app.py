@@ -143,15 +143,13 @@ class _Views:
 
     async def watch_health(self, _: web.Application) -> AsyncIterator[None]:
         """Stores events and follows counters even while nobody scrapes."""
-
         period = self._config.probe_settings().slow_seconds / 2
 
         async def watch() -> None:
             while True:
-                self._monitor.update(self._states())
+                if time.monotonic() - self._scraped_at > period / 2:
+                    self._monitor.update(self._states())
                 await asyncio.sleep(period)
-                while (left := self._scraped_at + period - time.monotonic()) > 0:
-                    await asyncio.sleep(left)
 
         task = asyncio.create_task(watch())
         yield

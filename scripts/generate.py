@@ -19,6 +19,7 @@ from grafana.source import (
     training,
     usage,
 )
+from grafana.source.gpu_states import state_rules
 from rigscope.workloads.registry import finding_descriptions
 from rigscope_exporter.config.options import OPTIONS
 from rigscope_exporter.metrics.deployments import DEPLOYMENT_METRICS
@@ -80,6 +81,7 @@ def _rule_files() -> dict[Path, str]:
     alerts = rule_file("the health checks and other-alerts.yml", alert_groups())
     return {
         REPOSITORY / "prometheus/rules/alerts.yml": alerts,
+        REPOSITORY / "prometheus/rules/gpu-states.yml": rule_file("grafana/source/", state_rules()),
         REPOSITORY / "prometheus/optional/dcgm.yml": rule_file("scripts/dcgm/", dcgm_groups()),
     }
 

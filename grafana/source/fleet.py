@@ -7,10 +7,10 @@ from grafana.source.gpu_states import (
     CRITICAL,
     FREE,
     NOT_KNOWN,
+    RECORDED_STATES,
     STATES,
     STATES_HELP,
     WARNED,
-    gpu_states,
     idle_jobs,
 )
 from grafana.source.panels import (
@@ -31,7 +31,7 @@ from grafana.source.queries import first_of, labelled, latest, node_names, renam
 from grafana.source.runs import NODE, not_run, run_table
 
 _BASELINES = 'kind="baseline"'
-_NO_RULES = "No GPU, or Prometheus lacks the recording rules"
+_NO_RULES = "No GPU, or the rules are not loaded"
 _SEVERITIES = {
     "critical": ("critical", BAD),
     "warning": ("warning", WARNING),
@@ -47,14 +47,14 @@ _CHOSEN = (
     + ' and on (instance) (rigscope_gpu_info{model=~"$model"} or up{model=~"$model"})'
     + ' and on (instance) (rigscope_gpu_allocation_info{user=~"$user"} or up{user=~"$user"})'
 )
-_GPUS = f"({gpu_states(ALL_NODES)}) and on (instance) ({_CHOSEN})"
+_GPUS = f"{RECORDED_STATES} and on (instance) ({_CHOSEN})"
 
 
 def _tiles() -> list[Panel]:
     # A state that no GPU is in has the count 0, but only if there are GPUs. The sum is in the
     # order of its left side.
     zeros = " or ".join(labelled("vector(0)", name=state) for state in STATES)
-    any_gpu = f'rigscope_gpu_up{{gpu="0"}} and on (instance) ({_CHOSEN})'
+    any_gpu = f'{RECORDED_STATES}{{gpu="0"}} and on (instance) ({_CHOSEN})'
     counts = f'({zeros}) + (count_values("name", {_GPUS}) or {zeros}) and on () ({any_gpu})'
     for state, (name, _) in STATES.items():
         counts = f'label_replace({counts}, "name", "{name}", "name", "{state}")'
@@ -77,7 +77,7 @@ def _tiles() -> list[Panel]:
             About("Nodes", "Nodes with an exporter, also if it is down.", when_empty="None"),
             f"count({_CHOSEN})",
         ),
-        figures(About("GPUs", STATES_HELP, when_empty="No GPU"), counts, width=16, styles=styles),
+        figures(About("GPUs", STATES_HELP, when_empty=_NO_RULES), counts, width=16, styles=styles),
     ]
 
 
@@ -93,9 +93,7 @@ def _grid() -> Panel:
             NOT_KNOWN: "rigscope_exporter_info",
         },
     )
-    cells = (
-        f"{labelled(health, gpu='-1')} or {labelled(health, gpu='-2')} or ({gpu_states(ALL_NODES)})"
-    )
+    cells = f"{labelled(health, gpu='-1')} or {labelled(health, gpu='-2')} or {RECORDED_STATES}"
     about = About(
         "Nodes and their GPUs",
         f"Every node, worst first. {STATES_HELP}",
@@ -107,13 +105,13 @@ def _grid() -> Panel:
 
 
 def _free_gpus() -> Panel:
-    free = f"rigscope_gpu_info and on (instance, gpu) ({gpu_states(ALL_NODES)}) == {FREE}"
+    free = f"rigscope_gpu_info and on (instance, gpu) {RECORDED_STATES} == {FREE}"
     return listing(
         About(
             "Free GPUs",
             "GPUs without an owner, work or a problem. A GPU that MIG has split is free only if "
             "all its instances are.",
-            when_empty="None",
+            when_empty="None, or the rules are not loaded",
         ),
         [
             NODE,

@@ -1,5 +1,7 @@
 """What each GPU is doing, and for whom. The Fleet, Node and Usage dashboards agree on it."""
 
+from typing import Any
+
 from grafana.source.panels import (
     BAD,
     FIGURE,
@@ -12,12 +14,14 @@ from grafana.source.panels import (
     Panel,
     listing,
 )
+from grafana.source.problems import ALL_NODES
 from grafana.source.queries import NAMES, first_of, joined, renamed, with_hostname
 from grafana.source.runs import NODE
 from rigscope_exporter.probes.readings import Holder
 from rigscope_exporter.usage.metrics import IDLE_UTILIZATION
 
 IDLE_SECONDS = 60
+RECORDED_STATES = "gpu:rigscope_gpu:state"
 OWNER = ", ".join(Holder._fields)
 FREE, BUSY, HELD_IDLE, NOT_KNOWN, WARNED, CRITICAL = range(6)
 STATES = {
@@ -59,6 +63,12 @@ def gpu_states(nodes: str) -> str:
     silent = f"{CRITICAL} - {CRITICAL - NOT_KNOWN} * {gpus('gpu_up')}"
     rest = f"{FREE} + {BUSY - FREE} * ({works}) or {silent}"
     return f"{first_of('instance, gpu', known)} or max by (instance, gpu) ({rest})"
+
+
+def state_rules() -> list[dict[str, Any]]:
+    """On a large fleet, the states take too long to work out for each panel."""
+    rule = {"record": RECORDED_STATES, "expr": gpu_states(ALL_NODES)}
+    return [{"name": "rigscope-gpu-states", "rules": [rule]}]
 
 
 def with_owner(query: str) -> str:

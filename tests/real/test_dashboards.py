@@ -186,7 +186,7 @@ def test_a_laptop_with_one_baseline_has_no_blank_panel_on_any_first_screen(tmp_p
         assert ("docker compose run --rm runner ollama",) in rows(
             prometheus, "home", "Try next", "command"
         )
-        assert words(prometheus, "fleet", "GPUs") == {(): "No GPU"}
+        assert words(prometheus, "fleet", "GPUs") == {(): "No GPU, or the rules are not loaded"}
         assert column(prometheus, "usage", "GPU hours") == {(): ABSENT}
 
 
@@ -417,7 +417,8 @@ def test_faults_reach_the_first_screen_and_a_webhook(rig, webhook):
     listed = rows(prometheus, "fleet", "What is wrong", "instance", "component", "check")
     assert column(prometheus, "fleet", "Problems") == {(): len(listed)}
     states = "critical warning critical critical warning warning critical busy busy"
-    assert (grid(prometheus)["t-gpu-2"], grid(prometheus)["t-laptop"]) == (states, "down")
+    eventually(lambda: grid(prometheus)["t-gpu-2"] == states)  # after the next round of rules
+    assert grid(prometheus)["t-laptop"] == "down"
     assert words(prometheus, "home", "Health", hostname="t-gpu-2") == {(): "Critical"}
     lanes = words(prometheus, "node", "Throttling and health", "device_name", hostname="t-gpu-2")
     assert [lanes[f"GPU {n}",] for n in (3, 4, 5)] == ["temperature", "not throttled", "down"]

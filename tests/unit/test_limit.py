@@ -186,6 +186,15 @@ def test_a_server_with_more_cpus_than_rigscope_is_judged_by_its_own(monkeypatch)
     assert results.value(BANDWIDTH) == pytest.approx(8 * 2.02e9 / 8e10)
 
 
+def test_a_run_just_above_a_measured_peak_is_at_that_limit_and_has_no_utilisation():
+    limit, results = of_ollama(1.1 * 8e10 / 2.02e9)
+
+    assert limit.resource == "memory_bandwidth"
+    assert "at least as much as the measured peak" in limit.message
+    assert 1 < limit.advice[0].gain_low < limit.advice[0].gain_high
+    assert not {BANDWIDTH, CEILING} & (results.metrics.keys() | results.sources.keys())
+
+
 def test_a_utilisation_over_one_is_never_a_result():
     limit, results = of_ollama(50)
 

@@ -27,7 +27,7 @@ EXAMPLES = (
     "ttft_seconds_p99_max",
 )
 
-# A GPU with one of these warnings needs a reset, so it counts as faulty, as with a critical problem.
+# A GPU with one of these warnings needs a reset, so it counts as faulty.
 _NEEDS_RESET = {"gpu_remap_pending", "gpu_repair_pending"}
 _BYTES_PER_GIGABIT = 125e6
 _PERCENTILE = re.compile(r"gpu_util_p(100|\d\d?(?:\.\d+)?)")

@@ -82,8 +82,12 @@ class Generation:
         return self.decode().bytes / self.timing.step_seconds
 
     @property
-    def bandwidth_ratio(self) -> float:
+    def unchecked_bandwidth_ratio(self) -> float:
         return self.bytes_per_second / self.device.ceiling.bytes_per_second
+
+    @property
+    def bandwidth_ratio(self) -> float:
+        return min(self.unchecked_bandwidth_ratio, 1)
 
     @property
     def flops_ratio(self) -> float | None:

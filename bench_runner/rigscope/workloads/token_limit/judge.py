@@ -12,7 +12,9 @@ from rigscope_exporter.records.limit import MAX_ADVICE, Advice, Limit, Resource
 from rigscope_exporter.records.units import format_quantity
 
 _CEILING, _OUTPUT = "ceiling_output_tokens_per_second", "output_tokens_per_second"
-_PREFILL = "prefill_flops_utilization_ratio"
+_BANDWIDTH, _PREFILL = "memory_bandwidth_utilization_ratio", "prefill_flops_utilization_ratio"
+# A measured peak varies by this much. A run just above it has no ratio, but is clearly at the peak.
+_MOST_PEAK_DRIFT = 1.2
 _USEFUL_THREAD_GAIN = 1.3
 _KV_SHARE, _PREFILL_SHARE = 1 / 3, 0.5
 _LEAST_RATIO = 0.25  # of a peak. Below it, that peak does not explain the speed.
@@ -30,8 +32,9 @@ def record_utilizations(run: LimitInput, generation: Generation) -> None:
         "The peak may have been measured on a busy machine, the model's size may be wrong, or the "
         "server may decode speculatively."
     )
-    ratios = {"memory_bandwidth_utilization_ratio": generation.bandwidth_ratio}
-    if not add_utilizations(results, ratios, cause):
+    ratios = {_BANDWIDTH: generation.unchecked_bandwidth_ratio}
+    is_possible = add_utilizations(results, ratios, cause)
+    if ratios[_BANDWIDTH] > (1 if source == "nominal" else _MOST_PEAK_DRIFT):
         threads = f" --threads {generation.device.threads}" if generation.device.threads else ""
         raise MissingInputError(
             "Decoding was faster than the peak memory bandwidth allows. Unless the server decodes "
@@ -45,7 +48,9 @@ def record_utilizations(run: LimitInput, generation: Generation) -> None:
     ):
         if ratio and add_utilizations(results, {metric: ratio}, cause):
             results.sources[metric] = source
-    results.sources |= dict.fromkeys(ratios, source)
+    if not is_possible:
+        return
+    results.sources[_BANDWIDTH] = source
     ceiling = generation.ceiling_tokens_per_second
     if ceiling >= (results.value(_OUTPUT) or 0):
         results.add({_CEILING: ceiling}, source)
@@ -57,9 +62,9 @@ def nearness(run: LimitInput, generation: Generation) -> str:
     speed = format_quantity(generation.bytes_per_second, "bytes/s")
     about = "about " if generation.shape.is_estimated else ""
     each = " on each GPU" if generation.shape.tensor_parallel > 1 else ""
+    share = f"{ratio:.0%} of" if (ratio := results.value(_BANDWIDTH)) else "at least as much as"
     text = (
-        f"Decoding reads {about}{speed}{each}, {generation.bandwidth_ratio:.0%} of the "
-        f"{device.ceiling.name} of {device.name}."
+        f"Decoding reads {about}{speed}{each}, {share} the {device.ceiling.name} of {device.name}."
     )
     if (flops := results.value("flops_utilization_ratio") or 0) > generation.bandwidth_ratio:
         text += f" It uses {flops:.0%} of the peak compute."

@@ -144,12 +144,10 @@ groups:
         }}.{{ end }}{{ with $labels.slurm_job }} Slurm job: {{ . }}.{{ end }}{{ with $labels.workload_pod_name
         }} Pod: {{ $labels.workload_namespace }}/{{ . }}.{{ end }}'
       description: NVML or the kernel log reported an XID for which NVIDIA's catalogue asks for a reset,
-        a reboot or a repair. The problem lasts until a reboot, a reset or a clear. Drain the node, and
-        save the output of `nvidia-bug-report.sh` for the vendor. If the `action` label says to reboot
-        or to check the power cables, do that. Otherwise stop the exporter, and reset the GPU with `nvidia-smi
-        -r`. For `nvlink_workflow`, reset all GPUs together. If the problem remains after the repair,
-        run `rigscope check --clear gpu_xid_fatal`. This problem lasts until a reboot, a reset that rigscope
-        sees, or `rigscope check --clear gpu_xid_fatal`.
+        a reboot or a repair. Drain the node, and save the output of `nvidia-bug-report.sh` for the vendor.
+        If the `action` label says to reboot or to check the power cables, do that. Otherwise stop the
+        exporter, and reset the GPU with `nvidia-smi -r`. For `nvlink_workflow`, reset all GPUs together.
+        This problem lasts until a reboot, a reset that rigscope sees, or `rigscope check --clear gpu_xid_fatal`.
       dashboard_url: '{{ with query "fleet:rigscope_grafana:info" }}{{ . | first | label "url" }}{{ end
         }}/d/rigscope-node?var-hostname={{ $labels.hostname | urlquery }}&var-instance={{ $labels.instance
         | urlquery }}'

@@ -34,7 +34,7 @@ for name, flags in uses.items():
     try:
         runpy.run_path(script, run_name="__main__")
     except SystemExit as end:
-        assert (end.code or 0) == (2 if name == "train" else 0), f"{name} ended with {end.code}"
+        assert (end.code or 0) == 2 * (name in ("train", "burn")), f"{name} ended with {end.code}"
 print("every command ran")
 """
 

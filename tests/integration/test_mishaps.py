@@ -17,6 +17,7 @@ from tests.rig import pdrun
 from tests.rig.exporter import a_record
 from tests.rig.pacer import pacer
 from tests.rig.processes import COMMANDS, REPOSITORY, eventually, is_gone, records_of, running
+from tests.unit.test_import import VLLM
 
 MEASURING = [
     "baseline --duration 60 --device cpu",
@@ -38,6 +39,9 @@ WAITING = [
     "export --from SILENT --output runs.csv",
     "recommend --url SILENT",
     "push run.json --push SILENT",
+    "import vllm.json --push SILENT",
+    "usage --prometheus SILENT",
+    "tune tune.yml",
 ]
 
 
@@ -52,6 +56,10 @@ def command(tmp_path, monkeypatch, fake_ollama):
     (tmp_path / "suite.yml").write_text("benchmarks: [{kind: baseline, options: {duration: 60}}]")
     (tmp_path / "server.json").write_text('{"model": "llama"}')
     (tmp_path / "run.json").write_text(json.dumps(a_record("a")))
+    (tmp_path / "vllm.json").write_text(json.dumps(VLLM))
+    never_ready = {"command": "sh -c 'sleep 600' {port} {slots}"}
+    tuning = {"server": never_ready, "settings": {"slots": [1, 2]}, "serving": {"requests": 1}}
+    (tmp_path / "tune.yml").write_text(json.dumps(tuning))
     pdrun.make(tmp_path / "pd", 5, 0, 8, 1, "0.5.12", "kv_transfer", 0)
     (tmp_path / "pipes/runs/a").mkdir(parents=True)
     os.mkfifo(tmp_path / "pipes/runs/a/run.json")
@@ -103,7 +111,8 @@ def test_ctrl_c_ends_a_command_that_waits(words, command, tmp_path):
         eventually(lambda: sum(process.cpu_times()[:2]) > 0.15 and is_idle())
         interrupt(runner, tmp_path / "said")
 
-    assert (tmp_path / "said").read_text().endswith("rigscope: Interrupted.\n")
+    ending = "--resume.\n" if first_word(words) == "tune" else "rigscope: Interrupted.\n"
+    assert (tmp_path / "said").read_text().endswith(ending)
 
 
 def test_ctrl_c_ends_an_inventory_and_its_hung_driver(command, tmp_path, fake_gpus):

@@ -58,7 +58,8 @@ def test_a_runner_pushes_over_tls_with_the_token(start_secure, tmp_path):
     push = ("push", tmp_path / "run.json", f"--push={exporter.url}")
 
     assert "certificate" in rigscope(*push, env=token, status=2).stderr
-    rigscope(*push, env=token | {"REQUESTS_CA_BUNDLE": certificate})
+    authorities = {"REQUESTS_CA_BUNDLE": certificate, "SSL_CERT_FILE": certify(tmp_path, "other")}
+    rigscope(*push, env=token | authorities)
 
     assert (
         "run-1" in exporter.get("/metrics", verify=certificate, auth=("a.user", "open sesame")).text

@@ -100,9 +100,9 @@ def test_a_healthy_run_has_true_figures_and_no_findings(sysfs):
         "fakesys.put(fakesys.Path(sysfs, 'class/powercap/intel-rapl:0/energy_uj'), 4000000)"
     )
 
-    record = watched(
-        *job(f"fakesys.advance(sysfs, 3); {wrap_around}"), env={"FAKENVML_ECC_DBE": "1:4"}
-    )
+    fakesys.write(sysfs, 0, "counters/symbol_error", 9)
+
+    record = watched(*job(f"fakesys.advance(sysfs, 3); {wrap_around}"))
 
     assert found(record) == set()
     assert value(record, "gpu_utilization_ratio") == pytest.approx(0.535, abs=0.005)
@@ -129,7 +129,7 @@ def test_a_healthy_run_has_true_figures_and_no_findings(sysfs):
             r"gpus('THERMAL=3\nPCIE_X8=1,6\nUTIL=6:5\nXID=2:79\nECC_DBE=4:1\nLOST=7')",
             {
                 ("gpu_thermal_throttle", 3),
-                ("pcie_downgraded", 1),  # GPU 6 is idle, so its link may train down
+                *(("pcie_downgraded", index) for index in (1, 6)),  # an idle link keeps its width
                 ("gpu_straggler", 6),
                 *(("gpu_error", index) for index in (2, 4, 7)),
             },
@@ -313,8 +313,10 @@ def test_other_nodes_are_read_through_their_exporters(start_exporter):
     (record,) = json.loads(rigscope("watch", *flags, *job(), env={"FAKENVML_GPUS": "1"}).stdout)
 
     assert record["nodes"] == ["near", "far"]
-    assert found(record) == {("gpu_thermal_throttle", 1)}  # the XID came before the run
-    assert record["findings"][0]["message"].startswith("On far: GPU 1")
+    assert found(record) == {("gpu_thermal_throttle", 1), ("gpu_error", 0)}  # a recent XID stands
+    assert all(
+        f["message"].startswith("On far: GPU") for f in record["findings"] if "gpu" in f["evidence"]
+    )
     assert node.scrape().value("run_finding", code="gpu_thermal_throttle", severity="warning") == 1
 
 

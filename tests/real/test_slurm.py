@@ -79,6 +79,7 @@ def test_usage_agrees_with_slurms_job_times(cluster, tmp_path, fake_gpus):
         last_jobs = {
             sample.labels["gpu"]: (sample.labels["user"], sample.labels["slurm_job"])
             for sample in exporter.scrape().find("gpu_last_owner_info")
+            if sample.labels["slurm_job"] in jobs  # other tests' jobs ran on this cluster too
         }
 
     idle_job, busy_job = (("root", job_id) for job_id in jobs)

@@ -8,7 +8,7 @@ from rigscope.run.gates import Evidence, parse_gate
 from rigscope.telemetry.lines import GpuLine, Line
 from rigscope.telemetry.overall import Recording
 from rigscope.telemetry.selection import GpuSelection, choose_gpus
-from rigscope.telemetry.summary import GpuSummary, NodeSummary
+from rigscope.telemetry.summary import GpuSummary, HealthSummary, NodeSummary
 from rigscope.telemetry.visibility import CUDA, HIP, ROCR
 
 
@@ -107,8 +107,9 @@ def test_no_gate_passes_on_what_was_not_read():
     )
     faulty = parse_gate("gpu_faulty_count_max", 0)
 
-    assert faulty.miss(Evidence(nodes=[nvidia])) is None
-    assert "not measured" in faulty.miss(Evidence(nodes=[amd]))
+    checked = msgspec.structs.replace(amd, health=HealthSummary(checked=["gpu_down"]))
+    assert faulty.miss(Evidence(nodes=[checked])) is None
+    assert "not measured" in faulty.miss(Evidence(nodes=[nvidia]))
     assert forbidden("foreign_process", rule_inputs([nvidia], {}), []) is None
     assert forbidden("foreign_process", rule_inputs([amd], {}), [])
     assert forbidden("pcie_downgraded", rule_inputs([nvidia], {}), [])

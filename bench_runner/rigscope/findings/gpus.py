@@ -24,7 +24,7 @@ def _busy(run: RuleInput) -> list[tuple[GpuSummary, float]]:
 
 
 def _tells_reasons(run: RuleInput) -> bool:
-    """Only NVIDIA's driver reports throttling and processes."""
+    """Only NVIDIA's driver always reports throttling and each process's use of the GPU."""
     return {gpu.vendor for gpu in _sampled(run)} == {"nvidia"}
 
 

@@ -29,6 +29,8 @@ def _evidence(problem: SeenProblem, node: NodeSummary) -> dict[str, Any]:
     evidence: dict[str, Any] = dict(problem.labels)
     if problem.gpu_index is not None:
         evidence["gpu"] = problem.gpu_index
+    if {"device", "port"} <= evidence.keys():  # with its adapter, as in every other finding
+        evidence["port"] = f"{evidence['device']}/{evidence['port']}"
     return evidence | {
         "check": problem.check,
         "severity": problem.severity,

@@ -143,7 +143,10 @@ class RunFolders:
         except FileNotFoundError:
             return
         except OSError as error:
-            raise UsageError(f"Cannot read {self.root}: {error.strerror}.") from None
+            raise UsageError(
+                f"Cannot read {self.root}: {error.strerror}. "
+                "Fix that, or choose another --data-dir."
+            ) from None
 
     def _holds(self, name: str, file: str) -> bool:
         # Unlike Path.exists, this returns False for another user's private folder.

@@ -31,14 +31,18 @@ def session_for(url: str) -> requests.Session:
     session.headers["User-Agent"] = f"rigscope/{__version__}"
     # Otherwise even requests to 127.0.0.1 would go through HTTP_PROXY.
     session.trust_env = not is_loopback(urlsplit(url).hostname or "")
-    session.verify = authority_file() or True  # also applies on loopback
+    session.verify = authority_file("REQUESTS_CA_BUNDLE") or True  # also applies on loopback
     session.auth = _login_from_url
     return session
 
 
-def authority_file() -> str | None:
-    """The file of a private certificate authority, if the user has named one."""
-    return os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or None
+def authority_file(variable: str) -> str | None:
+    """The file of a private certificate authority, if the user has named one.
+
+    `variable` is the one that the caller's messages name. The system may have set the other.
+    """
+    names = (variable, "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+    return next(filter(None, map(os.environ.get, names)), None)
 
 
 def _login_from_url(request: requests.PreparedRequest) -> requests.PreparedRequest:

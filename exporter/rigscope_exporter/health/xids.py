@@ -127,10 +127,10 @@ def _reset_counters(look: Look, labels: Labels) -> dict[str, float]:
 CHECKS = (
     Check("gpu_xid_fatal", "critical", "A GPU reported a fatal XID",
           "NVML or the kernel log reported an XID for which NVIDIA's catalogue asks for a reset, a "
-          "reboot or a repair. The problem lasts until a reboot, a reset or a clear.",
+          "reboot or a repair.",
           f"{_SAVE} If the `action` label says to reboot or to check the power cables, do that. "
           "Otherwise stop the exporter, and reset the GPU with `nvidia-smi -r`. For "
-          f"`nvlink_workflow`, reset all GPUs together. {_CLEAR}",
+          "`nvlink_workflow`, reset all GPUs together.",
           _fatal, "RigscopeGpuXidFatal", finding="gpu_error", is_event=True,
           probes=("nvidia", "kernel"), reset_counters=_reset_counters),
     Check("gpu_xid", "warning", "A GPU reported an XID",

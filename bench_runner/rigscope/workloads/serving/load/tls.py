@@ -17,7 +17,7 @@ class Trust(NamedTuple):
     def from_environment(cls, *, insecure: bool) -> Self:
         if insecure:
             return cls(verifies=False)
-        return cls(verifies=True, authority_file=authority_file())
+        return cls(verifies=True, authority_file=authority_file("SSL_CERT_FILE"))
 
     def context(self) -> ssl.SSLContext:
         try:

@@ -28,7 +28,7 @@ class HcaPort(Device):
         self._paths: dict[str, str] = {}  # the counter files present, by "folder/name"
         self._attachment: tuple[pci.Place | None, str] | None = None
         self._sources: dict[str, Source] = {}
-        self._traffic = OpenFiles()
+        self._open, self._state_path = OpenFiles(), f"{self._folder}/state"  # such as "4: ACTIVE"
         self._failures: dict[str, tuple[float, float]] = {}  # file: next try, last pause
 
     def read_slow(self) -> Iterator[Sample]:
@@ -40,7 +40,7 @@ class HcaPort(Device):
         if not self.labels:
             return
         self._paths = self._list_counters()
-        self._traffic.close()
+        self._open.close()
         for metric in filter(self._may_change_source, TRAFFIC):
             totals = {s: total for s in TRAFFIC[metric] if (total := self._total(s)) is not None}
             if totals:  # a lower count has fewer bits, or the driver does not update it
@@ -61,7 +61,7 @@ class HcaPort(Device):
     def read_fast(self) -> Iterator[Sample]:
         if not self.labels:
             return
-        if (state := self._leading_number("state")) is not None:
+        if (state := as_count(self._open.read(self._state_path).partition(b":")[0])) is not None:
             yield Sample("hca_up", int(state in _ACTIVE_STATES))
             yield Sample("hca_state", state)
         for metric, source in self._sources.items():
@@ -135,7 +135,7 @@ class HcaPort(Device):
         if file not in self._paths or (failure and time.monotonic() < failure[0]):
             return None
         path = self._paths[file]
-        count = as_count(self._traffic.read(path)) if keeps_open else read_count(path)
+        count = as_count(self._open.read(path)) if keeps_open else read_count(path)
         if count is None:
             first, longest = _BACK_OFF_SECONDS
             pause = min(2 * failure[1], longest) if failure else first

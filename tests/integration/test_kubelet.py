@@ -29,11 +29,13 @@ def test_a_pod_that_never_opens_its_gpus_is_named_until_it_ends(start_exporter, 
             with fake_kubelet(f"{short}/kubelet.sock", pods):
                 expected = {("team", "idle", "5"), ("team", "idle", "6"), ("other", "shares", "7")}
                 exporter.until(lambda scrape: held(scrape) == expected)
+                scrape = exporter.until(
+                    lambda s: s.value("usage_gpu_seconds_total", workload_namespace="team")
+                )
                 del pods[0]
-                scrape = exporter.until(lambda scrape: held(scrape) == {("other", "shares", "7")})
+                exporter.until(lambda scrape: held(scrape) == {("other", "shares", "7")})
             reader.terminate()
             assert reader.wait(30) == 0
 
-    assert scrape.value("usage_gpu_seconds_total", workload_namespace="team") > 0
     assert scrape.value("allocation_files_unreadable") == 0
     assert "Traceback" not in log.read_text()

@@ -63,7 +63,7 @@ class HcaPort(Device):
             return
         if (state := as_count(self._open.read(self._state_path).partition(b":")[0])) is not None:
             yield Sample("hca_up", int(state in _ACTIVE_STATES))
-            yield Sample("hca_state", state)
+            yield Sample("hca_state", float(state))
         for metric, source in self._sources.items():
             if (total := self._total(source)) is not None:
                 yield Sample(metric, total)

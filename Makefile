@@ -19,7 +19,7 @@ demo: .venv/product ## Show a small fleet with a fault in it, on stand-in GPUs
 	@$(BIN)/python -m scripts.get_servers Prometheus
 	@$(BIN)/python -m scripts.demo
 
-quick: lint ## Run lint, types and the unit tests, in under a minute
+quick: lint ## Run lint, types and the unit tests
 	$(BIN)/pytest tests/unit --numprocesses 2 --dist worksteal --quiet
 
 test: lint ## Get the real servers, then run lint, types and all tests

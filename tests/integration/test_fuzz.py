@@ -27,7 +27,8 @@ RUNS = REPOSITORY / "tests/data/released/runs"
 ODD = rb'0 -1 0.0 1e308 1e-320 1e999 NaN null true "" "x" [] {} [[[ *a &a ! : , " \ud800'.split()
 PIECES = st.sampled_from([*ODD, b"", b"\n", b"\0", b"\xff", b"9" * 30]) | st.binary(max_size=4)
 EDITS = st.lists(st.tuples(st.integers(0, 1 << 20), PIECES), min_size=1, max_size=4)
-BOTH = pytest.mark.parametrize("form", ["quick", pytest.param("long", marks=pytest.mark.stress)])
+LONG = [pytest.mark.stress, pytest.mark.timeout(1800)]
+BOTH = pytest.mark.parametrize("form", ["quick", pytest.param("long", marks=LONG)])
 
 
 def damaged(data, edits):

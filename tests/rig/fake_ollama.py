@@ -9,8 +9,9 @@ import json
 import os
 import threading
 import time
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.rig.http_server import QuietHandler
 
 PROMPT_TOKENS_PER_SECOND = 1000
 OUTPUT_TOKENS_PER_SECOND = 50
@@ -67,17 +68,7 @@ class FakeOllama(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
+class _Handler(QuietHandler, BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append((self.path, None))

@@ -5,7 +5,9 @@ import ssl
 import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.rig.http_server import BackgroundServer
 
 
 def event(data):
@@ -80,7 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(200, tokens + event({"usage": usage}) + b"data: [DONE]\n\n")
 
 
-class FakeOpenAI(ThreadingHTTPServer):
+class FakeOpenAI(BackgroundServer):
     daemon_threads = True
     request_queue_size = 128
 
@@ -100,14 +102,6 @@ class FakeOpenAI(ThreadingHTTPServer):
         self.aliases = None  # unlisted names that it takes; None for any name
         self.keys = {}  # the last key that each route received
         self.template_tokens, self.closes_silently = 0, False
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def prompts(self):
         """Those seen since the last call."""

@@ -2,12 +2,11 @@
 
 import json
 import ssl
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 
 from tests.rig.fake_openai import event
+from tests.rig.http_server import BackgroundServer, QuietHandler
 
 CHAT = "/v1/chat/completions"
 
@@ -29,16 +28,8 @@ def listing(*names, **more):
     return {"data": [{"id": name, **more} for name in names]}
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        with suppress(OSError):
-            super().handle()
+class _Handler(QuietHandler, BaseHTTPRequestHandler):
+    expected_errors = OSError  # a failed TLS handshake too
 
     def do_GET(self):
         sent = self.rfile.read(int(self.headers["Content-Length"] or 0))
@@ -59,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.do_GET()
 
 
-class RoutedServer(ThreadingHTTPServer):
+class RoutedServer(BackgroundServer):
     """A route is bytes or JSON, a status with one of those, or a function that returns such."""
 
     daemon_threads = True
@@ -75,14 +66,6 @@ class RoutedServer(ThreadingHTTPServer):
             )
         self.seen = []
         self.routes = {"/v1/models": listing("m"), CHAT: streamed({"content": "ok"})}
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def bodies(self, path=CHAT):
         """Those sent to this route since the last call."""
